@@ -1,0 +1,54 @@
+"""Where our files are, and how the stored ones are written."""
+
+import os
+import tempfile
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+RUNTIME = _PACKAGE / "runtime"
+
+
+def shipped(name: str) -> Path:
+    """Return a folder that the wheel carries inside the package and a checkout has beside it."""
+    installed = _PACKAGE / "shipped" / name
+    return installed if installed.is_dir() else _PACKAGE.parent / name
+
+
+def state_home() -> Path:
+    """Return the state folder.
+
+    MCP clients start servers with a bare environment, so XDG variables are not consulted:
+    Emacs and the bridge would disagree about where the folder is.
+    """
+    chosen = os.environ.get("SWANK_BRIDGE_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else Path.home() / ".swank-bridge"
+
+
+def state_folder(*names: str) -> Path:
+    """Return a folder inside the state folder, made private to the user if it is new."""
+    folder = state_home()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in names:
+        folder /= name
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def user_profiles() -> Path:
+    """Return the folder of the user's own profiles, which need not exist."""
+    chosen = os.environ.get("XDG_CONFIG_HOME")
+    return (Path(chosen) if chosen else Path.home() / ".config") / "swank-bridge" / "profiles"
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write a private file so that a reader sees the old text or the new, never a part."""
+    descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        Path(scratch).replace(path)
+    except BaseException:
+        Path(scratch).unlink(missing_ok=True)
+        raise
