@@ -1,0 +1,34 @@
+format: 1
+description: Steel Bank Common Lisp, started on this machine
+
+launch:
+  # With these options a dying Lisp exits, where it would wait for ever at a prompt that nobody
+  # sees. Errors in the agent's code still stop in SWANK's debugger.
+  command: [sbcl, --noinform, --disable-ldb, --disable-debugger, --load, "{boot}"]
+  install:
+    apt: sbcl
+    brew: sbcl
+
+package: COMMON-LISP-USER
+
+capabilities:
+  - debugger
+  - frame-locals
+  - frame-eval
+  - frame-return
+  - frame-retry
+  - stepping
+  - interrupt
+  - input
+  - inspector
+  - describe
+  - macroexpand
+  - definitions
+  - callers
+  - xref
+  - threads
+
+notes: >-
+  Code that you evaluate is compiled at (debug 3) unless it declares or declaims otherwise.
+  That shows locals in the debugger, and keeps tail calls on the stack.
+  To load a library: (require :asdf), then (asdf:load-system "name").

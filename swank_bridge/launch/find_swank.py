@@ -1,0 +1,106 @@
+"""Where SWANK's source is on this machine.
+
+The copy that the user's Emacs has comes first, because SLIME wants a server of its own version.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.profile import install_command
+
+LOADER = "swank-loader.lisp"
+VARIABLE = "SWANK_BRIDGE_SWANK"
+
+# Patterns for the folder. Those in the first three tables are relative to the home directory.
+_EMACS = [
+    f"{emacs}/{packages}"
+    for emacs in (".emacs.d", ".config/emacs")
+    for packages in (
+        "elpa/slime-[0-9]*",
+        "elpa/slime",
+        "elpa/*/*/slime-[0-9]*",  # Spacemacs
+        "straight/repos/slime",
+        ".local/straight/repos/slime",  # Doom
+        "elpaca/repos/slime",
+        "elpaca/sources/slime",
+    )
+]
+_QUICKLISP = [
+    f"{quicklisp}/{software}"
+    for quicklisp in ("quicklisp", ".quicklisp", ".roswell/lisp/quicklisp")
+    for software in ("local-projects/slime*", "dists/*/software/slime-*")
+] + [".roswell/lisp/slime/*"]
+_ASDF = ["common-lisp/slime*", ".local/share/common-lisp/source/slime*"]
+_SYSTEM = [
+    f"{prefix}/share/{folder}"
+    for prefix in ("/usr/local", "/opt/homebrew", "/opt/local", "/usr")
+    for folder in (
+        "common-lisp/source/slime*",
+        "common-lisp/source/swank",
+        "emacs/site-lisp/slime*",
+    )
+]
+
+
+def find_swank(given: Path | None) -> Path | None:
+    """Return the folder that holds swank-loader.lisp, or None if there is none to be found."""
+    if given is not None:
+        return _check(given, "--swank or the profile's launch.swank")
+    if chosen := os.environ.get(VARIABLE):
+        return _check(Path(chosen), VARIABLE)
+    return next(filter(None, map(_newest, _patterns())), None)
+
+
+def swank_install_hint() -> str:
+    """Return the command that installs SWANK on this system."""
+    return install_command({"apt": "cl-swank"}) or (
+        "git clone https://github.com/slime/slime ~/common-lisp/slime"
+    )
+
+
+def _check(path: Path, source: str) -> Path:
+    """Accept the folder that the user named, or the loader inside it."""
+    path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's can raise
+    folder = path.parent if path.name == LOADER else path
+    if os.access(folder / LOADER, os.R_OK):
+        return folder
+    raise BridgeError(
+        "start-failed",
+        f"{source} names {path}, which has no readable {LOADER}. "
+        "Name SLIME's own folder, or leave the setting out and SWANK will be looked for.",
+    )
+
+
+def _patterns() -> Iterator[str]:
+    home = glob.escape(str(Path.home()))
+    yield from (f"{home}/{pattern}" for pattern in (*_EMACS, *_QUICKLISP, *_ASDF))
+    for entry in _source_registry():
+        folder = glob.escape(entry.rstrip("/"))
+        # A double slash asks ASDF to search the whole tree. Two levels are enough here,
+        # since the boot file asks ASDF itself when we find nothing.
+        depths = 3 if entry.endswith("//") else 1
+        yield from (folder + "/*" * depth for depth in range(depths))
+    yield from _SYSTEM
+
+
+def _source_registry() -> list[str]:
+    """Return the folders in CL_SOURCE_REGISTRY, in either syntax. A tree ends in two slashes."""
+    setting = os.environ.get("CL_SOURCE_REGISTRY", "").strip()
+    if not setting.startswith("("):
+        return [entry for entry in setting.split(os.pathsep) if entry]
+    entries = re.findall(r'\(:(tree|directory)\s+(?:#p)?"([^"]+)"', setting, re.IGNORECASE)
+    return [path.rstrip("/") + ("//" if kind.lower() == "tree" else "/") for kind, path in entries]
+
+
+def _newest(pattern: str) -> Path | None:
+    loaders = glob.glob(f"{pattern}/{LOADER}")  # noqa: PTH207 - the pattern is absolute
+    return max((Path(loader).absolute().parent for loader in loaders), key=_version, default=None)
+
+
+def _version(folder: Path) -> list[int]:
+    """Order as Emacs does: 2.9, then 2.30, then a dated snapshot such as 20240125.1336."""
+    return [int(number) for number in re.findall(r"\d+", folder.name)]

@@ -1,0 +1,100 @@
+"""Finding a profile by name or path, and following what it extends."""
+
+import os
+from pathlib import Path
+
+from swank_bridge import folders
+from swank_bridge.errors import BridgeError, suggest
+from swank_bridge.profile.document import Document, bad_profile, read_document
+from swank_bridge.profile.schema import Profile
+from swank_bridge.profile.validate import check_header, validate
+
+DEFAULT_PROFILE = "sbcl"
+_SUFFIXES = (".yaml", ".yml")
+
+
+def load_profile(name_or_file: str) -> Profile:
+    """Load a profile. Anything with a slash or a YAML suffix is a file, and the rest are names."""
+    if _is_file(name_or_file):
+        path = _anchor(name_or_file, Path())
+    elif found := _find(name_or_file):
+        path = found
+    else:
+        raise BridgeError("bad-profile", _unknown(name_or_file))
+    return validate(_resolve(path, ()))
+
+
+def list_profiles() -> dict[str, Profile | BridgeError]:
+    """Load every profile, in order of name. A broken one is given as its error."""
+    profiles: dict[str, Profile | BridgeError] = {}
+    for name in _names():
+        try:
+            profiles[name] = load_profile(name)
+        except BridgeError as error:
+            profiles[name] = error
+    return profiles
+
+
+def _resolve(path: Path, heirs: tuple[Path, ...]) -> Document:
+    """Read `path` and merge it over its ancestors. `heirs` are the files that led here."""
+    document = read_document(path)
+    check_header(document)
+    launch = document.data.get("launch")
+    if isinstance(launch, dict) and isinstance(swank := launch.get("swank"), str):
+        launch["swank"] = _anchor(swank, path.parent) if swank else None
+
+    if not (parent := document.data.get("extends")):
+        return document.over(Document(path))
+    base = _anchor(parent, path.parent) if _is_file(parent) else _find(parent, other_than=path)
+    if base is None and parent.lower() == path.stem.lower():
+        raise document.error(("extends",), "the profile extends itself. Name another profile.")
+    if base is None:
+        raise document.error(("extends",), _unknown(parent))
+    if not os.path.isfile(base):  # noqa: PTH113 - unlike Path's, this one never raises
+        raise document.error(("extends",), f"there is no file {base}. Check the path.")
+    chain = (*heirs, path)
+    if any(base.samefile(heir) for heir in chain):
+        loop = " -> ".join(link.stem for link in (*chain, base))
+        raise document.error(("extends",), f"the profiles form a loop: {loop}. Remove one link.")
+    return document.over(_resolve(base, chain))
+
+
+def _is_file(name_or_file: str) -> bool:
+    return "/" in name_or_file or os.sep in name_or_file or name_or_file.lower().endswith(_SUFFIXES)
+
+
+def _anchor(file: str, folder: Path) -> Path:
+    expanded = os.path.expanduser(file)  # noqa: PTH111 - Path's raises for an unknown ~user
+    return (folder / expanded).absolute()
+
+
+def _folders() -> tuple[Path, Path]:
+    return folders.user_profiles(), folders.shipped("profiles")
+
+
+def _files(folder: Path) -> list[Path]:
+    # Editors leave lock files and such that begin with a dot.
+    files = (file.absolute() for file in folder.glob("[!.]*"))
+    return sorted(file for file in files if file.suffix.lower() in _SUFFIXES)
+
+
+def _names() -> list[str]:
+    return sorted({file.stem.lower() for folder in _folders() for file in _files(folder)})
+
+
+def _find(name: str, other_than: Path | None = None) -> Path | None:
+    """Return the user's profile of that name, or else ours."""
+    for folder in _folders():
+        files = [file for file in _files(folder) if file.stem.lower() == name.strip().lower()]
+        if len(files) > 1:
+            raise bad_profile(files[0], f"{files[1]} has the same name. Remove or rename one.")
+        if files and not (other_than and files[0].resolve() == other_than.resolve()):
+            return files[0]
+    return None
+
+
+def _unknown(name: str) -> str:
+    return (
+        f'No profile is named "{name}". {suggest(name, _names())} '
+        f"Your own profiles go in {folders.user_profiles()}."
+    )

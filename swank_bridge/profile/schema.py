@@ -1,0 +1,150 @@
+"""What a profile may say. A validator's message is shown to the user after the file and key."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from swank_bridge.errors import suggest
+
+
+class Transport(StrEnum):
+    SWANK = "swank"
+    STDIO = "stdio"
+    HTTP = "http"
+
+
+class Capability(StrEnum):
+    DEBUGGER = "debugger"
+    FRAME_LOCALS = "frame-locals"
+    FRAME_EVAL = "frame-eval"
+    FRAME_RETURN = "frame-return"
+    FRAME_RETRY = "frame-retry"
+    STEPPING = "stepping"
+    INTERRUPT = "interrupt"
+    INPUT = "input"
+    INSPECTOR = "inspector"
+    DESCRIBE = "describe"
+    MACROEXPAND = "macroexpand"
+    DEFINITIONS = "definitions"
+    CALLERS = "callers"
+    XREF = "xref"
+    THREADS = "threads"
+
+
+def _keyword(text: str) -> str:
+    """Spell `Frame_Locals` and `frame locals` as `frame-locals`."""
+    return re.sub(r"[\s_]+", "-", text.strip().lower())
+
+
+def _one_of(choices: Iterable[str]) -> BeforeValidator:
+    def choose(value: object) -> str:
+        if not isinstance(value, str):
+            raise ValueError(f"expected one word. {suggest('', choices)}")
+        if (word := _keyword(value)) not in list(choices):
+            raise ValueError(f'"{value}" is not known. {suggest(word, choices)}')
+        return word
+
+    return BeforeValidator(choose)
+
+
+def _split_commas(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _split_command(value: object) -> object:
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError(
+            "a quotation mark or backslash is left open. Close it, or write the command as a list."
+        ) from None
+
+
+def _finish_command(words: tuple[str, ...]) -> tuple[str, ...]:
+    if not words or not words[0].strip():
+        raise ValueError("it names no program. Give the program and its arguments.")
+    # `~name` is left alone: in an argument to a Lisp it is more likely a FORMAT directive.
+    return tuple(re.sub(r"^~(?=/|$)", lambda _: str(Path.home()), word) for word in words)
+
+
+def _compile(value: object) -> object:
+    try:
+        return re.compile(value) if isinstance(value, str) else value
+    except (re.error, OverflowError) as error:
+        raise ValueError(
+            f"not a regular expression: {error}. "
+            "Put a backslash before a character that stands for itself."
+        ) from None
+
+
+def _check_variable(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError("not the name of a variable. Write each one as NAME: value.")
+    return name
+
+
+_Word = Annotated[str, AfterValidator(str.strip), Field(min_length=1)]
+_Port = Annotated[int, Field(ge=1, le=65535)]
+_Pattern = Annotated[re.Pattern[str], BeforeValidator(_compile)]
+_Command = Annotated[
+    tuple[str, ...], BeforeValidator(_split_command), AfterValidator(_finish_command)
+]
+_Capabilities = Annotated[
+    frozenset[Annotated[Capability, _one_of(Capability)]], BeforeValidator(_split_commas)
+]
+
+
+class Section(BaseModel):
+    """A mapping with a fixed set of keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Launch(Section):
+    """How to start the Lisp. No shell runs `command`; `{boot}` in it stands for our boot file."""
+
+    command: _Command
+    env: dict[Annotated[str, AfterValidator(_check_variable)], str] = {}
+    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 180
+    swank: Path | None = None
+    install: dict[Annotated[str, _one_of(("apt", "brew"))], _Word] = {}
+
+
+class Ports(Section):
+    """Where the backend listens. The `_host` ports are those that a container publishes."""
+
+    swank: _Port | None = None
+    swank_host: _Port | None = None
+    http: _Port | None = None
+    http_host: _Port | None = None
+
+
+class Patterns(Section):
+    """How to recognise what a REPL on stdio prints."""
+
+    prompt: _Pattern | None = None
+    debugger: _Pattern | None = None
+    restart: _Pattern | None = None
+
+
+class Profile(Section):
+    """One backend, with all that it inherits filled in. `name` and `path` are its file's."""
+
+    name: str
+    path: Path
+    description: str = ""
+    extends: str | None = None
+    transport: Annotated[Transport, _one_of(Transport)] = Transport.SWANK
+    dialect: Annotated[_Word, AfterValidator(_keyword)] = "common-lisp"
+    launch: Launch | None = None
+    host: _Word = "127.0.0.1"
+    ports: Ports = Ports()
+    package: _Word | None = None
+    patterns: Patterns = Patterns()
+    capabilities: _Capabilities = frozenset()
+    notes: str = ""
