@@ -1,0 +1,81 @@
+"""A tokenizer that knows just enough to tell structure from text. A dialect is a `Syntax`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from enum import Enum, auto
+from typing import TypeAlias
+
+
+class Kind(Enum):
+    OPEN = auto()
+    CLOSE = auto()
+    ATOM = auto()
+    STRING = auto()
+    PREFIX = auto()  # Belongs to the form after it: ' ` , #' #+ and the like.
+    COMMENT = auto()
+    BLOCK_COMMENT = auto()
+    UNFINISHED = auto()  # The opening of a string, comment or escape that the text never ends.
+
+
+# A kind, a start and an end. A plain tuple, because a megabyte of source has 200,000 of them.
+Token: TypeAlias = tuple[Kind, int, int]
+
+
+class Syntax:
+    """A dialect's tokens, as regular expressions without capturing groups, tried in order.
+
+    The `BLOCK_COMMENT` pattern matches only the opener. These comments nest, up to `comment_end`.
+    """
+
+    def __init__(self, patterns: Mapping[Kind, str], *, whitespace: str, comment_end: str) -> None:
+        choices = "|".join(f"({pattern})" for pattern in patterns.values())
+        opener = patterns.get(Kind.BLOCK_COMMENT, "(?!)")
+        self.kinds = dict[int | None, Kind](enumerate(patterns, start=1))
+        self.token = re.compile(f"(?![{whitespace}])(?:{choices})", re.DOTALL)
+        self.comment_edge = re.compile(f"({opener})|{comment_end}")
+
+
+_WHITESPACE = r" \t\n\r\f"
+
+COMMON_LISP = Syntax(
+    {
+        Kind.OPEN: r"\(",
+        Kind.CLOSE: r"\)",
+        Kind.STRING: r'"[^"\\]*+(?:\\.[^"\\]*+)*+"',
+        Kind.COMMENT: r";[^\n]*",
+        Kind.BLOCK_COMMENT: r"#\|",
+        Kind.PREFIX: r"""['`]|,[@.]?|#[0-9]*+(?:['.=+-]|[AaCcPpSs]?(?=[("]))""",
+        # A character such as #\( needs no rule of its own: it is a # and an escape.
+        Kind.ATOM: rf"""(?:[^{_WHITESPACE}()"'`,;|\\]++|\\.|\|[^|\\]*(?:\\.[^|\\]*)*\|)+""",
+        Kind.UNFINISHED: r'["|\\]',
+    },
+    whitespace=_WHITESPACE,
+    comment_end=r"\|#",
+)
+
+
+def tokenize(text: str, syntax: Syntax = COMMON_LISP) -> Iterator[Token]:
+    """Yield the tokens of `text`, without whitespace. Nothing follows an `UNFINISHED` one."""
+    search, kinds = syntax.token.search, syntax.kinds
+    block_comment, unfinished = Kind.BLOCK_COMMENT, Kind.UNFINISHED
+    end = 0
+    while match := search(text, end):
+        kind = kinds[match.lastindex]
+        start, end = match.span()
+        if kind is block_comment:
+            if comment_end := _comment_end(text, start, syntax):
+                end = comment_end
+            else:
+                kind = unfinished
+        yield kind, start, end
+        if kind is unfinished:
+            return
+
+
+def _comment_end(text: str, start: int, syntax: Syntax) -> int | None:
+    depth = 0
+    for edge in syntax.comment_edge.finditer(text, start):
+        depth += 1 if edge[1] else -1
+        if depth == 0:
+            return edge.end()
+    return None
