@@ -3,6 +3,7 @@
 The copy that the user's Emacs has comes first, because SLIME wants a server of its own version.
 """
 
+import contextlib
 import glob
 import os
 import re
@@ -15,7 +16,7 @@ from swank_bridge.profile import install_command
 LOADER = "swank-loader.lisp"
 VARIABLE = "SWANK_BRIDGE_SWANK"
 
-# Patterns for the folder. Those in the first three tables are relative to the home directory.
+# Patterns for the folder. Those in the first two tables are relative to the home directory.
 _EMACS = [
     f"{emacs}/{packages}"
     for emacs in (".emacs.d", ".config/emacs")
@@ -34,7 +35,6 @@ _QUICKLISP = [
     for quicklisp in ("quicklisp", ".quicklisp", ".roswell/lisp/quicklisp")
     for software in ("local-projects/slime*", "dists/*/software/slime-*")
 ] + [".roswell/lisp/slime/*"]
-_ASDF = ["common-lisp/slime*", ".local/share/common-lisp/source/slime*"]
 _SYSTEM = [
     f"{prefix}/share/{folder}"
     for prefix in ("/usr/local", "/opt/homebrew", "/opt/local", "/usr")
@@ -44,6 +44,10 @@ _SYSTEM = [
         "emacs/site-lisp/slime*",
     )
 ]
+
+# As in ASDF, two final slashes mean the whole tree.
+_ASDF = ["~/common-lisp//", "~/.local/share/common-lisp/source//"]
+_DIRECTIVE = re.compile(r'\(:(tree|directory)\s+(\(:home\s+)?(?:#p)?"([^"]+)"', re.IGNORECASE)
 
 
 def find_swank(given: Path | None) -> Path | None:
@@ -64,7 +68,7 @@ def swank_install_hint() -> str:
 
 def _check(path: Path, source: str) -> Path:
     """Accept the folder that the user named, or the loader inside it."""
-    path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's can raise
+    path = Path(_expand(path)).absolute()
     folder = path.parent if path.name == LOADER else path
     if os.access(folder / LOADER, os.R_OK):
         return folder
@@ -77,23 +81,37 @@ def _check(path: Path, source: str) -> Path:
 
 def _patterns() -> Iterator[str]:
     home = glob.escape(str(Path.home()))
-    yield from (f"{home}/{pattern}" for pattern in (*_EMACS, *_QUICKLISP, *_ASDF))
-    for entry in _source_registry():
-        folder = glob.escape(entry.rstrip("/"))
-        # A double slash asks ASDF to search the whole tree. Two levels are enough here,
-        # since the boot file asks ASDF itself when we find nothing.
-        depths = 3 if entry.endswith("//") else 1
-        yield from (folder + "/*" * depth for depth in range(depths))
+    yield from (f"{home}/{pattern}" for pattern in (*_EMACS, *_QUICKLISP))
+    for entry in (*_ASDF, *_source_registry()):
+        folder = glob.escape(_expand(entry)).rstrip("/")
+        # Two levels of a tree are enough: the boot file asks ASDF itself when we find nothing.
+        yield from (folder + "/*" * depth for depth in range(3 if entry.endswith("//") else 1))
     yield from _SYSTEM
 
 
-def _source_registry() -> list[str]:
-    """Return the folders in CL_SOURCE_REGISTRY, in either syntax. A tree ends in two slashes."""
-    setting = os.environ.get("CL_SOURCE_REGISTRY", "").strip()
-    if not setting.startswith("("):
-        return [entry for entry in setting.split(os.pathsep) if entry]
-    entries = re.findall(r'\(:(tree|directory)\s+(?:#p)?"([^"]+)"', setting, re.IGNORECASE)
-    return [path.rstrip("/") + ("//" if kind.lower() == "tree" else "/") for kind, path in entries]
+def _source_registry() -> Iterator[str]:
+    """Yield the folders that CL_SOURCE_REGISTRY and ASDF's configuration files name."""
+    variable = os.environ.get("CL_SOURCE_REGISTRY", "").strip()
+    if variable.startswith("("):
+        yield from _directives(variable)
+    else:
+        yield from filter(None, variable.split(os.pathsep))
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "common-lisp")
+    for pattern in ("source-registry.conf", "source-registry.conf.d/*.conf"):
+        for file in sorted(settings.glob(pattern)):
+            with contextlib.suppress(OSError):
+                yield from _directives(file.read_text(encoding="utf-8", errors="replace"))
+
+
+def _directives(text: str) -> Iterator[str]:
+    for kind, in_home, path in _DIRECTIVE.findall(re.sub(r"(?m)^\s*;.*", "", text)):
+        yield (
+            ("~/" if in_home else "") + path.rstrip("/") + ("//" if kind.lower() == "tree" else "")
+        )
+
+
+def _expand(path: str | Path) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 - Path's raises for an unknown ~user
 
 
 def _newest(pattern: str) -> Path | None:

@@ -1,6 +1,6 @@
 """Profiles: one YAML file per backend, saying how to start it and what it can do."""
 
-from swank_bridge.profile.catalog import DEFAULT_PROFILE, list_profiles, load_profile
+from swank_bridge.profile.catalog import DEFAULT_PROFILE, list_profiles, load_profile, names_a_file
 from swank_bridge.profile.install import install_command, install_hint
 from swank_bridge.profile.schema import Capability, Launch, Patterns, Ports, Profile, Transport
 
@@ -16,4 +16,5 @@ __all__ = [
     "install_hint",
     "list_profiles",
     "load_profile",
+    "names_a_file",
 ]

@@ -14,8 +14,8 @@ _SUFFIXES = (".yaml", ".yml")
 
 
 def load_profile(name_or_file: str) -> Profile:
-    """Load a profile. Anything with a slash or a YAML suffix is a file, and the rest are names."""
-    if _is_file(name_or_file):
+    """Load a profile, with all that it inherits."""
+    if names_a_file(name_or_file):
         path = _anchor(name_or_file, Path())
     elif found := _find(name_or_file):
         path = found
@@ -35,6 +35,11 @@ def list_profiles() -> dict[str, Profile | BridgeError]:
     return profiles
 
 
+def names_a_file(text: str) -> bool:
+    """Tell a profile's file, which has a slash or a YAML suffix, from a profile's name."""
+    return "/" in text or os.sep in text or text.lower().endswith(_SUFFIXES)
+
+
 def _resolve(path: Path, heirs: tuple[Path, ...]) -> Document:
     """Read `path` and merge it over its ancestors. `heirs` are the files that led here."""
     document = read_document(path)
@@ -45,7 +50,12 @@ def _resolve(path: Path, heirs: tuple[Path, ...]) -> Document:
 
     if not (parent := document.data.get("extends")):
         return document.over(Document(path))
-    base = _anchor(parent, path.parent) if _is_file(parent) else _find(parent, other_than=path)
+    return document.over(_resolve(_find_parent(document, parent, heirs), (*heirs, path)))
+
+
+def _find_parent(document: Document, parent: str, heirs: tuple[Path, ...]) -> Path:
+    path = document.path
+    base = _anchor(parent, path.parent) if names_a_file(parent) else _find(parent, but=path)
     if base is None and parent.lower() == path.stem.lower():
         raise document.error(("extends",), "the profile extends itself. Name another profile.")
     if base is None:
@@ -56,11 +66,7 @@ def _resolve(path: Path, heirs: tuple[Path, ...]) -> Document:
     if any(base.samefile(heir) for heir in chain):
         loop = " -> ".join(link.stem for link in (*chain, base))
         raise document.error(("extends",), f"the profiles form a loop: {loop}. Remove one link.")
-    return document.over(_resolve(base, chain))
-
-
-def _is_file(name_or_file: str) -> bool:
-    return "/" in name_or_file or os.sep in name_or_file or name_or_file.lower().endswith(_SUFFIXES)
+    return base
 
 
 def _anchor(file: str, folder: Path) -> Path:
@@ -82,13 +88,13 @@ def _names() -> list[str]:
     return sorted({file.stem.lower() for folder in _folders() for file in _files(folder)})
 
 
-def _find(name: str, other_than: Path | None = None) -> Path | None:
+def _find(name: str, but: Path | None = None) -> Path | None:
     """Return the user's profile of that name, or else ours."""
     for folder in _folders():
         files = [file for file in _files(folder) if file.stem.lower() == name.strip().lower()]
         if len(files) > 1:
             raise bad_profile(files[0], f"{files[1]} has the same name. Remove or rename one.")
-        if files and not (other_than and files[0].resolve() == other_than.resolve()):
+        if files and not (but and files[0].resolve() == but.resolve()):
             return files[0]
     return None
 

@@ -94,7 +94,8 @@ def _read_text(path: Path) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         message = "the text is neither UTF-8 nor UTF-16. Save the file as UTF-8."
         raise bad_profile(f"{path}:{line}", message) from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text copied from a web page has no-break spaces, which nobody can see or means.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _convert(node: yaml.Node, key: Key, document: Document) -> Any:

@@ -1,0 +1,158 @@
+"""`swank-bridge config`: the entry that makes an MCP client start this server.
+
+A client may start it in `/` with a bare environment. So every path in the entry is absolute,
+and the entry carries the variables that the server would otherwise miss.
+"""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypedDict
+
+from swank_bridge.profile import Profile, list_profiles, names_a_file
+
+_NAME = "swank-bridge"
+_PATH_OPTIONS = ("--project", "--swank", "--log-file")
+_FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
+
+
+class _Entry(TypedDict):
+    command: str
+    args: list[str]
+    env: dict[str, str]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command, *args = _own_command() + _anchor_paths(arguments.server_arguments)
+    render, destination = _CLIENTS[arguments.client]
+    print(destination, file=sys.stderr)
+    print(render(_Entry(command=command, args=args, env=_environment())))
+    return 0
+
+
+# What to run
+
+
+def _own_command() -> list[str]:
+    if runner := _temporary_runner():
+        return [*runner, _requirement(), _NAME]
+    for script in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), _NAME)):
+        if script.name == _NAME and (found := shutil.which(script.absolute())):
+            return [_absolute(found)]
+    return [sys.executable, "-c", "from swank_bridge.cli import main; raise SystemExit(main())"]
+
+
+def _temporary_runner() -> list[str] | None:
+    """If our environment is in the cache of uvx or `pipx run`, return how to have it made again."""
+    prefix = Path(sys.prefix)
+    if any(re.fullmatch(r"(archive|environments)-v\d+", part) for part in prefix.parts):
+        return [os.environ.get("UV") or shutil.which("uv") or "uv", "tool", "run", "--from"]
+    if (prefix / "pipx_metadata.json").exists() and (prefix.parent / "CACHEDIR.TAG").exists():
+        return [shutil.which("pipx") or "pipx", "run", "--spec"]
+    return None
+
+
+def _requirement() -> str:
+    """Return what this copy was installed from, as its installer recorded it (PEP 610)."""
+    distribution = importlib.metadata.distribution(_NAME)
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    if not origin:
+        return f"{_NAME}=={distribution.version}"
+    url: str = origin["url"]
+    if vcs := origin.get("vcs_info"):
+        revision = vcs.get("requested_revision")
+        url = f"{vcs['vcs']}+{url}" + (f"@{revision}" if revision else "")
+    return url + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")
+
+
+def _anchor_paths(arguments: list[str]) -> list[str]:
+    words: list[str] = []
+    for word in arguments[1:] if arguments[:1] == ["--"] else arguments:
+        option, equals, value = word.partition("=")
+        if equals and _is_path(option, value):
+            word = f"{option}={_absolute(value)}"
+        elif words and _is_path(words[-1], word):
+            word = _absolute(word)
+        words.append(word)
+    return words
+
+
+def _is_path(option: str, value: str) -> bool:
+    return option in _PATH_OPTIONS or (option == "--profile" and names_a_file(value))
+
+
+def _absolute(path: str) -> str:
+    # Links are kept: they are how a package manager keeps a path valid across upgrades.
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+
+
+def _environment() -> dict[str, str]:
+    variables = {name: _absolute(v) for name in _FOLDER_VARIABLES if (v := os.environ.get(name))}
+    if registry := os.environ.get("CL_SOURCE_REGISTRY"):
+        variables["CL_SOURCE_REGISTRY"] = registry
+    profiles = [each for each in list_profiles().values() if isinstance(each, Profile)]
+    lisps = [profile.launch.command[0] for profile in profiles if profile.launch]
+    if any(shutil.which(lisp) and not shutil.which(lisp, path=os.defpath) for lisp in lisps):
+        variables["PATH"] = os.environ["PATH"]
+    return variables
+
+
+# How each client wants it written
+
+
+def _json(section: str, **extra: str) -> Callable[[_Entry], str]:
+    def render(entry: _Entry) -> str:
+        server = extra | {key: value for key, value in entry.items() if value or key == "args"}
+        return json.dumps({section: {_NAME: server}}, indent=2, ensure_ascii=False)
+
+    return render
+
+
+def _claude_command(entry: _Entry) -> str:
+    words = ["claude", "mcp", "add", "--scope", "user", _NAME]
+    for name, value in entry["env"].items():
+        words += ["--env", f"{name}={value}"]
+    return shlex.join([*words, "--", entry["command"], *entry["args"]])
+
+
+def _toml(entry: _Entry) -> str:
+    def quote(value: str | list[str]) -> str:
+        # TOML's strings are JSON's, less surrogate pairs and a bare DEL.
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+    lines = [
+        f"[mcp_servers.{_NAME}]",
+        f"command = {quote(entry['command'])}",
+        f"args = {quote(entry['args'])}",
+    ]
+    lines += [f"env.{name} = {quote(value)}" for name, value in entry["env"].items()]
+    return "\n".join(lines)
+
+
+_CLIENTS: dict[str, tuple[Callable[[_Entry], str], str]] = {
+    "claude-desktop": (
+        _json("mcpServers"),
+        "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), "
+        "then restart Claude Desktop:",
+    ),
+    "claude-code": (_claude_command, "Run this command:"),
+    "codex": (_toml, "Add this to ~/.codex/config.toml:"),
+    "cursor": (
+        _json("mcpServers"),
+        "Merge this into ~/.cursor/mcp.json, or into a project's .cursor/mcp.json:",
+    ),
+    "vscode": (
+        _json("servers", type="stdio"),
+        "Merge this into a project's .vscode/mcp.json, or into the file that "
+        '"MCP: Open User Configuration" opens:',
+    ),
+}
+CLIENTS = tuple(_CLIENTS)

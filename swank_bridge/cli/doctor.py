@@ -1,0 +1,135 @@
+"""`swank-bridge doctor`: what is installed, what is missing, and the command that mends it.
+
+Every profile is looked at, but only the needs of the chosen one decide the exit status.
+"""
+
+import argparse
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from swank_bridge import __version__, folders
+from swank_bridge.errors import BridgeError
+from swank_bridge.launch.find_swank import find_swank, swank_install_hint
+from swank_bridge.profile import DEFAULT_PROFILE, Profile, install_hint, list_profiles, load_profile
+
+_VERSION_TIMEOUT = 5
+
+
+@dataclass(frozen=True)
+class _Finding:
+    status: str  # ok, warning, missing or broken
+    subject: str
+    detail: str
+    remedy: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in ("missing", "broken")
+
+    def __str__(self) -> str:
+        remedy = f"\n{'':9}To mend it: {self.remedy}" if self.remedy else ""
+        return f"{self.status:8} {self.subject}: {self.detail}{remedy}"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    name = arguments.profile or DEFAULT_PROFILE
+    needs = list(_check_needs(name, arguments.swank))
+    others = [_check_profile(*each) for each in list_profiles().items() if each[0] != name.lower()]
+    print(*needs, sep="\n")
+    if others:
+        print("\nOther profiles", *others, sep="\n")
+    blocked = any(finding.blocks for finding in needs)
+    print(f"\nProfile {name} {'cannot work yet' if blocked else 'is ready'}.")
+    return 1 if blocked else 0
+
+
+def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
+    yield _Finding("ok", "swank-bridge", f"{__version__} at {Path(folders.__file__).parent}")
+    yield _Finding("ok", "Python", f"{platform.python_version()} at {sys.executable}")
+    try:
+        profile = load_profile(name)
+    except BridgeError as error:
+        yield _check_profile(name, error)
+    else:
+        yield _check_profile(profile.name, profile)
+        # Without our boot file, the command brings a server of its own.
+        if profile.launch and any("{boot}" in word for word in profile.launch.command):
+            yield _check_swank(swank or profile.launch.swank)
+    yield _check_state_folder(folders.state_home())
+
+
+def _check_profile(name: str, profile: Profile | BridgeError) -> _Finding:
+    subject = f"profile {name}"
+    if isinstance(profile, BridgeError):
+        return _Finding("broken", subject, profile.message)
+    if profile.launch is None:
+        return _Finding("ok", subject, f"starts nothing, and attaches to a Lisp on {profile.host}")
+    environment = os.environ | profile.launch.env
+    program = profile.launch.command[0]
+    if found := shutil.which(program, path=environment.get("PATH")):
+        return _Finding("ok", subject, f"{_program_version(found, environment)} at {found}")
+    problem = "is not an executable file" if os.sep in program else "is not on the PATH"
+    return _Finding("missing", subject, f"{program} {problem}", install_hint(profile))
+
+
+def _program_version(program: str, environment: dict[str, str]) -> str:
+    try:
+        output = subprocess.check_output(
+            [program, "--version"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            timeout=_VERSION_TIMEOUT,
+            errors="replace",
+        )
+    except (OSError, subprocess.SubprocessError):
+        output = ""
+    return output.strip().partition("\n")[0][:80] or "unknown version"
+
+
+def _check_swank(given: Path | None) -> _Finding:
+    try:
+        folder = find_swank(given)
+    except BridgeError as error:
+        return _Finding("broken", "SWANK", error.message)
+    if folder is None:
+        detail = "not in ELPA, Quicklisp, ASDF or the system's packages (--swank names a folder)"
+        return _Finding("missing", "SWANK", detail, swank_install_hint())
+    return _Finding("ok", "SWANK", f"{_swank_version(folder)} at {folder}")
+
+
+def _swank_version(folder: Path) -> str:
+    """Read the version where SWANK does. Debian, which ships it apart from SLIME, adds a file."""
+    for name, pattern in (("slime-version", r"(\S+)"), ("slime.el", r";; Version: (\S+)")):
+        try:
+            text = (folder / name).read_text(encoding="utf-8", errors="replace")
+        except OSError:
+            continue
+        if match := re.search(pattern, text):
+            return match[1]
+    return "unknown version"
+
+
+def _check_state_folder(folder: Path) -> _Finding:
+    subject = "state folder"
+    try:
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        remedy = "set SWANK_BRIDGE_HOME to a folder of your own"
+        return _Finding("broken", subject, f"{folder} cannot be written: {error.strerror}", remedy)
+    if nearest != folder:
+        return _Finding("ok", subject, f"{folder} will be made on first use")
+    if os.name == "posix" and folder.stat().st_mode & 0o077:
+        remedy = shlex.join(["chmod", "700", str(folder)])
+        return _Finding("warning", subject, f"{folder} is open to other users", remedy)
+    return _Finding("ok", subject, f"{folder} is writable and private")

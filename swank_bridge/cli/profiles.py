@@ -1,0 +1,51 @@
+"""`swank-bridge profiles`: list the profiles, or show one with all that it inherits."""
+
+import argparse
+import sys
+
+import yaml
+
+from swank_bridge import folders
+from swank_bridge.errors import BridgeError
+from swank_bridge.profile import Capability, Profile, list_profiles, load_profile
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.name is None:
+        _print_list()
+        return 0
+    try:
+        _print(_as_yaml(load_profile(arguments.name)))
+    except BridgeError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
+
+
+def _print(text: str) -> None:
+    """Print a profile's own words, escaping any that the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.rstrip().encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _print_list() -> None:
+    profiles = list_profiles()
+    width = max(map(len, profiles), default=0)
+    for name, profile in profiles.items():
+        if isinstance(profile, BridgeError):
+            summary = f"broken {profile.message}"
+        else:
+            summary = f"{profile.transport:6} {' '.join(profile.description.split())}"
+        _print(f"{name:{width}}  {summary}")
+    print(f"Your own profiles go in {folders.user_profiles()}", file=sys.stderr)
+
+
+def _as_yaml(profile: Profile) -> str:
+    """Return text that, saved as a file, is the same profile and extends nothing."""
+    keys = profile.model_dump(mode="json", exclude={"name", "path", "extends"}, exclude_none=True)
+    keys["capabilities"] = [each.value for each in Capability if each in profile.capabilities]
+    body = yaml.safe_dump(
+        {key: value for key, value in keys.items() if value}, sort_keys=False, allow_unicode=True
+    )
+    parent = f", which extends {profile.extends}" if profile.extends else ""
+    return f"# {profile.path}{parent}\n{body}"
