@@ -20,6 +20,8 @@ class Kind(Enum):
 # A kind, a start and an end. A plain tuple, because a megabyte of source has 200,000 of them.
 Token: TypeAlias = tuple[Kind, int, int]
 
+_NEVER = "(?!)"
+
 
 class Syntax:
     """A dialect's tokens, as regular expressions without capturing groups, tried in order.
@@ -27,9 +29,11 @@ class Syntax:
     The `BLOCK_COMMENT` pattern matches only the opener. These comments nest, up to `comment_end`.
     """
 
-    def __init__(self, patterns: Mapping[Kind, str], *, whitespace: str, comment_end: str) -> None:
+    def __init__(
+        self, patterns: Mapping[Kind, str], *, whitespace: str, comment_end: str = _NEVER
+    ) -> None:
         choices = "|".join(f"({pattern})" for pattern in patterns.values())
-        opener = patterns.get(Kind.BLOCK_COMMENT, "(?!)")
+        opener = patterns.get(Kind.BLOCK_COMMENT, _NEVER)
         self.kinds = dict[int | None, Kind](enumerate(patterns, start=1))
         self.token = re.compile(f"(?![{whitespace}])(?:{choices})", re.DOTALL)
         self.comment_edge = re.compile(f"({opener})|{comment_end}")

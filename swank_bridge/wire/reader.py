@@ -66,10 +66,7 @@ class _Parser(sexpdata.Parser):  # type: ignore[misc]
         if match is None:
             raise ValueError("a string is never closed")
         body = match[1]
-        if "\\" in body:
-            # Once the doubled backslashes are set aside, every other one can simply go.
-            body = "\\".join([part.replace("\\", "") for part in body.split("\\\\")])
-        return match.end(), body
+        return match.end(), _unescape(body) if "\\" in body else body
 
     def parse_atom(self, start: int) -> tuple[int, Sexp]:
         match = TOKEN.match(self.string, start)
@@ -77,6 +74,13 @@ class _Parser(sexpdata.Parser):  # type: ignore[misc]
             raise ValueError(f"unexpected {self.string[start]!r}")
         token = match[0]
         return match.end(), [] if token in ("nil", "NIL") else _atom(token)
+
+
+def _unescape(body: str) -> str:
+    """Set the doubled backslashes aside, after which every other backslash can simply go."""
+    if "\0" in body:
+        return "\\".join([part.replace("\\", "") for part in body.split("\\\\")])
+    return body.replace("\\\\", "\0").replace("\\", "").replace("\0", "\\")
 
 
 @functools.lru_cache(maxsize=1024)
