@@ -24,7 +24,8 @@ def test_the_wheel_holds_every_file_that_is_not_python_and_finds_its_profiles(tm
     runtime = files("swank_bridge/runtime/**/*.lisp")
     shipped = files("profiles/*.yaml") | files("elisp/*.el")
     assert runtime
-    assert runtime | {f"swank_bridge/shipped/{file}" for file in shipped} <= names
+    missing = (runtime | {f"swank_bridge/shipped/{file}" for file in shipped}) - names
+    assert not missing, "add their folder to force-include in pyproject.toml"
 
     code = "from swank_bridge.profile import load_profile; print(load_profile('sbcl').path)"
     found = subprocess.check_output(
