@@ -1,0 +1,5 @@
+import sys
+
+from swank_bridge.cli import main
+
+sys.exit(main())

@@ -1,0 +1,75 @@
+"""What every backend offers, and how an image is reached."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias
+
+from swank_bridge.backends.events import JobEvent, Record
+from swank_bridge.wire import Sexp
+
+# Called with a job's key and what happened to it. A job that the Lisp began has a negative key.
+Listener: TypeAlias = Callable[[int, JobEvent], None]
+
+
+@dataclass(frozen=True)
+class SwankAddress:
+    host: str
+    port: int
+    # Of a listener of ours. Without one the listener is SWANK's own, and wants ~/.slime-secret.
+    secret: str | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+Endpoint: TypeAlias = SwankAddress
+
+
+class Identity(Record):
+    lisp: str
+    server: str
+    pid: int | None = None
+    life: str  # Differs between two images, even at one address.
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Something for the runtime to do. The arguments travel as data."""
+
+    name: str
+    arguments: Mapping[str, Sexp] = field(default_factory=dict)
+
+
+class Backend(Protocol):
+    """None of the plain methods waits or fails: what comes of them goes to the listener."""
+
+    @property
+    def identity(self) -> Identity: ...
+
+    def start(
+        self,
+        key: int,
+        operation: Operation,
+        *,
+        package: str | None,
+        current_package: str,
+        abort_on_error: bool,
+    ) -> None:
+        """Begin a job, in `package` if that is given, which is then required to exist."""
+
+    def command(self, key: int, operation: Operation) -> None:
+        """Have a stopped job run `operation` on top of its stack."""
+
+    def send_input(self, key: int, text: str) -> None:
+        """Give a job the input that it waits for. An empty text is the end of the file."""
+
+    def interrupt(self, key: int) -> None:
+        """Stop a job in the debugger."""
+
+    def cancel(self, key: int, level: int | None = None) -> None:
+        """End a job or, if it is still stopped at `level`, only what it is doing there."""
+
+    async def wait_closed(self) -> str:
+        """Wait for the connection to end, and say why it did."""
+
+    async def aclose(self) -> None: ...

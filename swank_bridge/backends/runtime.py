@@ -1,0 +1,120 @@
+"""The runtime's source, and the translation of its messages. No I/O but reading that source."""
+
+import functools
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from swank_bridge.backends import events
+from swank_bridge.backends.events import JobEvent, Outcome, Result, Stop
+from swank_bridge.errors import BridgeError
+from swank_bridge.folders import RUNTIME
+from swank_bridge.wire import Keyword, Sexp, Symbol
+
+# Loaded on connecting, in this order.
+CORE = (
+    "host",
+    "platform",
+    "session",
+    "private",
+    "streams",
+    "printing",
+    "names",
+    "locations",
+    "frames",
+    "evaluate",
+    "debugger",
+    "workers",
+    "background",
+    "dispatch",
+)
+# Sent on connecting, but compiled when an operation that bears their name is first asked for.
+PARTS = ("inspector", "xref", "describe")
+
+
+def _read(name: str) -> str:
+    return (RUNTIME / f"{name}.lisp").read_text(encoding="utf-8")
+
+
+@functools.cache
+def _sources() -> tuple[str, list[str], list[tuple[str, str]]]:
+    core = [_read(name) for name in CORE]
+    parts = [(name, _read(name)) for name in PARTS]
+    digest = hashlib.sha256(repr((core, parts)).encode()).hexdigest()
+    return f"SWANK-BRIDGE-{digest[:8].upper()}", core, parts
+
+
+def _cl(name: str, *arguments: Sexp) -> Sexp:
+    return (Symbol(f"cl:{name}"), *arguments)
+
+
+def opening_request(options: Mapping[str, Sexp]) -> Sexp:
+    """Return the request that has loader.lisp install the runtime and open a session."""
+    package = _cl("make-package", _cl("gensym", "SWANK-BRIDGE-"), Keyword("use"), _cl("list", "CL"))
+    loader = _cl("eval", _cl("read-from-string", _read("loader")))
+    call = _cl("apply", loader, _cl("quote", (*_sources(), *plist(options))))
+    return _cl("with-standard-io-syntax", _cl("let", [(Symbol("cl:*package*"), package)], call))
+
+
+def plist(fields: Mapping[str, Sexp]) -> list[Sexp]:
+    """Write fields as a property list, leaving out those that are None."""
+    return [
+        item
+        for name, value in fields.items()
+        if value is not None
+        for item in (Keyword(name.replace("_", "-")), value)
+    ]
+
+
+def fields(items: Any) -> Result:
+    """Read a property list, and those inside it, leaving out the fields that are NIL."""
+    return {
+        key.name.replace("-", "_"): _value(value)
+        for key, value in zip(items[::2], items[1::2], strict=True)
+        if value != []
+    }
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, Keyword):
+        return value.name
+    if not isinstance(value, list):
+        return value
+    if value and isinstance(value[0], Keyword):
+        return fields(value)
+    return [_value(item) for item in value]
+
+
+def decode(kind: str, message: Result) -> Iterator[JobEvent]:
+    """Yield the output that rides on a message, then what the message itself says."""
+    for stream in events.STREAMS:
+        if stream in message:
+            yield events.Output(stream, message[stream])
+    match kind:
+        case "done":
+            yield events.Finished(_outcome(message))
+        case "answer":
+            yield events.Answered(_outcome(message))
+        case "stopped":
+            yield events.Stopped(Stop.model_validate(message["stop"]))
+        case "resumed":
+            yield events.Resumed(message["level"])
+        case "input":
+            yield events.WantsInput()
+        case "defined":
+            yield events.Defined(message["label"], message["code"], message["package"])
+        case "package":
+            yield events.PackageChanged(message["name"])
+        case "adopted":
+            yield events.Adopted(message.get("thread", "?"))
+
+
+def _outcome(message: Result) -> Outcome:
+    if "code" in message:
+        return BridgeError(message["code"], message["message"])
+    if "unwound" in message:
+        return events.Unwound(Stop.model_validate(message["unwound"]))
+    if "ended" in message:
+        return events.Ended(message["ended"])
+    result: Result = message.get("result", {})
+    return result

@@ -1,0 +1,191 @@
+"""Jobs over SWANK: one request opens a session, and the rest travels on a SWANK channel."""
+
+import contextlib
+import itertools
+import logging
+from typing import Self
+
+import trio
+
+from swank_bridge import wire
+from swank_bridge.backends import runtime
+from swank_bridge.backends.events import Answered, Finished
+from swank_bridge.backends.interface import Identity, Listener, Operation, SwankAddress
+from swank_bridge.errors import BridgeError
+from swank_bridge.swank import Connection, ConnectionClosed, connect_swank, read_slime_secret
+from swank_bridge.wire import Keyword, Sexp, SwankError, Symbol
+
+log = logging.getLogger(__name__)
+
+_GREETING_SECONDS = 8
+_LOADING_SECONDS = 180
+_session_numbers = itertools.count(1)
+
+
+class SwankBackend:
+    identity: Identity
+    _connection: Connection
+    _channel: int
+
+    def __init__(self, nursery: trio.Nursery, listener: Listener) -> None:
+        self._nursery = nursery
+        self._listener = listener
+        self._fault: str | None = None
+
+    @classmethod
+    async def connect(
+        cls, nursery: trio.Nursery, address: SwankAddress, listener: Listener
+    ) -> Self:
+        self = cls(nursery, listener)
+        secret = f"agent {address.secret}" if address.secret else read_slime_secret()
+        try:
+            await self._open(address, secret)
+        except BridgeError as error:
+            # A server that wants no secret hangs up on one.
+            hung_up = isinstance(error.__cause__, ConnectionClosed)
+            if address.secret or secret is None or not hung_up:
+                raise
+            await self._open(address, None)
+        return self
+
+    async def _open(self, address: SwankAddress, secret: str | None) -> None:
+        try:
+            with trio.fail_after(_GREETING_SECONDS):
+                self._connection = await connect_swank(
+                    self._nursery, address.host, address.port, secret=secret, on_event=self._hear
+                )
+        except (OSError, UnicodeError, trio.TooSlowError) as error:
+            raise BridgeError(
+                "connect-failed",
+                f"Nothing accepts connections at {address}. Check the address, or start a "
+                "server in that Lisp with (swank:create-server :port PORT :dont-close t).",
+            ) from error
+        try:
+            await self._greet(address)
+            await self._open_session(address)
+        except BaseException:
+            with trio.CancelScope(shield=True):
+                await self._connection.aclose()
+            raise
+
+    async def _greet(self, address: SwankAddress) -> None:
+        try:
+            with trio.fail_after(_GREETING_SECONDS):
+                await self._connection.request((Symbol("swank:ping"), 0))
+        except trio.TooSlowError:
+            raise BridgeError(
+                "connect-failed",
+                f"{address} accepts connections but does not answer as SWANK does. If it is "
+                "SWANK, it wants another secret than the one in ~/.slime-secret, or it serves "
+                "one client at a time and has one.",
+            ) from None
+        except SwankError as error:
+            raise BridgeError(
+                "connect-failed",
+                f"{address} does not speak SWANK, or refused our secret: {error}. Check the port.",
+            ) from error
+
+    async def _open_session(self, address: SwankAddress) -> None:
+        options = {"number": next(_session_numbers), "borrowed_listener": not address.secret}
+        try:
+            with trio.fail_after(_LOADING_SECONDS):
+                reply = await self._connection.request(runtime.opening_request(options))
+            session = runtime.fields(reply)
+            if "failure" not in session:
+                self.identity, self._channel = Identity.model_validate(session), session["channel"]
+                return
+            cause = session["failure"]
+        except trio.TooSlowError:
+            cause = f"It took more than {_LOADING_SECONDS} seconds."
+        except (SwankError, *_MALFORMED) as error:
+            cause = str(error)
+        raise BridgeError(
+            "connect-failed",
+            f"The bridge's runtime did not load into the Lisp at {address}: {cause}",
+        )
+
+    def start(
+        self,
+        key: int,
+        operation: Operation,
+        *,
+        package: str | None,
+        current_package: str,
+        abort_on_error: bool,
+    ) -> None:
+        fields: dict[str, Sexp] = {
+            "operation": operation.name,
+            "arguments": runtime.plist(operation.arguments),
+            "package": package,
+            "current_package": current_package,
+            "abort_on_error": abort_on_error,
+        }
+        try:
+            self._send("start", key, *runtime.plist(fields))
+        except wire.FrameTooLarge as error:
+            self._listener(key, Finished(_too_large(error)))
+
+    def command(self, key: int, operation: Operation) -> None:
+        try:
+            self._send("command", key, operation.name, runtime.plist(operation.arguments))
+        except wire.FrameTooLarge as error:
+            self._listener(key, Answered(_too_large(error)))
+
+    def send_input(self, key: int, text: str) -> None:
+        self._send("input", key, text)
+
+    def interrupt(self, key: int) -> None:
+        self._send("interrupt", key)
+
+    def cancel(self, key: int, level: int | None = None) -> None:
+        self._send("cancel", key, level)
+
+    async def wait_closed(self) -> str:
+        reason = await self._connection.wait_closed()
+        return self._fault or str(reason)
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    def _send(self, kind: str, key: int, *arguments: Sexp) -> None:
+        with contextlib.suppress(ConnectionClosed):  # `wait_closed` tells the image.
+            self._connection.send_to_channel(self._channel, (Keyword(kind), key, *arguments))
+
+    def _hear(self, event: wire.Event) -> None:
+        # Code can reach SWANK's own debugger and prompts by calling SWANK. Nobody is at this
+        # end of them, so they are declined.
+        match event:
+            case wire.ChannelSend(channel=key, message=[Keyword(name=kind), *rest]):
+                self._hear_runtime(key, kind, rest)
+            case wire.Debug(thread=thread):
+                log.warning("SWANK's own debugger opened, and was left: %s", event.message)
+                leave = (Symbol("swank:throw-to-toplevel"),)
+                self._connection.send((Keyword("emacs-rex"), leave, None, thread, 0))
+            case wire.ReadString():
+                self._connection.answer_read_string(event, "")
+            case wire.YOrNP() | wire.ReadFromMinibuffer():
+                self._connection.answer(event, None)
+            case wire.Eval() | wire.EdRpc():
+                self._connection.refuse_eval(event)
+            case wire.Inspect():
+                self._connection.dismiss_inspector(event)
+
+    def _hear_runtime(self, key: int, kind: str, rest: list[Sexp]) -> None:
+        try:
+            events = list(runtime.decode(kind, runtime.fields(rest)))
+        except _MALFORMED as error:
+            log.exception("Unreadable message from the runtime")
+            self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"
+            self._nursery.start_soon(self.aclose)
+            return
+        if kind == "output":
+            self._send("acknowledge", key)
+        for event in events:
+            self._listener(key, event)
+
+
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+
+
+def _too_large(error: wire.FrameTooLarge) -> BridgeError:
+    return BridgeError("limit", f"The request does not fit in a SWANK message: {error}")

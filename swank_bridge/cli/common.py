@@ -1,0 +1,81 @@
+"""What the commands that reach an image have in common."""
+
+import argparse
+import logging
+import logging.handlers
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.workspace import Settings, open_workspace
+
+
+def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settings:
+    """Set up logging, and return the settings that the flags give."""
+    _start_logging(arguments.log_file, logging.DEBUG if arguments.debug else level)
+    return Settings(
+        profile=arguments.profile,
+        connect=arguments.connect,
+        project=find_project(arguments.project),
+        swank=arguments.swank,
+        keep=arguments.keep,
+    )
+
+
+def find_project(given: Path | None) -> Path | None:
+    if given:
+        if not given.is_dir():
+            raise BridgeError("bad-argument", f"--project {given} is not a folder.")
+        return given.resolve()
+    try:
+        here = Path.cwd().resolve()
+    except OSError:
+        return None
+    # This is where clients start a server when they have no project in mind.
+    return None if here in (Path(here.anchor), Path.home().resolve()) else here
+
+
+def _start_logging(file: Path | None, level: int) -> None:
+    handler: logging.Handler = logging.StreamHandler(sys.stderr)
+    if file:
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if not file.exists():
+                file.touch(mode=0o600)
+            handler = logging.handlers.RotatingFileHandler(
+                file, maxBytes=10_000_000, backupCount=1, encoding="utf-8", errors="replace"
+            )
+        except OSError as error:
+            raise BridgeError("bad-argument", f"Cannot write to --log-file: {error}") from error
+        level = min(level, logging.INFO)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
+    logging.getLogger("swank_bridge").setLevel(level)
+
+
+def call_once(settings: Settings, tool: str, given: Mapping[str, Any]) -> int:
+    """Call a tool with no MCP in between, print its reply, and return the exit status."""
+    from swank_bridge.tools.toolbox import Answer, Toolbox
+
+    async def call() -> tuple[Answer, bool]:
+        async with open_workspace(settings) as workspace:
+            answer = await Toolbox(workspace).call(tool, given)
+            return answer, any(job.outcome is None for job in workspace.jobs)
+
+    try:
+        answer, unfinished = trio.run(call)
+    except BaseExceptionGroup as group:
+        if group.subgroup(KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    print(answer.text)
+    if unfinished:
+        print("; the job ended with this command. A server would have kept it.", file=sys.stderr)
+    return int(answer.is_error or unfinished)
+
+
+def text_or_stdin(text: str) -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text

@@ -1,0 +1,1 @@
+(defun line-total (item) (* (item-price item) (or (item-quantity item) 1)))

@@ -1,0 +1,84 @@
+"""The commands and their flags."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from swank_bridge import __version__
+from swank_bridge.cli.config import CLIENTS
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _lisp_flags() -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(add_help=False)
+    flags.add_argument("--profile", metavar="NAME|FILE", help="which Lisp (default: sbcl)")
+    flags.add_argument("--swank", metavar="DIR", type=_path, help="the folder of swank-loader.lisp")
+    return flags
+
+
+def _image_flags() -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(add_help=False, parents=[_lisp_flags()])
+    add = flags.add_argument
+    add("--connect", metavar="HOST:PORT", help="attach to a running SWANK server")
+    add("--project", metavar="DIR", type=_path, help="the project (default: the current folder)")
+    add("--keep", action="store_true", help="leave a launched image running at the end")
+    add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
+    add("--debug", action="store_true", help="log in detail")
+    return flags
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="swank-bridge",
+        description="An MCP server that lets an AI agent work in a live Lisp image.",
+        epilog="Without a command, it serves. `swank-bridge COMMAND --help` lists the flags.",
+    )
+    parser.add_argument("--version", action="version", version=f"swank-bridge {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    image = _image_flags()
+
+    def command(name: str, text: str, *flags: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, parents=flags)
+
+    command("serve", "speak MCP on standard input and output", image)
+
+    evaluate = command("eval", "evaluate code and print the reply", image)
+    evaluate.add_argument("code", metavar="CODE", help="the code, or - for standard input")
+    evaluate.add_argument("--package", help="the package to read and evaluate in")
+    evaluate.add_argument("--timeout", metavar="SECONDS", help="cancel after this (default: 3600)")
+
+    call = command("call", "call one tool and print the reply", image)
+    call.add_argument("tool", metavar="TOOL")
+    call.add_argument("json", metavar="JSON", nargs="?", default="{}", help="its arguments, or -")
+
+    command("demo", "watch an MCP client debug a function in a live image", _lisp_flags())
+    command("doctor", "show what is installed, what is missing and what mends it", _lisp_flags())
+    command("profiles", "list the profiles, or show one").add_argument("name", nargs="?")
+    command("images", "list the running images")
+
+    config = command("config", "print the entry for an MCP client's configuration")
+    config.add_argument("client", type=str.lower, choices=CLIENTS)
+    config.add_argument(
+        "server_arguments", metavar="FLAG", nargs=argparse.REMAINDER, help="flags for the server"
+    )
+    return parser, list(commands.choices)
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser, commands = _parser()
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words = _command_first(words, commands)
+    return parser.parse_args(words)
+
+
+def _command_first(words: Sequence[str], commands: list[str]) -> list[str]:
+    """Let flags stand before the command, and let the command `serve` be left out."""
+    flags = argparse.ArgumentParser(add_help=False, parents=[_image_flags()], prog="swank-bridge")
+    flags.add_argument("rest", nargs=argparse.REMAINDER)
+    rest = flags.parse_known_args(words)[0].rest
+    if rest and rest[0] in commands:
+        return [rest[0], *words[: -len(rest)], *rest[1:]]
+    return ["serve", *words]

@@ -1,0 +1,1 @@
+"""Named images, their jobs, and what is remembered about them."""

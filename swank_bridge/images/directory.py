@@ -1,0 +1,90 @@
+"""The directory of running images, through which bridges and Emacs find each other.
+
+Each image has one JSON file. lisply-bridge.el reads and writes the same format.
+"""
+
+import json
+import logging
+import os
+import sys
+import time
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Literal
+
+from swank_bridge.folders import replace_file, state_folder, state_home
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Listing:
+    # `private`: one agent's own. `kept`: it stays when all have left. `shared`: a person's offer.
+    kind: Literal["private", "kept", "shared"]
+    project: str | None
+    profile: str
+    host: str
+    port: int
+    secret: str = field(repr=False)
+    pid: int
+    lisp: str = ""
+    time: float = field(default_factory=time.time)
+
+    @property
+    def path(self) -> Path:
+        return state_home() / "images" / f"{self.pid}-{self.port}.json"
+
+    def save(self) -> None:
+        state_folder("images")
+        replace_file(self.path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+
+def read_listing(path: Path) -> Listing | None:
+    """Return a file's listing, or None if it is gone, damaged or of a newer format."""
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+        if stored["format"] > FORMAT:
+            return None
+        listing = Listing(**{f.name: stored[f.name] for f in fields(Listing) if f.name in stored})
+        numbers = listing.pid > 0 and 0 < listing.port < 65536 and listing.time >= 0
+        texts = (listing.project or "", listing.profile, listing.host, listing.secret)
+        if not numbers or not all(isinstance(text, str) for text in texts):
+            raise ValueError("a field has the wrong kind of value")
+    except FileNotFoundError:
+        return None
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        log.warning("Passing over %s, which cannot be read: %r", path, error)
+        return None
+    return listing
+
+
+def listings() -> list[Listing]:
+    """Return the running images, newest first, and clear the records of those that ended."""
+    found = []
+    for path in (state_home() / "images").glob("*.json"):
+        if listing := read_listing(path):
+            if process_exists(listing.pid):
+                found.append(listing)
+            else:
+                path.unlink(missing_ok=True)
+    return sorted(found, key=lambda listing: listing.time, reverse=True)
+
+
+def process_exists(pid: int) -> bool:
+    if sys.platform == "win32":
+        return True  # There, signal 0 would end it. A failed connection clears the record.
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        return True
+    try:  # An orphan that nobody reaps, as in a container without an init.
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return True

@@ -1,0 +1,65 @@
+"""The jobs of all images, by number."""
+
+import itertools
+from collections.abc import Iterator
+
+from swank_bridge import limits
+from swank_bridge.backends.events import Ended, Stop, Unwound
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.job import Job, Request, State
+
+
+class JobTable:
+    def __init__(self) -> None:
+        self._numbers = itertools.count(1)
+        self._errands = itertools.count(1_000_000_000)  # So that the agent's numbers have no gaps.
+        self._jobs: dict[int, Job] = {}
+        self.last_aborted: tuple[int, Stop] | None = None
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(list(self._jobs.values()))
+
+    def create(self, image: str, request: Request, key: int | None = None) -> Job:
+        if request.internal:
+            number = next(self._errands)
+            return Job(number, image, request, number)
+        if key is None and sum(job.state is not State.DONE for job in self) >= limits.LIVE_JOBS:
+            raise BridgeError(
+                "limit",
+                f"{limits.LIVE_JOBS} jobs are unfinished already. lisp_job list shows them; "
+                "cancel some, or wait for them.",
+            )
+        number = next(self._numbers)
+        job = self._jobs[number] = Job(number, image, request, key or number)
+        return job
+
+    def note_finished(self, job: Job) -> None:
+        if job.last_stop and isinstance(job.outcome, Ended | Unwound) and job.id in self._jobs:
+            self.last_aborted = job.id, job.last_stop
+        finished = [job for job in self if job.state is State.DONE and not job.watchers]
+        for old in finished[: -limits.FINISHED_JOBS]:
+            self.forget(old)
+
+    def forget(self, job: Job) -> None:
+        self._jobs.pop(job.id, None)
+
+    def find(self, number: int | None, *states: State, image: str | None = None) -> Job:
+        """Return job `number`, or else the newest job, in one of `states`."""
+        wanted = " or ".join(states)
+        if number is None:
+            for job in reversed(self._jobs.values()):
+                if job.state in states and image in (None, job.image):
+                    return job
+            raise BridgeError("stale-job", f"No job is {wanted}. lisp_job list shows the jobs.")
+        if number not in self._jobs:
+            raise BridgeError(
+                "stale-job",
+                f"There is no job {number}, or it ended long ago. lisp_job list shows the jobs.",
+            )
+        job = self._jobs[number]
+        if job.state not in states:
+            raise BridgeError(
+                "stale-job",
+                f"Job {number} is {job.state}, not {wanted}. lisp_job wait shows where it stands.",
+            )
+        return job

@@ -1,0 +1,151 @@
+"""The definitions that an agent has made in one image, on disk.
+
+A journal is JSON lines: a header, then an entry for each definition, in order. An entry is
+appended before the agent hears of it, and a last line that a crash has torn is passed over.
+A bridge holds a lock on each journal that it writes; one without a lock is an earlier session's.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import secrets
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from swank_bridge import limits
+from swank_bridge.errors import BridgeError
+from swank_bridge.folders import replace_file, state_folder
+from swank_bridge.locks import try_lock
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: str
+    code: str
+    package: str
+    life: str  # Of the image that has it.
+
+
+def latest(entries: Iterable[Entry]) -> list[Entry]:
+    """Return the last entry for each thing defined, in the order of those entries."""
+    found: dict[tuple[str, str], Entry] = {}
+    for entry in entries:
+        found.pop((entry.package, entry.label), None)
+        found[entry.package, entry.label] = entry
+    return list(found.values())
+
+
+def project_folder(kind: str, project: Path | None) -> Path:
+    """Return the folder that holds a project's stored files of one kind."""
+    digest = hashlib.sha256(os.fsencode(project or "")).hexdigest()[:12]
+    return state_folder(kind, f"{project.name[:40] if project else 'no-project'}-{digest}")
+
+
+class Journal:
+    def __init__(self, project: Path | None, image: str, profile: str) -> None:
+        self.entries: list[Entry] = []
+        self.path: Path | None = None  # There is no file until there is an entry.
+        self._project = project
+        self._header = {"format": FORMAT, "image": image, "profile": profile}
+        self._lock: int | None = None
+        self._size = 0
+        self._intact = True  # Whether the file holds just what `entries` does.
+
+    def add(self, entry: Entry) -> int:
+        """Record a definition. Return how many old ones had to be dropped to make room."""
+        if self.entries and self.entries[-1] == entry:
+            return 0
+        self.entries.append(entry)
+        self._size += len(entry.code)
+        if self._size > limits.JOURNAL_CHARACTERS:
+            return self._shrink()
+        if self.path is None or not self._intact or not self.path.exists():
+            self._rewrite()
+        else:
+            self._intact = False
+            with self.path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps(asdict(entry)) + "\n")
+            self._intact = True
+        return 0
+
+    def revive(self, revived: Iterable[Entry], life: str) -> None:
+        """Record that these entries have been replayed into the image of this `life`."""
+        done = {id(entry) for entry in revived}
+        self.entries = [replace(e, life=life) if id(e) in done else e for e in self.entries]
+        self._rewrite()
+
+    def earlier(self, life: str | None = None) -> tuple[Path, list[Entry]] | None:
+        """Find the newest abandoned journal of this image's name, or else of this `life`."""
+        for path in self._abandoned():
+            header, entries = _read(path)
+            same_name = all(header.get(key) == self._header[key] for key in ("image", "profile"))
+            if entries and (any(e.life == life for e in entries) if life else same_name):
+                return path, entries
+        return None
+
+    def adopt(self, life: str | None = None) -> None:
+        """Go on with an earlier session's journal, if this one is empty and there is one."""
+        if not self.entries and (found := self.earlier(life)):
+            self._lock = try_lock(found[0].with_suffix(".lock"))
+            if self._lock is not None:
+                self.path, self.entries = found
+                self._size = sum(len(entry.code) for entry in self.entries)
+                self._intact = False
+
+    def close(self) -> None:
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _shrink(self) -> int:
+        self.entries = latest(self.entries)
+        self._size = sum(len(entry.code) for entry in self.entries)
+        dropped = 0
+        while self._size > limits.JOURNAL_CHARACTERS * 3 // 4:
+            self._size -= len(self.entries.pop(0).code)
+            dropped += 1
+        self._rewrite()
+        return dropped
+
+    def _rewrite(self) -> None:
+        self._intact = False
+        folder = project_folder("journals", self._project)
+        if self.path is None:
+            for old in self._abandoned()[limits.JOURNALS_PER_PROJECT :]:
+                old.unlink(missing_ok=True)
+                old.with_suffix(".lock").unlink(missing_ok=True)
+            self.path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}.jsonl"
+            self._lock = try_lock(self.path.with_suffix(".lock"))
+        lines = [self._header, *map(asdict, self.entries)]
+        replace_file(self.path, "".join(json.dumps(line) + "\n" for line in lines))
+        self._intact = True
+
+    def _abandoned(self) -> list[Path]:
+        """Return the journals that no bridge is writing, newest first."""
+        ages = {}
+        for path in project_folder("journals", self._project).glob("*.jsonl"):
+            if (lock := try_lock(path.with_suffix(".lock"))) is not None:
+                os.close(lock)
+                if path.exists():
+                    ages[path] = path.stat().st_mtime_ns
+        return sorted(ages, key=ages.__getitem__, reverse=True)
+
+
+def _read(path: Path) -> tuple[dict[str, object], list[Entry]]:
+    """Return a journal's header and entries. A damaged or newer one is left alone, as empty."""
+    *lines, _torn = path.read_bytes().split(b"\n")
+    try:
+        header, *rest = map(json.loads, lines)
+        if header["format"] > FORMAT:
+            raise BridgeError("storage", "a newer swank-bridge wrote it")
+        return header, [Entry(e["label"], e["code"], e["package"], e["life"]) for e in rest]
+    except (BridgeError, KeyError, TypeError, ValueError) as error:
+        log.warning("The journal %s cannot be read, and is left as it is: %s", path, error)
+        return {}, []

@@ -1,0 +1,45 @@
+"""Bringing journalled definitions back into an image."""
+
+from swank_bridge.backends.events import Output, Unwound
+from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.images.job import Job
+from swank_bridge.images.journal import Entry
+
+
+async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
+    """Evaluate, in their first order, the definitions that the image lacks.
+
+    Earlier versions of a definition are evaluated too, since what came between may have used
+    them. Return how many succeeded, and those that failed with the reason. They stay journalled.
+    """
+    assert image.identity is not None
+    life = image.identity.life
+    image.journal.adopt()
+    entries = list(image.journal.entries)
+    # What was defined afresh since the crash is newer than its old versions, and must win.
+    present = {(entry.package, entry.label) for entry in entries if entry.life == life}
+    revived: list[Entry] = []
+    failures: list[tuple[Entry, str]] = []
+    try:
+        for entry in entries:
+            if (entry.package, entry.label) in present:
+                continue
+            errand = await image.errand(Operation("eval", {"code": entry.code}), entry.package)
+            match errand.outcome:
+                case dict():
+                    revived.append(entry)
+                    job.apply(Output("stdout", errand.take_output().get("stdout", "")))
+                case BridgeError(code="image-died" | "connection-lost") as error:
+                    raise BridgeError(error.code, f"While replaying {entry.label}: {error.message}")
+                case BridgeError(message=message):
+                    failures.append((entry, message))
+                case Unwound(stop):
+                    failures.append((entry, f"{stop.type}: {stop.message}"))
+                case _:
+                    failures.append((entry, "it was aborted"))
+    finally:
+        if revived:
+            image.journal.revive(revived, life)
+    return len(revived), failures

@@ -1,0 +1,1 @@
+"""How an image comes to exist, and how it ends."""

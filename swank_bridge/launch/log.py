@@ -1,0 +1,67 @@
+"""The file that takes a launched Lisp's own output.
+
+It is a file and not a pipe because the Lisp may outlive us, and must never block or fail on it.
+"""
+
+import codecs
+import os
+import tempfile
+from pathlib import Path
+
+from swank_bridge import limits
+from swank_bridge.folders import state_folder
+
+_KEPT_LOGS = 20
+_RECENT_CHARACTERS = 20_000
+
+
+class ProcessLog:
+    def __init__(self, label: str) -> None:
+        folder = state_folder("logs")
+        _prune(folder)
+        descriptor, name = tempfile.mkstemp(dir=folder, prefix=f"{label}-", suffix=".log")
+        os.close(descriptor)
+        self.path = Path(name)
+        self.descriptor = os.open(name, os.O_RDWR | os.O_APPEND)
+        self.recent = ""
+        self._untaken = ""
+        self._position = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def take(self) -> str:
+        """Return what has come since the last call."""
+        self.refresh()
+        text, self._untaken = self._untaken, ""
+        return text
+
+    def refresh(self) -> None:
+        """Read what is new, and empty the file when it has grown large."""
+        size = os.fstat(self.descriptor).st_size
+        if size == self._position:
+            return
+        start = max(self._position if self._position < size else 0, size - limits.LOG_BYTES)
+        skipped = start - self._position
+        os.lseek(self.descriptor, start, os.SEEK_SET)
+        data = os.read(self.descriptor, limits.LOG_BYTES)
+        self._position = start + len(data)
+        if self._position > limits.LOG_BYTES:
+            os.ftruncate(self.descriptor, 0)
+            self._position = 0
+        text = self._decoder.decode(data)
+        self.recent = (self.recent + text)[-_RECENT_CHARACTERS:]
+        gap = f"\n[{skipped:,} bytes came too fast to keep]\n" if skipped > 0 else ""
+        self._untaken = (self._untaken + gap + text)[-2 * limits.LOG_BYTES :]
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+def _prune(folder: Path) -> None:
+    ages: dict[Path, float] = {}
+    for path in folder.glob("*.log"):
+        try:
+            ages[path] = path.stat().st_mtime
+        except FileNotFoundError:
+            continue  # Another bridge was quicker.
+    for path in sorted(ages, key=ages.__getitem__)[:-_KEPT_LOGS]:
+        path.unlink(missing_ok=True)

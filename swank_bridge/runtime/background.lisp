@@ -1,0 +1,44 @@
+;;;; Errors in threads that are not ours.
+;;;;
+;;;; They belong to the person, if there is one. If not, nobody would ever see them, so the
+;;;; thread becomes a stopped job of the newest session.
+
+(defvar *previous-hook* nil)
+
+(defun background-hook (condition hook)
+  (let ((session (first *sessions*)))
+    (cond ((and session (not *emacs-connection*) (null *connections*) (not (main-thread-p)))
+           (adopt-thread session condition))
+          (*previous-hook* (funcall *previous-hook* condition hook))
+          (t (swank-debugger-hook condition hook)))))
+
+(defun adopt-thread (session condition)
+  (let ((job (make-job :id (with-session (session) (decf (session-adopted session)))
+                       :session session :thread (current-thread) :package *package*)))
+    (add-job job)
+    (tell job :adopted :thread (thread-name (current-thread)))
+    ;; A restart leaves through CALL-AS-JOB. Only a cancellation returns from it.
+    (let ((*foreign-restarts* '()))
+      (call-as-job job (lambda () (stop-job condition)) :if-unwound :released))
+    (restore-stack-guard)
+    (invoke-restart (first (last (remove 'abort (compute-restarts)
+                                         :key #'restart-name :test-not #'eq))))))
+
+(defun swank-hook-p (hook)
+  (or (null hook) (eq hook #'swank-debugger-hook)))
+
+(defun watch-background-errors ()
+  "SWANK puts its own hook back whenever SLIME connects, so this is called when SLIME leaves.
+It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is left alone."
+  (let* ((hook *debugger-hook*)
+         (name (and (functionp hook) (function-name hook))))
+    (when (and *global-debugger*
+               (not (eq hook #'background-hook))
+               (or (swank-hook-p hook)
+                   (and (symbolp name) (string= name 'background-hook)))) ; another version's
+      (setf *previous-hook* hook)
+      (install-debugger-globally #'background-hook))))
+
+(defun stop-watching-background-errors ()
+  (when (eq *debugger-hook* #'background-hook)
+    (install-debugger-globally (or *previous-hook* #'swank-debugger-hook))))

@@ -1,0 +1,182 @@
+;;;; A stopped job, and what the agent can do with it.
+;;;;
+;;;; The job's thread waits on top of the live stack and runs the operations sent to it. An error
+;;;; in one of those opens the next level.
+
+(defstruct stop
+  level condition restarts frames callee)
+
+(defvar *stop* nil "This thread's innermost stop.")
+(defvar *outer-stops* '())
+(defvar *foreign-restarts* '() "Restarts from outside the job, which would end its worker.")
+
+(defparameter *most-levels* 8)
+
+(define-condition interrupt (condition) ()
+  (:report "Interrupted."))
+
+(defun debugger-hook (condition hook)
+  (declare (ignore hook))
+  (stop-job condition))
+
+(defun call-as-agent (function)
+  "Call FUNCTION with the job's streams, the job's debugger, and its warnings collected."
+  (call-with-job-streams
+   (lambda ()
+     (let ((*package* (job-package *job*))
+           (*read-suppress* nil))
+       (handler-bind ((warning #'collect-warning))
+         (call-with-debugger-hook #'debugger-hook function))))))
+
+(defun stop-record (stop count)
+  "What the first reply shows of STOP."
+  (let ((condition (stop-condition stop))
+        (frames (stop-frames stop)))
+    `(:level ,(stop-level stop)
+      :type ,(if (typep condition 'interrupt) "INTERRUPT" (brief (class-name (class-of condition))))
+      :message ,(report condition 4000)
+      :near ,(ignore-errors (near-matches condition))
+      :progress ,(and (= (stop-level stop) 1) (job-progress *job*) (funcall (job-progress *job*)))
+      :restarts ,(loop for restart in (stop-restarts stop)
+                       repeat 100
+                       collect (list :name (string (restart-name restart))
+                                     :description (one-line (report restart 200))))
+      :callee ,(and (stop-callee stop) (frame-call-text (stop-callee stop) 100))
+      ,@(backtrace-record frames 0 count)
+      ,@(and (plusp (length frames)) (locals-record (aref frames 0) 8 80)))))
+
+(defun stop-job (condition)
+  "Wait in the debugger for CONDITION. This never returns: some restart is taken."
+  (let ((*interruptible* nil)
+        (restarts (remove-if (lambda (restart) (member restart *foreign-restarts*))
+                             (compute-restarts condition))))
+    (call-with-debugging-environment
+     (lambda ()
+       (call-afresh
+        (lambda ()
+          (call-as-agent
+           (lambda ()
+             (multiple-value-bind (frames callee) (stack-frames)
+               (serve-stop (make-stop :level (if *stop* (1+ (stop-level *stop*)) 1)
+                                      :condition condition :restarts restarts
+                                      :frames frames :callee callee)))))))))))
+
+(defun serve-stop (stop)
+  (when (> (stop-level stop) *most-levels*)
+    (refuse :limit "That signalled an error too, and the debugger is ~d levels deep already: ~a"
+            *most-levels* (report (stop-condition stop) 500)))
+  (let* ((job *job*)
+         (*outer-stops* (cons *stop* *outer-stops*))
+         (*stop* stop)
+         (*swank-debugger-condition* (stop-condition stop))
+         (record (stop-record stop 5))
+         (answer nil))
+    (report-undefined-functions)
+    (unless (job-stop-on-error job)
+      (throw job (list :unwound record)))
+    (flet ((announce ()
+             (if answer
+                 (apply #'tell job :answer (shiftf answer nil))
+                 (tell job :stopped :stop record))))
+      (unwind-protect
+           (loop (catch stop
+                   (with-simple-restart (abort "Return to debugger level ~d." (stop-level stop))
+                     (setf answer (apply #'attempt (await :command #'announce))))))
+        (drop-handles-if (lambda (object)
+                           (or (stack-allocated-p object) (find object (stop-frames stop)))))
+        (tell job :resumed :level (stop-level stop))))))
+
+(defun return-to-level (level)
+  "Unwind to this thread's stop at LEVEL, if there still is one."
+  (let ((stop (find level (remove nil (cons *stop* *outer-stops*)) :key #'stop-level)))
+    (when stop
+      (throw stop nil))))
+
+(defun interrupt-here ()
+  (let ((stop-on-error (shiftf (job-stop-on-error *job*) t)))
+    (with-simple-restart (continue "Go on from where it was interrupted.")
+      (stop-job (make-condition 'interrupt)))
+    (setf (job-stop-on-error *job*) stop-on-error)))
+
+;;; Operations on the innermost stop
+
+(defun require-frame (number)
+  (let ((frames (stop-frames *stop*)))
+    (unless (< -1 number (length frames))
+      (refuse :bad-argument "There is no frame ~d: ~[this stop has no frames of yours~:;the ~
+                             frames are 0 to ~d~]."
+              number (length frames) (1- (length frames))))
+    (aref frames number)))
+
+(defun evaluate-in-frame (code doubt number)
+  "The values of CODE's last form in frame NUMBER, which defaults to the top one if any."
+  (check-syntax code doubt)
+  (let ((frame (and (or number (and *stop* (plusp (length (stop-frames *stop*)))))
+                    (require-frame (or number 0))))
+        (values '()))
+    (loop with start = 0
+          for done from 0
+          do (multiple-value-bind (form end) (read-form code start done)
+               (unless end
+                 (return values))
+               (setf start end
+                     values (multiple-value-list
+                             (if (and frame (frame-variables frame))
+                                 (eval-in-frame (localize form frame) (frame-index frame))
+                                 (eval (debuggable form)))))))))
+
+(define-operation "backtrace" ((frame 0))
+  (unless (zerop frame)
+    (require-frame frame))
+  (backtrace-record (stop-frames *stop*) frame 30))
+
+(define-operation "frame" ((frame 0))
+  (let ((locals (locals-record (require-frame frame) 100 400)))
+    (list* :frame (with-source-files (frame-record (stop-frames *stop*) frame 600))
+           locals)))
+
+(define-operation "frame-eval" (code doubt frame package)
+  (let ((*package* (if package (require-package package) *package*)))
+    (values-record (evaluate-in-frame code doubt frame))))
+
+(define-operation "restart" (number code doubt frame)
+  (let ((restart (nth number (stop-restarts *stop*))))
+    (if code
+        (apply #'invoke-restart restart (evaluate-in-frame code doubt frame))
+        (invoke-restart-interactively restart))
+    (refuse :bad-argument "That restart ran and returned, so the job is still stopped.")))
+
+(defun require-restartable-frame (number)
+  (let ((frame (require-frame number)))
+    (unless (frame-restartable-p (frame-raw frame))
+      (refuse :unsupported "Frame ~d cannot be unwound to: its code was compiled without enough ~
+                            debug information. Try an outer frame, or evaluate its definition ~
+                            again." number))
+    frame))
+
+(define-operation "return" (code doubt (frame 0))
+  (let ((index (frame-index (require-restartable-frame frame))))
+    (return-from-frame index `(values-list ',(evaluate-in-frame code doubt frame)))
+    (refuse :unsupported "This Lisp cannot return from frame ~d." frame)))
+
+(define-operation "retry-frame" ((frame 0))
+  (let ((target (require-restartable-frame frame)))
+    (retry-frame (frame-raw target) (frame-index target))
+    (refuse :unsupported "This Lisp cannot retry frame ~d." frame)))
+
+(define-operation "step" (how)
+  (let ((continue (find 'continue (stop-restarts *stop*) :key #'restart-name)))
+    (cond ((sldb-stepper-condition-p (stop-condition *stop*))
+           (ecase how
+             (:step (sldb-step-into))
+             (:next (sldb-step-next))
+             (:out (unless (find "STEP-OUT" (stop-restarts *stop*)
+                                 :key #'restart-name :test #'string=)
+                     (refuse :bad-argument "No call has been stepped into, so there is none to ~
+                                            step out of. Take the STEP-CONTINUE restart."))
+              (sldb-step-out))))
+          (continue
+           (activate-stepping 0)
+           (invoke-restart continue))
+          (t (refuse :bad-argument "Stepping goes on through a CONTINUE restart, and this stop ~
+                                    has none. Put (break) before the code, or use (step FORM).")))))

@@ -1,0 +1,106 @@
+;;;; A session's life: opening it, routing the bridge's messages, and leaving no trace.
+
+(defvar *life* (format nil "~36r" (+ (* (get-universal-time) (expt 2 32))
+                                     (random (expt 2 32) (make-random-state t))))
+  "Tells this image from the one that had its address before.")
+
+(defun dispatch (session message)
+  "Act on one MESSAGE from the bridge. This runs none of the agent's code and never waits."
+  (destructuring-bind (kind id &rest arguments) message
+    (let ((job (find-job session id)))
+      (case kind
+        (:start (apply #'start-job session id arguments))
+        (:acknowledge (with-session (session) (decf (session-unacknowledged session))))
+        (t (when job
+             (ecase kind
+               ((:command :input) (deliver job (cons kind arguments)))
+               (:interrupt (give-order job #'interrupt-here))
+               (:cancel (apply #'cancel-job job arguments)))))))))
+
+(defun serve-session (session)
+  (unwind-protect
+       (loop (watch-background-errors)
+             (let ((event (receive-if (constantly t))))
+               (cond ((eq event 'closed) (return))
+                     ((consp event) (dispatch-safely session (third event))))))
+    (close-session session)))
+
+(defun dispatch-safely (session message)
+  (handler-case (dispatch session message)
+    (error (condition)                  ; such as having no room for another thread
+      (post session (second message)
+            (list :done :code :internal :message (princ-to-string condition))))))
+
+(defun note-closed-connection (connection)
+  (dolist (session *sessions*)
+    (cond ((eq connection (session-connection session))
+           (setf (session-open session) nil)
+           (send (session-dispatcher session) 'closed))
+          (t (wake (session-dispatcher session))))))
+
+(defun close-session (session)
+  (let ((connected (shiftf (session-open session) nil)))
+    (with-lock (*lock*)
+      (setf *sessions* (remove session *sessions*))
+      (close-channel (session-channel session))
+      (unless *sessions*
+        (setf *connection-closed-hook* (remove 'note-closed-connection *connection-closed-hook*))
+        (stop-watching-background-errors)))
+    ;; SWANK would leave them running, or waiting in a debugger, for ever.
+    (mapc #'cancel-job (session-jobs session))
+    (mapc #'wake (cons (session-ticker session) (session-idle-workers session)))
+    (setf (session-objects session) '()
+          (session-bindings session) '())
+    (when (and connected (not (exiting-p))) ; somebody killed the dispatcher
+      (close-connection (session-connection session) nil nil))))
+
+(defun reopen-listener (connection)
+  "If CONNECTION used up a listener that takes one client, open another like it."
+  (multiple-value-bind (interface port) (local-address (connection.socket-io connection))
+    (when port
+      (spawn (lambda ()
+               ;; The old one is closed by another thread. If it stays, binding fails.
+               (loop repeat 20
+                     until (ignore-errors
+                            (unless (find port *servers* :key #'second)
+                              (create-server :port port :interface interface :dont-close nil)))
+                     do (sleep 0.05)))
+             :name "swank-bridge reopening the listener"))))
+
+(defun open-session (&key number borrowed-listener)
+  (let* ((connection *emacs-connection*)
+         (session (make-session :connection connection :number number)))
+    (unless (eq (connection.communication-style connection) :spawn)
+      (error "Its SWANK server must use the :SPAWN communication style."))
+    ;; SWANK gives background errors to the newest listed connection, and points the global
+    ;; streams at it when SLIME leaves, which crashes the image. So we are not listed.
+    (setf *connections* (remove connection *connections*))
+    (disable-nagle (connection.socket-io connection))
+    (when borrowed-listener
+      (reopen-listener connection))
+    (with-lock (*lock*)
+      (setf (session-ticker session) (spawn (lambda () (tick session))
+                                            :name "swank-bridge ticker")
+            (session-dispatcher session) (spawn (lambda () (serve-session session))
+                                                :name "swank-bridge dispatcher")
+            (session-channel session) (open-channel (session-dispatcher session)))
+      (push session *sessions*)
+      (pushnew 'note-closed-connection *connection-closed-hook*))
+    (list :channel (session-channel session)
+          :life *life*
+          :pid (getpid)
+          :lisp (format nil "~a ~a" (lisp-implementation-type) (lisp-implementation-version))
+          :server (format nil "SWANK ~a" (host-version)))))
+
+(define-operation "status" ()
+  (list :package (package-name *package*)
+        :people (length *connections*)
+        :agents (length *sessions*)))
+
+(define-operation "threads" ()
+  (list :threads (loop for thread in (all-threads)
+                       for job = (find thread (session-jobs (session)) :key #'job-thread)
+                       repeat 1000
+                       collect (list :id (thread-id thread)
+                                     :name (princ-to-string (thread-name thread))
+                                     :job (and job (not (eq job *job*)) (job-id job))))))

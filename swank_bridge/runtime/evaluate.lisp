@@ -1,0 +1,183 @@
+;;;; Reading and evaluating the agent's code, one form at a time.
+
+(defun refuse-syntax (code offset control &rest arguments)
+  (let* ((offset (min offset (length code)))
+         (line-start (1+ (or (position #\Newline code :end offset :from-end t) -1))))
+    (refuse :syntax "line ~d, column ~d: ~?"
+            (1+ (count #\Newline code :end offset)) (1+ (- offset line-start))
+            control arguments)))
+
+(defun token-before (code end)
+  "The offset and text of the token that the reader has just passed."
+  (flet ((boundary-p (character) (find character '(#\Space #\Tab #\Newline #\Return #\( #\) #\'))))
+    (let* ((end (1+ (or (position-if-not #'boundary-p code :end end :from-end t) -1)))
+           (start (1+ (or (position-if #'boundary-p code :end end :from-end t) -1))))
+      (values start (subseq code start end)))))
+
+(defun near-token (token)
+  "What a token with a package prefix that cannot be read may have been meant to be."
+  (multiple-value-bind (name prefix) (ignore-errors (tokenize-symbol-thoroughly token))
+    (when (plusp (length prefix))
+      (if (find-package (copy-seq prefix))
+          (near-symbols (copy-seq name) #'defined-p)
+          (near-packages (copy-seq prefix))))))
+
+(defun read-form (code start &optional (forms-done 0))
+  "The form at START in CODE and the offset after it, which is NIL if no form is left."
+  (let* ((in (make-string-input-stream code))
+         (done (format nil "~[Nothing was~;The form before it was~:;The ~:*~d forms before it ~
+                            were~] evaluated." forms-done)))
+    (file-position in start)
+    (handler-bind
+        ((end-of-file
+           (lambda (condition)
+             (when (eq (stream-error-stream condition) in)
+               (refuse-syntax code (form-start code start) "this form is never closed. ~a" done))))
+         ((or reader-error package-error)
+           (lambda (condition)
+             (multiple-value-bind (offset token) (token-before code (file-position in))
+               (refuse-syntax code offset "~a.~a ~a"
+                              (string-right-trim "." (one-line (reader-error-text condition)))
+                              (did-you-mean (near-token token))
+                              done)))))
+      (let ((form (read-preserving-whitespace in nil in)))
+        (values form (and (not (eq form in)) (file-position in)))))))
+
+(defun count-forms (code start)
+  "How many forms CODE has from START on, or NIL if this image's reader cannot get through it."
+  (let ((*read-suppress* t)
+        (in (make-string-input-stream code start)))
+    (ignore-errors
+     (loop until (eq in (read in nil in))
+           count t))))
+
+(defun check-syntax (code doubt)
+  "DOUBT is what the bridge found wrong with CODE by standard syntax. Our reader decides."
+  (when (and doubt (or (not (count-forms code 0)) (not (custom-syntax-p))))
+    (refuse :syntax "~a" doubt)))
+
+(defun custom-syntax-p ()
+  "True if the current readtable has a macro character that the standard one lacks.
+Asking the reader is not enough: some only warn about a stray parenthesis."
+  (let ((standard (copy-readtable nil)))
+    (flet ((differs-p (getter &rest arguments)
+             (not (eq (ignore-errors (apply getter (append arguments (list *readtable*))))
+                      (apply getter (append arguments (list standard)))))))
+      (loop for code below 1024
+            for character = (code-char code)
+              thereis (or (and (char/= character #\#) (differs-p #'get-macro-character character))
+                          (differs-p #'get-dispatch-macro-character #\# character))))))
+
+(defun read-only-form (code)
+  (multiple-value-bind (form end) (read-form code 0)
+    (unless end
+      (refuse :bad-argument "The code holds no form."))
+    (when (nth-value 1 (read-form code end))
+      (refuse :bad-argument "The code must be one form. Wrap several in PROGN."))
+    form))
+
+;;; Definitions
+
+(defparameter *set-up-operators*
+  '("DECLAIM" "PROCLAIM" "REQUIRE" "LOAD" "LOAD-SYSTEM" "LOAD-ASD" "QUICKLOAD" "MAKE-PACKAGE"
+    "USE-PACKAGE" "IMPORT" "EXPORT" "SHADOW" "SHADOWING-IMPORT" "UNINTERN" "DELETE-PACKAGE"
+    "FMAKUNBOUND" "MAKUNBOUND" "SET-MACRO-CHARACTER" "SET-DISPATCH-MACRO-CHARACTER"
+    "IN-READTABLE" "LOAD-SHARED-OBJECT" "USE-FOREIGN-LIBRARY")
+  "Not definitions, but definitions cannot be replayed without them.")
+
+(defun definition-label (form &optional (depth 0))
+  "What FORM defines, as in \"DEFUN FOO\", or NIL if it is not worth replaying."
+  (when (and (consp form) (symbolp (first form)) (sequence-size form) (< depth 8))
+    (destructuring-bind (operator &optional subject &rest more) form
+      (let ((name (symbol-name operator)))
+        (flet ((label (&rest parts)
+                 (format nil "~a~{ ~a~}" name (mapcar (lambda (part) (brief part 80)) parts))))
+          (cond ((eq operator 'defmethod)
+                 (apply #'label subject (method-signature more)))
+                ((and (eql 0 (search "DEF" name)) (macro-function operator))
+                 (label (if (typep subject '(cons (not (eql setf)))) (first subject) subject)))
+                ((or (member name *set-up-operators* :test #'string=)
+                     (and (eq operator 'setf)
+                          (typep subject '(or (eql *readtable*)
+                                           (cons (member fdefinition symbol-function
+                                                  macro-function))))))
+                 (label subject))
+                ((and (member operator '(push pushnew)) (symbolp (first more))
+                      (member (first more) '("*CENTRAL-REGISTRY*" "*FEATURES*") :test #'string=))
+                 (label subject (first more)))
+                ((member operator '(progn eval-when let let* flet labels macrolet locally
+                                    symbol-macrolet when unless))
+                 (let ((labels (loop for inner in (rest form)
+                                     when (definition-label inner (1+ depth)) collect it
+                                       into found
+                                     until (> (length found) 20)
+                                     finally (return found))))
+                   (and labels (format nil "~{~a~^, ~}" labels))))))))))
+
+(defun method-signature (tail)
+  "The qualifiers and the list of specializers in TAIL, a DEFMETHOD form after the name."
+  (let ((rest (member-if #'listp tail)))
+    (append (ldiff tail rest)
+            (list (loop for parameter in (first rest)
+                        until (member parameter lambda-list-keywords)
+                        collect (if (consp parameter) (second parameter) t))))))
+
+;;; Warnings
+
+(defun write-warning (warning)
+  (write-line (one-line (report warning 1000)) (make-job-stream *job* :warnings)))
+
+(defun collect-warning (warning)
+  ;; A warning muffled under COMPILE-FILE would turn a failed compilation into a good one.
+  (let ((muffle (find-restart 'muffle-warning warning)))
+    (when (and muffle (not *compile-file-pathname*) (not (muffled-by-default-p warning)))
+      (if (undefined-function-name warning) ; a later form may yet define it
+          (push warning (job-undefined *job*))
+          (write-warning warning))
+      (invoke-restart muffle))))
+
+(defun report-undefined-functions ()
+  (dolist (warning (remove-duplicates (reverse (shiftf (job-undefined *job*) '()))
+                                      :key #'undefined-function-name :test #'equal))
+    (unless (fboundp (undefined-function-name warning))
+      (write-warning warning))))
+
+;;; The operation
+
+(defun evaluate-form (form)
+  (setf - form)
+  (let ((values (loop (with-simple-restart (retry "Evaluate this form again.")
+                        (return (multiple-value-list (eval (debuggable form))))))))
+    (setf *** ** ** * * (first values)
+          /// // // / / values
+          +++ ++ ++ + + form)
+    values))
+
+(defun note-effects (form text package)
+  "Tell the bridge what FORM, read from TEXT in PACKAGE, defined and which package it chose."
+  (let ((label (let ((*package* (if (package-name package) package *package*)))
+                 (definition-label form))))
+    (when label
+      (tell *job* :defined :label label :code text :package (or (package-name package) ""))))
+  (when (or (not (eq package *package*)) (typep form '(cons (eql in-package))))
+    (setf (job-package *job*) *package*)
+    (tell *job* :package :name (package-name *package*))))
+
+(define-operation "eval" (code doubt)
+  (check-syntax code doubt)
+  (let ((start 0) (done 0) (values '()))
+    (setf (job-progress *job*)
+          (lambda ()
+            (let ((total (+ done (or (count-forms code start) 0))))
+              (when (> total 1)
+                (format nil "form ~d of ~d" (min total (1+ done)) total)))))
+    (loop (let ((package *package*)
+                (before (mapcar #'symbol-value *private-variables*)))
+            (multiple-value-bind (form end) (read-form code start done)
+              (unless end
+                (return (values-record values)))
+              (setf values (evaluate-form form))
+              (keep-private-changes before)
+              (note-effects form (subseq code (form-start code start) end) package)
+              (setf start end)
+              (incf done))))))

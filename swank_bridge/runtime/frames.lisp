@@ -1,0 +1,142 @@
+;;;; The stack as the agent sees it: the user's frames, and not ours.
+;;;;
+;;;; Frame 0 is the innermost frame of the user's code. The Lisp's own frames above it are summed
+;;;; up by the one that the user called; those between the user's frames stay.
+
+(defstruct (frame (:constructor make-frame (index raw name owner)))
+  index                                 ; SWANK's number for it
+  raw name
+  owner)                                ; :USER, :SYSTEM or :HIDDEN
+
+(defun symbol-owner (symbol)
+  (let ((package (symbol-package symbol)))
+    (cond ((or (null package) (keywordp symbol)) :system)
+          ((our-package-p package) :hidden)
+          ((not (system-package-p package)) :user)
+          ((some (lambda (word) (search word (symbol-name symbol)))
+                 '("EVAL" "FOOMACROLET" "INTERRUPT" "SIGNAL-HANDLER" "RUN-HOOK" "DEBUGGER"
+                   "SINGLE-STEP"))
+           :hidden)
+          (t :system))))
+
+(defun name-owner (name)
+  (typecase name
+    (symbol (symbol-owner name))
+    (atom :hidden)
+    (t (let ((outer (second (member :in name))))
+         (cond ((stringp outer) (if (eql 0 (search "SYS:" outer)) :hidden :user))
+               (outer (name-owner outer))
+               ((eq (first name) 'lambda) :user)
+               ((equal (string (first name)) "EMF") :hidden)
+               ((equal (string (first name)) "TOP-LEVEL-FORM") :user)
+               (t (let ((owners (labels ((walk (item)
+                                           (typecase item
+                                             (symbol (list (symbol-owner item)))
+                                             (cons (append (walk (car item)) (walk (cdr item)))))))
+                                  (walk (rest name)))))
+                    (or (find :user owners) (find :hidden owners) :system))))))))
+
+(defun printed-frame (raw limit)
+  (brief-text raw limit (lambda (stream)
+                          (let ((*print-circle* t))
+                            (print-frame raw stream)))))
+
+(defun name-in-printed-frame (raw)
+  "The first word of a printed frame that names a function."
+  (let ((text (printed-frame raw 200)))
+    (loop for start = 0 then (1+ end)
+          for end = (position-if (lambda (character) (find character " ()<>")) text :start start)
+          do (multiple-value-bind (name prefix)
+                 (ignore-errors (tokenize-symbol-thoroughly (subseq text start end)))
+               (let* ((package (if prefix (find-package (copy-seq prefix)) *package*))
+                      (symbol (and name package (find-symbol (copy-seq name) package))))
+                 (when (and symbol (fboundp symbol))
+                   (return symbol))))
+          while end
+          finally (return text))))
+
+(defun stack-frames ()
+  "The frames to show, as a vector, and the Lisp's own frame that the first of them called."
+  (let* ((frames (loop for raw in (compute-backtrace 0 *most-frames*)
+                       for index from 0
+                       for name = (or (frame-function-name raw) (name-in-printed-frame raw))
+                       until (eq name 'attempt)
+                       for owner = (name-owner name)
+                       unless (eq owner :hidden)
+                         collect (make-frame index raw name owner)))
+         (first (position :user frames :key #'frame-owner))
+         (last (position :user frames :key #'frame-owner :from-end t)))
+    (if first
+        (values (coerce (subseq frames first (1+ last)) 'vector)
+                (and (plusp first) (nth (1- first) frames)))
+        (coerce frames 'vector))))
+
+(defun frame-call-text (frame limit)
+  (let ((call (ignore-errors (frame-call-form (frame-raw frame)))))
+    (if call
+        (let ((text (format nil "(~a~{ ~a~})"
+                            (brief (first call))
+                            (loop for argument in (rest call)
+                                  repeat 12
+                                  collect (brief argument (floor limit 2))))))
+          (if (> (length text) limit) (format nil "~a...)" (subseq text 0 limit)) text))
+        (printed-frame (frame-raw frame) limit))))
+
+(defun frame-place (frame)
+  (when (eq (frame-owner frame) :user)
+    (or (place (ignore-errors (frame-source-location (frame-index frame))))
+        (let ((form (frame-source-form (frame-raw frame))))
+          (and form (list :source (brief form 100)))))))
+
+(defun frame-record (frames number limit)
+  (let ((frame (aref frames number)))
+    (list :number number :call (frame-call-text frame limit) :place (frame-place frame))))
+
+(defun backtrace-record (frames start count)
+  "Up to COUNT of FRAMES from START. A deep recursion counts as its first two frames."
+  (with-source-files
+    (loop with number = start
+          repeat count
+          while (< number (length frames))
+          collect (let* ((name (frame-name-of frames number))
+                         (run (- (or (position name frames :start number :key #'frame-name
+                                                           :test-not #'equal)
+                                     (length frames))
+                                 number 1))
+                         (folded (if (and (> run 3) (> number start)
+                                          (equal name (frame-name-of frames (1- number))))
+                                     run
+                                     0)))
+                    (prog1 (list* :folded folded (frame-record frames number 140))
+                      (incf number (1+ folded))))
+            into records
+          finally (return (list :frames records :depth (length frames))))))
+
+(defun frame-name-of (frames number)
+  (frame-name (aref frames number)))
+
+(defun frame-variables (frame)
+  "FRAME's locals, as (symbol . value)."
+  (loop for local in (ignore-errors (frame-locals (frame-index frame)))
+        for name = (getf local :name)
+        when (and (symbolp name) (symbol-package name))
+          collect (cons name (getf local :value))))
+
+(defun locals-record (frame count limit)
+  (let ((variables (frame-variables frame)))
+    (list :locals (loop for (name . value) in variables
+                        repeat count
+                        collect (list :name (symbol-name name) :value (brief value limit)))
+          :more-locals (max 0 (- (length variables) count)))))
+
+(defun localize (form frame)
+  "FORM with each symbol that is named like one of FRAME's locals made that local.
+So the agent can write a library's local without its package."
+  (let ((names (mapcar #'car (frame-variables frame))))
+    (labels ((walk (item)
+               (typecase item
+                 (keyword item)
+                 (symbol (or (find item names) (find item names :test #'string=) item))
+                 (cons (cons (walk (car item)) (walk (cdr item))))
+                 (t item))))
+      (if (plain-p form) (walk form) form))))

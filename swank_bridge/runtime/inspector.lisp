@@ -1,0 +1,172 @@
+;;;; The inspector. It keeps no state but handles, so SLIME's own inspector is left alone.
+
+(defparameter *page-size* 50)
+
+(defgeneric anatomy (object)
+  (:documentation "A phrase that says what OBJECT is, how many parts it has, and a function of
+START and END that lists those parts. A part is (label value), or (label) if it has no value."))
+
+(defun listed (summary parts)
+  (values summary (length parts) (lambda (start end) (subseq parts start end))))
+
+(defun fields (summary &rest labels-and-values)
+  (listed summary (loop for (label value) on labels-and-values by #'cddr
+                        when label collect (list label value))))
+
+(defun type-phrase (object)
+  (brief (class-name (class-of object))))
+
+(defun slot-parts (object)
+  (loop for slot in (ignore-errors (class-slots (class-of object)))
+        for name = (slot-definition-name slot)
+        collect (cons (symbol-name name)
+                      (and (ignore-errors (slot-boundp object name))
+                           (list (slot-value object name))))))
+
+(defmethod anatomy (object)
+  (listed (type-phrase object) (slot-parts object)))
+
+(defmethod anatomy ((condition condition))
+  (listed (format nil "~a: ~a" (type-phrase condition) (report condition 2000))
+          (slot-parts condition)))
+
+(defmethod anatomy ((list cons))
+  (multiple-value-bind (count shape) (list-shape list)
+    (values (format nil "a ~(~a~) list of ~:d element~:p" shape count)
+            (if (eq shape :dotted) (1+ count) count)
+            (lambda (start end)
+              (loop for rest = (nthcdr start list) then (cdr rest)
+                    repeat (- end start)
+                    collect (if (consp rest) (list "" (car rest)) (list "tail" rest))
+                    while (consp rest))))))
+
+(defmethod anatomy ((array array))
+  (values (format nil "an array of ~a, dimensions ~a~@[, fill pointer ~d~]"
+                  (brief (array-element-type array)) (brief (array-dimensions array))
+                  (and (array-has-fill-pointer-p array) (fill-pointer array)))
+          (if (vectorp array) (length array) (array-total-size array))
+          (lambda (start end)
+            (loop for index from start below end
+                  collect (list (if (vectorp array) "" (brief (subscripts array index)))
+                                (row-major-aref array index))))))
+
+(defun subscripts (array index)
+  (let ((subscripts '()))
+    (dolist (size (reverse (array-dimensions array)) subscripts)
+      (multiple-value-bind (rest subscript) (floor index size)
+        (push subscript subscripts)
+        (setf index rest)))))
+
+(defmethod anatomy ((string string))
+  (if (<= (length string) 100)
+      (fields (format nil "a string of ~d character~:p" (length string))
+              "characters" (coerce string 'list))
+      (values (format nil "a string of ~:d characters, in pieces of 100" (length string))
+              (ceiling (length string) 100)
+              (lambda (start end)
+                (loop for from from (* 100 start) below (* 100 end) by 100
+                      collect (list (format nil "from ~d" from)
+                                    (subseq string from (min (length string) (+ from 100)))))))))
+
+(defmethod anatomy ((table hash-table))
+  (values (format nil "an ~a hash table of ~:d entr~:@p"
+                  (brief (hash-table-test table)) (hash-table-count table))
+          (hash-table-count table)
+          (lambda (start end)
+            (loop for key being the hash-keys of table using (hash-value value)
+                  for index below end
+                  when (>= index start) collect (list (brief key 60) value)))))
+
+(defmethod anatomy ((symbol symbol))
+  (fields "a symbol"
+          "name" (symbol-name symbol)
+          "package" (symbol-package symbol)
+          (and (boundp symbol) "value") (and (boundp symbol) (symbol-value symbol))
+          (and (fboundp symbol) "function") (and (fboundp symbol)
+                                                 (or (macro-function symbol) (fdefinition symbol)))
+          (and (find-class symbol nil) "class") (find-class symbol nil)
+          (and (symbol-plist symbol) "plist") (symbol-plist symbol)))
+
+(defmethod anatomy ((package package))
+  (fields "a package"
+          "name" (package-name package)
+          "nicknames" (package-nicknames package)
+          "uses" (package-use-list package)
+          "used by" (package-used-by-list package)
+          "exports" (sort (loop for symbol being the external-symbols of package collect symbol)
+                          #'string<)))
+
+(defmethod anatomy ((function function))
+  (listed (type-phrase function)
+          `(("name" ,(function-name function))
+            ("lambda list" ,(arglist function))
+            ("documentation" ,(documentation function t))
+            ,@(when (typep function 'generic-function)
+                `(("methods" ,(generic-function-methods function))))
+            ,@(loop for value in (closed-over-values function)
+                    collect (list "closed over" value)))))
+
+(defmethod anatomy ((number integer))
+  (fields (if (< (integer-length number) 200)
+              (format nil "an integer: #x~x, #o~o, #b~b" number number number)
+              "an integer")
+          "bits" (integer-length number)))
+
+(defmethod anatomy ((number ratio))
+  (fields "a ratio" "numerator" (numerator number) "denominator" (denominator number)))
+
+(defmethod anatomy ((number complex))
+  (fields "a complex number" "real" (realpart number) "imaginary" (imagpart number)))
+
+(defmethod anatomy ((character character))
+  (fields "a character" "code" (char-code character) "name" (char-name character)))
+
+(defmethod anatomy ((path pathname))
+  (fields "a pathname" "host" (pathname-host path) "device" (pathname-device path)
+          "directory" (pathname-directory path) "name" (pathname-name path)
+          "type" (pathname-type path)))
+
+(defmethod anatomy ((frame frame))
+  (unless (and *stop* (find frame (stop-frames *stop*)))
+    (refuse :bad-argument "That handle is a frame: give its job too."))
+  (listed "a frame and its locals"
+          (loop for (name . value) in (frame-variables frame)
+                collect (list (symbol-name name) value))))
+
+(defun part-of (object part)
+  "The value of OBJECT's part that has PART as its number or its label."
+  (multiple-value-bind (summary count parts) (anatomy object)
+    (declare (ignore summary))
+    (let* ((index (and (plusp (length part)) (every #'digit-char-p part) (parse-integer part)))
+           (found (if index
+                      (and (< index count) (first (funcall parts index (1+ index))))
+                      (find part (funcall parts 0 (min count 10000))
+                            :key #'first :test #'string-equal))))
+      (cond ((null found)
+             (refuse :bad-argument "There is no part ~a: ~[this object has none~:;give a label, ~
+                                    or a number from 0 to ~d~]." part count (1- count)))
+            ((null (rest found))
+             (refuse :bad-argument "Part ~a has no value." part))
+            (t (second found))))))
+
+(defun inspection (object page)
+  (multiple-value-bind (summary count parts) (anatomy object)
+    (let ((pages (max 1 (ceiling count *page-size*)))
+          (start (* (1- page) *page-size*)))
+      (when (> page pages)
+        (refuse :bad-argument "There is no page ~d: the last is ~d." page pages))
+      (list :handle (or (car (rassoc object (session-objects (session)))) (hold object))
+            :printed (if (frame-p object) (frame-call-text object 300) (brief object 300))
+            :summary summary :page page :pages pages
+            :parts (loop for (label . value) in (funcall parts start
+                                                         (min count (+ start *page-size*)))
+                         for number from start
+                         collect (list :number number :label label
+                                       :value (and value (brief (first value) 160))))))))
+
+(define-operation "inspector/inspect" (code doubt handle frame part (page 1))
+  (let ((object (cond (handle (held handle))
+                      (code (first (evaluate-in-frame code doubt frame)))
+                      (frame (require-frame frame))
+                      (t (stop-condition *stop*)))))
+    (inspection (if part (part-of object part) object) page)))

@@ -1,0 +1,93 @@
+;;;; A SWANK listener on loopback that wants a secret and survives strangers.
+;;;;
+;;;; SWANK's own listener stops for good at a port probe or a wrong secret. This one reads each
+;;;; greeting on a thread of its own, and hands SWANK only the clients that pass.
+
+(defpackage #:swank-bridge-listener
+  (:use #:common-lisp)
+  (:export #:start #:stop #:clients))
+
+(in-package #:swank-bridge-listener)
+
+(defvar *socket* nil)
+(defvar *port* nil)
+(defvar *secret* nil)
+(defvar *thread* nil)
+(defvar *agents* '() "The agents' connections. SWANK's list holds only the people's.")
+(defvar *lock* (swank/backend:make-lock :name "swank-bridge listener"))
+
+(defmacro with-lock (&body body)
+  `(swank/backend:call-with-lock-held *lock* (lambda () ,@body)))
+
+(defun clients ()
+  (append *agents* swank::*connections*))
+
+(defun read-greeting (stream)
+  "The first packet, if it comes soon and is short."
+  (flet ((text (length)
+           (let ((octets (make-array length :element-type '(unsigned-byte 8))))
+             (assert (= length (read-sequence octets stream)))
+             (swank/backend:utf8-to-string octets))))
+    (handler-case
+        (progn (swank/backend:set-stream-timeout stream 10)
+               (let ((length (parse-integer (text 6) :radix 16)))
+                 (when (<= 1 length 1024)
+                   (prog1 (text length)
+                     (swank/backend:set-stream-timeout stream nil)))))
+      (serious-condition () nil))))
+
+(defun same-secret-p (given secret)
+  "Compare in a time that does not tell how much was right."
+  (and given secret
+       (= (length given) (length secret))
+       (zerop (reduce #'logior (map 'list (lambda (a b) (logxor (char-code a) (char-code b)))
+                                    given secret)))))
+
+(defun forget-agent (connection)
+  (with-lock (setf *agents* (remove connection *agents*))))
+
+(defun admit (socket stream)
+  (let ((greeting (read-greeting stream)))
+    (cond ((same-secret-p greeting (and *secret* (concatenate 'string "agent " *secret*)))
+           ;; Made by hand, so that SWANK neither lists it nor resets the debugger hook.
+           (let ((connection (swank::make-multithreaded-connection
+                              :socket socket :socket-io stream :communication-style :spawn)))
+             (with-lock (push connection *agents*))
+             (swank::serve-requests connection)))
+          ((or (same-secret-p greeting *secret*)
+               (same-secret-p greeting (ignore-errors (swank::slime-secret))))
+           (swank::serve-requests (swank::make-connection socket stream :spawn)))
+          (t (close stream :abort t)))))
+
+(defun accept-clients (socket)
+  (loop while (eq socket *socket*)
+        do (handler-case
+               (let ((stream (swank/backend:accept-connection socket :external-format nil
+                                                                     :buffering t)))
+                 (swank/backend:spawn (lambda () (ignore-errors (admit socket stream)))
+                                      :name "swank-bridge greeter"))
+             (error () (sleep 0.1)))))    ; out of descriptors, perhaps
+
+(defun start (secret)
+  "Listen, unless we do already. Return the port and the secret that is in force."
+  (with-lock
+    (unless *socket*
+      (let ((socket (swank/backend:create-socket "127.0.0.1" 0 :backlog 64)))
+        (swank::init-log-output)
+        (pushnew 'forget-agent swank::*connection-closed-hook*)
+        (setf *socket* socket
+              *port* (swank/backend:local-port socket)
+              *secret* secret
+              *thread* (swank/backend:spawn (lambda () (accept-clients socket))
+                                            :name "swank-bridge listener"))))
+    (list *port* *secret*)))
+
+(defun stop ()
+  "Stop listening and disconnect the agents. People stay connected."
+  (let ((socket (with-lock (shiftf *socket* nil))))
+    (when socket
+      (setf *secret* nil)
+      (ignore-errors (swank/backend:kill-thread *thread*))
+      (ignore-errors (swank/backend:close-socket socket))))
+  (dolist (connection *agents*)
+    (swank::close-connection connection nil nil)))

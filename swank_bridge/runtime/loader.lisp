@@ -1,0 +1,36 @@
+;;;; The first thing that a bridge sends: a function that installs the runtime.
+;;;;
+;;;; It is read in a new package with a made-up name, and so is every other file here: none has
+;;;; an IN-PACKAGE. The package gets its real name, which holds a hash of the source, only once
+;;;; it is whole. Bridges of different versions can so share an image, two that arrive together
+;;;; cannot trip each other, and a failed load leaves nothing behind.
+
+(lambda (name core parts &rest session-options)
+  (let ((scratch *package*))
+    (flet ((load-source (text)
+             (with-standard-io-syntax
+               (let ((*package* scratch)
+                     (*print-readably* nil)
+                     (*error-output* (make-broadcast-stream)))
+                 (handler-bind ((warning #'muffle-warning))
+                   ;; The image's own optimization policy is not ours to inherit.
+                   (with-compilation-unit
+                       (:override t
+                        #+sbcl :policy
+                        #+sbcl '(optimize (debug 1) (safety 1) (speed 1) (compilation-speed 2)))
+                     (with-input-from-string (in text)
+                       (loop for form = (read in nil in)
+                             until (eq form in)
+                             do (eval form)))))))))
+      (handler-case
+          (let ((runtime (find-package name)))
+            (unwind-protect
+                 (unless runtime
+                   (mapc #'load-source core)
+                   (funcall 'offer-parts parts #'load-source)
+                   (setf runtime (if (find-package name) scratch (rename-package scratch name))))
+              (unless (eq runtime scratch)
+                (delete-package scratch)))
+            (apply (find-symbol "OPEN-SESSION" runtime) session-options))
+        (error (condition)
+          (list :failure (princ-to-string condition)))))))

@@ -1,0 +1,191 @@
+;;;; Printing anything, in bounded space and time, without ever entering the debugger.
+
+(defparameter *print-seconds* 2)
+(defparameter *value-limit* 1000000 "The most characters of text that one reply may carry.")
+
+(defclass bounded-stream (fundamental-character-output-stream)
+  ((buffer :initform (make-string-output-stream))
+   (room :initarg :room)
+   (column :initform 0)))
+
+(defmethod stream-write-string ((stream bounded-stream) string &optional start end)
+  (with-slots (buffer room column) stream
+    (let* ((start (or start 0))
+           (end (or end (length string)))
+           (fit (min end (+ start (max room 0)))))
+      (write-string string buffer :start start :end fit)
+      (setf column (column-after column string start fit))
+      (when (and (>= room 0) (minusp (decf room (- end start))))
+        (throw stream nil))))
+  string)
+
+(defmethod stream-write-char ((stream bounded-stream) character)
+  (stream-write-string stream (string character) 0 1)
+  character)
+
+(defmethod stream-line-column ((stream bounded-stream))
+  (slot-value stream 'column))
+
+(defun bounded-text (limit writer)
+  "What WRITER writes to its stream, up to LIMIT characters, and whether there was more."
+  (let ((stream (make-instance 'bounded-stream :room limit)))
+    (catch stream (funcall writer stream))
+    (with-slots (buffer room) stream
+      (values (get-output-stream-string buffer) (minusp room)))))
+
+(defvar *looking-for-culprit* 0 "How deep in a list that cannot be printed we are.")
+
+(defun guarded (object printer)
+  "Call PRINTER, which runs OBJECT's own code. If that fails, return a placeholder."
+  (let* ((class (class-of object))
+         (failure (catch 'unprintable
+                    (return-from guarded (print-or-give-up object class printer)))))
+    (if (and (typep object '(or cons (and vector (not string)))) (< *looking-for-culprit* 2))
+        (let ((*looking-for-culprit* (1+ *looking-for-culprit*))
+              (size (or (sequence-size object) 1)))
+          (format nil "~:[#~;~](~{~a~^ ~}~:[~; ...~])" (listp object)
+                  (map 'list #'brief (subseq object 0 (min size 12)))
+                  (or (> size 12) (not (sequence-size object)))))
+        (format nil "#<~s: printing it ~a>" (class-name class) failure))))
+
+(defun print-or-give-up (object class printer)
+  (flet ((give-up (control &rest arguments)
+           (throw 'unprintable (apply #'format nil control arguments))))
+    (when (member class (job-unprintable *job*))
+      (give-up "did not end"))
+    (progv (mapcar #'car *printer-defaults*) (private-values (mapcar #'car *printer-defaults*))
+      (call-with-deadline
+       *print-seconds*
+       (lambda ()
+         (handler-case
+             (call-with-debugger-hook (lambda (condition hook)
+                                        (declare (ignore condition hook))
+                                        (give-up "entered the debugger"))
+                                      printer)
+           (serious-condition (condition)
+             (give-up "signalled ~s" (type-of condition)))))
+       (lambda ()
+         ;; A backtrace may hold many such objects. One wait is enough.
+         (unless (typep object 'sequence)
+           (push class (job-unprintable *job*)))
+         (give-up "did not end"))))))
+
+(defun plain-p (object)
+  "True if OBJECT is a small tree, so that it needs no #1= labels and they would only be noise."
+  (let ((budget 5000))
+    (labels ((walk (object depth)
+               (and (plusp (decf budget))
+                    (< depth 50)
+                    (typecase object
+                      ((or number character symbol string pathname package function) t)
+                      (cons (loop for rest = object then (cdr rest)
+                                  while (consp rest)
+                                  always (walk (car rest) (1+ depth))
+                                  finally (return (walk rest depth))))
+                      (vector (every (lambda (item) (walk item (1+ depth))) object))))))
+      (walk object 0))))
+
+(defun write-safely (object stream)
+  (let ((*print-circle* (or *print-circle* (not (plain-p object))))
+        (*print-readably* nil)
+        (*print-level* (or *print-level* 200)))
+    (prin1 object stream)))
+
+(defun one-line (text)
+  "TEXT with each run of white space that holds a line break made one space."
+  (with-output-to-string (out)
+    (loop for start = 0 then (1+ end)
+          for end = (position #\Newline text :start start)
+          for line = (subseq text start end)
+          do (write-string (if (zerop start) line (string-left-trim '(#\Space #\Tab) line)) out)
+          while end
+          do (write-char #\Space out))))
+
+(defun brief-text (object limit writer)
+  (guarded object
+           (lambda ()
+             (let ((*print-length* 12)
+                   (*print-level* 4)
+                   (*print-right-margin* 10000))
+               (multiple-value-bind (text more) (bounded-text limit writer)
+                 (format nil "~a~:[~;...~]" (one-line text) more))))))
+
+(defun brief (object &optional (limit 120))
+  "OBJECT on one short line."
+  (brief-text object limit (lambda (stream) (write-safely object stream))))
+
+(defun report (object limit)
+  "What a condition or a restart has to say."
+  (guarded object
+           (lambda ()
+             (let ((*print-circle* t)
+                   (*print-length* 20)
+                   (*print-level* 6)
+                   (*print-right-margin* 200))
+               (multiple-value-bind (text more)
+                   (bounded-text limit (lambda (stream) (princ object stream)))
+                 (format nil "~a~:[~;...~]" (string-trim '(#\Space #\Newline) text) more))))))
+
+(defun list-shape (list)
+  "How many conses LIST has, and :PROPER, :DOTTED or :CIRCULAR."
+  (let ((seen list) (power 1) (lap 0))  ; Brent's cycle detection
+    (loop for count from 0
+          for rest = list then (cdr rest)
+          do (cond ((atom rest) (return (values count (if rest :dotted :proper))))
+                   ((and (plusp count) (eq rest seen))
+                    (return (values (+ lap (loop for early on list
+                                                 for late on (nthcdr lap list)
+                                                 until (eq early late)
+                                                 count t))
+                                    :circular)))
+                   ((= lap power) (setf seen rest power (* 2 power) lap 0)))
+             (incf lap))))
+
+(defun sequence-size (object)
+  "OBJECT's length if it is a vector or a proper list."
+  (typecase object
+    (vector (length object))
+    (cons (multiple-value-bind (count shape) (list-shape object)
+            (and (eq shape :proper) count)))))
+
+(defparameter *most-elements* 20000 "How many elements of one sequence are printed.")
+
+(defun sequence-ending (sequence size)
+  "The last characters of SEQUENCE's printed form."
+  (if (stringp sequence)
+      (subseq (prin1-to-string (subseq sequence (max 0 (- size 200)))) 1)
+      (format nil "~{~a~^ ~})"
+              (map 'list (lambda (item) (brief item 60)) (subseq sequence (max 0 (- size 10)))))))
+
+(defun value-record (object limit)
+  "OBJECT printed. If only its start is, add its size, its ending and a handle to the object."
+  (let* ((size (sequence-size object))
+         (long (and size (not (stringp object)) (> size *most-elements*))))
+    (multiple-value-bind (text more)
+        (guarded object
+                 (lambda ()
+                   (let ((*print-length* (or *print-length* *most-elements*))
+                         (*print-pretty* (and *print-pretty* (not long) (not (stringp object)))))
+                     (bounded-text limit (lambda (stream) (write-safely object stream))))))
+      (list* :text text
+             (when (or more long)
+               (list :handle (hold object)
+                     :size (if size
+                               (format nil "a ~:[~:[vector~;list~] of ~:d elements~;~
+                                            ~*string of ~:d characters~]"
+                                       (stringp object) (listp object) size)
+                               (format nil "a ~a of more than ~:d characters"
+                                       (brief (type-of object)) limit))
+                     :ending (and size (sequence-ending object size))))))))
+
+(defun values-record (values)
+  (let* ((shown (subseq values 0 (min (length values) 1000)))
+         (limit (floor *value-limit* (max 1 (length shown)))))
+    (list :values (loop for value in shown collect (value-record value limit))
+          :omitted (- (length values) (length shown)))))
+
+(defun text-record (writer)
+  "An operation's result that is what WRITER prints on standard output."
+  (multiple-value-bind (text more)
+      (bounded-text *value-limit* (lambda (*standard-output*) (funcall writer)))
+    (list :text (format nil "~a~:[~;~%[cut: the rest was not printed]~]" text more))))

@@ -1,0 +1,173 @@
+;;;; Sessions, jobs, and the means to stop a job safely.
+;;;;
+;;;; A session is one bridge's stay in the image. A job is one operation on one thread.
+;;;; docs/architecture.md lists the messages that pass between them and the bridge.
+
+(defstruct session
+  connection
+  number                                ; the bridge's name for it, which goes into handles
+  channel dispatcher ticker
+  (open t)
+  (lock (make-lock :name "swank-bridge session"))
+  (jobs '())
+  (idle-workers '())
+  (adopted 0)                           ; counts down: the ids of jobs that we did not start
+  (unacknowledged 0)                    ; output messages on their way to the bridge
+  (ticking nil)
+  (bindings '())                        ; the private variables that the agent has set
+  (objects '())                         ; (handle . object), newest first
+  (object-count 0))
+
+(defstruct job
+  id session thread package
+  (lock (make-lock :name "swank-bridge job")) ; guards the sinks, and orders the job's messages
+  (sinks '())
+  (flushed-at 0)
+  (inbox '())
+  (typed '())                           ; characters of input that have not been read yet
+  (orders '())                          ; functions that the job must call at its next safe point
+  (deadline nil)
+  (stop-on-error t)
+  (progress nil)                        ; a function that says which form is being evaluated
+  (unprintable '())                     ; classes whose printing did not end
+  (undefined '())                       ; warnings about undefined functions, held back
+  (done nil))
+
+(defvar *sessions* '())
+(defvar *lock* (make-lock :name "swank-bridge"))
+(defvar *job* nil "The job that this thread is running.")
+
+(defun session () (job-session *job*))
+
+(defun post (session id message)
+  "Send MESSAGE, which must hold only strings, integers, keywords and lists, as from job ID."
+  (when (session-open session)
+    (send-event (session-connection session) (list :channel-send id message))))
+
+;;; Orders
+;;;
+;;; Cancelling, interrupting and timing out all have a job call a function on its own thread.
+;;; That must not happen while it holds one of our locks, so the function is left as an order,
+;;; and the thread is nudged. If the nudge lands at a bad time, the order is found on the way out.
+
+(defvar *interruptible* nil)
+
+(defmacro with-lock ((lock) &body body)
+  `(multiple-value-prog1 (let ((*interruptible* nil))
+                           (call-with-lock-held ,lock (lambda () ,@body)))
+     (when *interruptible*
+       (obey-orders))))
+
+(defmacro with-session ((session) &body body)
+  `(with-lock ((session-lock ,session)) ,@body))
+
+(defun obey-orders ()
+  (let ((job *job*))
+    (loop while (and job (job-orders job))
+          do (let ((order (let ((*interruptible* nil))
+                            (with-session ((job-session job)) (pop (job-orders job))))))
+               (when order
+                 (call-allowing-interrupts order))))))
+
+(defun give-order (job order)
+  (with-session ((job-session job))
+    (setf (job-orders job) (append (job-orders job) (list order))))
+  (ignore-errors                        ; the thread may have just ended
+   (interrupt-thread (job-thread job) (lambda () (when *interruptible* (obey-orders))))
+   (wake (job-thread job))))
+
+(defun wake (thread)
+  (send thread 'wake))
+
+(defun doze ()
+  (receive-if (lambda (message) (eq message 'wake))))
+
+;;; The inbox
+
+(defun deliver (job message)
+  (with-session ((job-session job))
+    (setf (job-inbox job) (append (job-inbox job) (list message))))
+  (wake (job-thread job)))
+
+(defun await (kind announce)
+  "Wait for a message of KIND to this job, obeying orders meanwhile, and return its contents.
+ANNOUNCE tells the bridge that we wait. It is called again after an order, which may have
+opened a debugger and so changed what the bridge knows."
+  (let ((job *job*)
+        (*interruptible* nil))
+    (funcall announce)
+    (loop (when (job-orders job)
+            (obey-orders)
+            (funcall announce))
+          (let ((message (with-session ((job-session job))
+                           (let ((found (assoc kind (job-inbox job))))
+                             (setf (job-inbox job) (remove found (job-inbox job)))
+                             found))))
+            (if message
+                (return (rest message))
+                (doze))))))
+
+;;; Deadlines
+
+(defun now ()
+  (/ (get-internal-real-time) internal-time-units-per-second))
+
+(defun call-with-deadline (seconds function on-timeout)
+  (let* ((job *job*)
+         (outer (job-deadline job))
+         (deadline (list (+ (now) seconds))))
+    (catch deadline
+      (unwind-protect
+           (let ((*interruptible* t))
+             (setf (job-deadline job) deadline)
+             (return-from call-with-deadline (funcall function)))
+        (setf (job-deadline job) outer)))
+    (funcall on-timeout)))
+
+(defun enforce-deadline (job)
+  (let ((deadline (job-deadline job)))
+    (when (and deadline (> (now) (first deadline)) (null (job-orders job)))
+      (give-order job (lambda ()
+                        (when (eq deadline (job-deadline job))
+                          (throw deadline nil)))))))
+
+;;; Operations
+
+(defvar *operations* (make-hash-table :test #'equal))
+(defvar *parts* '() "(name source) of each part that is not loaded yet.")
+(defvar *part-loader* nil)
+(defvar *parts-lock* (make-lock :name "swank-bridge parts"))
+
+(defmacro define-operation (name (&rest keys) &body body)
+  "Define what the bridge can ask for by NAME. It returns a property list.
+In a file that is loaded on first use, NAME starts with that file's name and a slash."
+  (let ((function (intern (string-upcase (format nil "~a-operation" name)))))
+    `(setf (gethash ,name *operations*) (defun ,function (&key ,@keys) ,@body))))
+
+(defun offer-parts (parts loader)
+  (setf *parts* parts
+        *part-loader* loader))
+
+(defun require-part (name)
+  (with-lock (*parts-lock*)
+    (let ((part (assoc name *parts* :test #'string=)))
+      (when part
+        (funcall *part-loader* (second part))
+        (setf *parts* (remove part *parts*))))))
+
+(defun refuse (code control &rest arguments)
+  "End the current operation with one of the bridge's error codes."
+  (throw 'refusal (list :code code :message (apply #'format nil control arguments))))
+
+(defun attempt (name arguments)
+  "Run an operation. Return (:result PLIST) or (:code CODE :message TEXT).
+Backtraces end at this function's frame."
+  (catch 'refusal
+    (let ((slash (position #\/ name))
+          (*interruptible* t))
+      (obey-orders)
+      (when slash
+        (require-part (subseq name 0 slash)))
+      (list :result (apply (or (gethash name *operations*)
+                               (refuse :unsupported "This image cannot do ~a." name))
+                           arguments)))))

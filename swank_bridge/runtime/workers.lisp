@@ -1,0 +1,102 @@
+;;;; The threads that run jobs.
+;;;;
+;;;; Workers are kept for the whole session. A thread for each request would be slower, would
+;;;; leak a mailbox in SWANK 2.27, and would kill SBCL 2.2 at the second stack exhaustion.
+
+(defun find-job (session id)
+  (find id (session-jobs session) :key #'job-id))
+
+(defun add-job (job)
+  (let ((session (job-session job)))
+    (when (with-session (session)
+            (push job (session-jobs session))
+            (not (shiftf (session-ticking session) t)))
+      (wake (session-ticker session)))))
+
+(defun call-as-job (job function &key before-reply (if-unwound :aborted))
+  "Call FUNCTION as JOB. However that ends, the bridge gets exactly one :DONE."
+  (let ((*job* job)
+        (*stop* nil)
+        (*interruptible* nil)
+        (session (job-session job))
+        (outcome (list :ended if-unwound))
+        (returned nil))
+    (unwind-protect
+         (setf outcome (catch job (funcall function))
+               returned t)
+      (setf (job-done job) t)
+      (with-session (session)
+        (setf (session-jobs session) (remove job (session-jobs session))))
+      (when (and returned before-reply)
+        (funcall before-reply))
+      (cond ((exiting-p)                ; the bridge should report the exit, not an abort
+             (flush job)
+             (sleep 0.05))
+            (t (apply #'tell job :done outcome))))))
+
+(defun perform (operation arguments package current-package)
+  (progv *private-variables* (private-values *private-variables*)
+    (let ((*foreign-restarts* (compute-restarts))
+          (job *job*))
+      (setf (job-package job) (find-package :common-lisp-user))
+      (or (catch 'refusal
+            (setf (job-package job)
+                  (cond (package (require-package package))
+                        ((package-named current-package))
+                        (t (tell job :package :name "COMMON-LISP-USER")
+                           (job-package job))))
+            nil)
+          (restart-case
+              (call-without-stepping
+               (lambda ()
+                 (prog1 (call-as-agent (lambda () (attempt operation arguments)))
+                   (report-undefined-functions))))
+            (abort ()
+              :report "Abort this job."
+              '(:ended :aborted)))))))
+
+(defun work (session)
+  (let ((self (current-thread)))
+    (flet ((rest-here ()
+             (with-session (session) (push self (session-idle-workers session)))))
+      (unwind-protect
+           (loop for message = (receive-if (constantly t))
+                 do (when (consp message)
+                      (call-as-job (car message) (cdr message) :before-reply #'rest-here))
+                 while (session-open session))
+        (with-session (session)
+          (setf (session-idle-workers session) (remove self (session-idle-workers session))))
+        (restore-stack-guard)))))
+
+(defun start-job (session id &key operation arguments package current-package abort-on-error)
+  (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)
+                       :thread (or (with-session (session) (pop (session-idle-workers session)))
+                                   (spawn (lambda () (work session))
+                                          :name "swank-bridge worker")))))
+    (add-job job)
+    (send (job-thread job)
+          (cons job (lambda () (perform operation arguments package current-package))))))
+
+(defun cancel-job (job &optional level)
+  "End JOB, or if it is still stopped at LEVEL, only what it is doing there."
+  (give-order job (lambda ()
+                    (when level
+                      (return-to-level level))
+                    (throw job '(:ended :cancelled)))))
+
+;;; The ticker
+
+(defun tick (session)
+  "Send waiting output and enforce deadlines. After two seconds without a job, sleep until one."
+  (loop with idle = 0
+        while (session-open session)
+        do (sleep 0.05)
+           (dolist (job (session-jobs session))
+             (call-if-lock-is-free (job-lock job) (lambda () (flush job)))
+             (enforce-deadline job))
+           (setf idle (if (session-jobs session) 0 (1+ idle)))
+           (when (and (> idle 40)
+                      (with-session (session)
+                        (not (setf (session-ticking session) (consp (session-jobs session))))))
+             (doze)
+             (setf idle 0))))

@@ -1,0 +1,59 @@
+;;;; Definitions and cross-references.
+
+(defparameter *most-references* 2000)
+
+(defun first-answer (name &rest finders)
+  "What the first of FINDERS that this Lisp implements says about NAME, or :NOT-IMPLEMENTED."
+  (dolist (finder finders :not-implemented)
+    (let ((found (handler-case (funcall finder name)
+                   (error () :not-implemented))))
+      (when (listp found)
+        (return found)))))
+
+(defun require-function (name)
+  (unless (fboundp name)
+    (refuse-name (symbol-name (name-symbol name)) "~a is not a function." (brief name)))
+  name)
+
+(defun require-class (name)
+  (or (and (symbolp name) (find-class name nil))
+      (refuse-name (symbol-name (name-symbol name)) "~a is not a class." (brief name))))
+
+(defun method-label (method)
+  `(defmethod ,(generic-function-name (method-generic-function method))
+     ,@(method-qualifiers method) ,(specializer-names method)))
+
+(defun specializing-methods (name)
+  (loop for method in (specializer-direct-methods (find-class name))
+        when (method-generic-function method)
+          collect (list (method-label method) (ignore-errors (find-source-location method)))))
+
+(defun references (name kind)
+  (ecase kind
+    (:definitions (first-answer name #'find-definitions))
+    (:callers (first-answer name #'who-calls #'list-callers))
+    (:callees (first-answer (require-function name) #'calls-who #'list-callees))
+    (:references (first-answer name #'who-references))
+    (:binds (first-answer name #'who-binds))
+    (:sets (first-answer name #'who-sets))
+    (:macroexpands (first-answer name #'who-macroexpands))
+    (:specializes (require-class name) (first-answer name #'specializing-methods))))
+
+(defun reference-record (reference)
+  (destructuring-bind (name location) reference
+    (list :name (if (stringp name) name (brief name 160))
+          :place (place location))))
+
+(define-operation "xref/find" (symbol kind)
+  (let ((name (require-name symbol)))
+    (with-source-files
+      (let ((found (references name kind)))
+        (when (eq found :not-implemented)
+          (refuse :unsupported "This Lisp cannot find ~(~a~)." kind))
+        (unless (or found (defined-p (name-symbol name)) (fboundp name))
+          (refuse-name (symbol-name (name-symbol name)) "~a is not defined." (brief name)))
+        (list :name (brief name)
+              :references (loop for reference in found
+                                repeat *most-references*
+                                collect (reference-record reference))
+              :omitted (max 0 (- (length found) *most-references*)))))))

@@ -1,0 +1,33 @@
+"""The MCP server. Importing this package does not import the SDK, which takes a second."""
+
+import importlib
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator
+
+import trio
+
+from swank_bridge.images.workspace import Settings, open_workspace
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings) -> None:
+    """Serve one client on stdio, until it leaves or a signal asks us to."""
+    hang_up = [] if sys.platform == "win32" else [signal.SIGHUP]
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up) as signals:
+        async with open_workspace(settings) as workspace, trio.open_nursery() as nursery:
+            nursery.start_soon(_stop_on, signals, nursery.cancel_scope)
+            workspace.warm_up()
+            # In a thread, so that the Lisp starts meanwhile.
+            await trio.to_thread.run_sync(importlib.import_module, "swank_bridge.server.app")
+            from swank_bridge.server.app import serve_stdio
+
+            await serve_stdio(workspace)
+            nursery.cancel_scope.cancel()
+
+
+async def _stop_on(signals: AsyncIterator[int], scope: trio.CancelScope) -> None:
+    log.info("Leaving on %s", signal.Signals(await anext(signals)).name)
+    scope.cancel()

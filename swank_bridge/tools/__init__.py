@@ -1,0 +1,1 @@
+"""The tools. A file named after a tool holds its arguments, its handler and its text."""

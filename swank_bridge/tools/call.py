@@ -1,0 +1,161 @@
+"""One call of a tool: its deadline, its progress, and its wait for a job."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import trio
+
+from swank_bridge.backends.events import Ended, Outcome, Unwound
+from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.images.job import Job, Renderer, Request, State
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.tools.reply import Reply, scrub
+from swank_bridge.tools.stops import stop_text
+
+# Takes the seconds waited so far and a line about what is happening.
+Progress: TypeAlias = Callable[[float, str], Awaitable[None]]
+
+_PROGRESS_SECONDS = 0.5
+_CANCEL_SECONDS = 2
+
+
+@dataclass
+class Call:
+    workspace: Workspace
+    timeout: float
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        self.started = trio.current_time()
+        self.deadline = self.started + self.timeout
+
+    def image_of(self, job: Job) -> Image:
+        return self.workspace.image(job.image)
+
+    async def run(self, image: Image, request: Request, *, cancel_late: bool = False) -> Reply:
+        """Start a job and tell where it stands at the deadline."""
+        job = image.submit(request)
+        await self.watch(job, on_cancel=lambda: image.cancel(job))
+        if cancel_late and job.state is State.RUNNING:
+            reply = await self.cancel(job)
+            if job.outcome == Ended("cancelled"):
+                late = f"The job was cancelled after {self.timeout:g} s, as on_timeout=cancel asks."
+                reply.body, reply.is_error = str(BridgeError("timeout", late)), True
+            return reply
+        return self.report(job)
+
+    async def follow(self, job: Job) -> Reply:
+        """Wait for a job that this call has set going."""
+        image = self.image_of(job)
+        await self.watch(job, on_cancel=lambda: image.cancel(job))
+        return self.report(job)
+
+    async def command(self, job: Job, operation: Operation, render: Renderer) -> Reply:
+        """Have a stopped job do something, once it has answered earlier callers."""
+        with trio.move_on_at(self.deadline) as patience:
+            await job.turn.acquire()
+        if patience.cancelled_caught:
+            raise BridgeError("busy", f"Job {job.id} is still serving another call. Try again.")
+        try:
+            self.workspace.jobs.find(job.id, State.STOPPED)
+            image, level = self.image_of(job), len(job.stops)
+            image.command(job, operation, render)
+            await self.watch(job, on_cancel=lambda: image.cancel(job, level))
+            return self.report(job)
+        finally:
+            job.turn.release()
+
+    async def cancel(self, job: Job) -> Reply:
+        self.image_of(job).cancel(job)
+        self.deadline = trio.current_time() + _CANCEL_SECONDS
+        await self.watch(job)
+        reply = self.report(job)
+        if job.state is State.RUNNING:
+            reply.body += (
+                "\nIt was told to stop, but is in cleanup forms or has interrupts off. "
+                "Cancel it again; lisp_image restart is the last resort."
+            )
+        return reply
+
+    async def watch(self, job: Job, on_cancel: Callable[[], None] | None = None) -> None:
+        """Wait until the job settles or the deadline passes, sending progress meanwhile."""
+        job.watchers += 1
+        told = 0
+        try:
+            while job.state is State.RUNNING and trio.current_time() < self.deadline:
+                with trio.move_on_at(min(self.deadline, trio.current_time() + _PROGRESS_SECONDS)):
+                    await job.settled()
+                if self.progress and job.state is State.RUNNING:
+                    printed = sum(text.length for text in job.output.values())
+                    line = self._sign_of_life(job, printed > told)
+                    told = printed
+                    with trio.move_on_at(self.deadline):
+                        await self.progress(trio.current_time() - self.started, scrub(line))
+        except trio.Cancelled:
+            if on_cancel:
+                on_cancel()
+            raise
+        finally:
+            job.watchers -= 1
+
+    def _sign_of_life(self, job: Job, has_printed: bool) -> str:
+        if has_printed:
+            return "\n".join(text.latest()[-500:].strip() for text in job.output.values())
+        image = self.workspace.images.get(job.image)
+        if image and image.starting:
+            return f"Starting {image.name}. {image.origin.latest_line()}".strip()
+        return f"Job {job.id} is running."
+
+    def report(self, job: Job) -> Reply:
+        """Tell where the job stands, behind the output that has not been shown yet."""
+        reply = self._standing(job)
+        reply.output, reply.job = dict(job.take_output().items()), job.id
+        job.collected = job.state is State.DONE
+        if not job.collected:
+            job.known = True
+        elif not job.known:
+            self.workspace.jobs.forget(job)
+        return reply
+
+    def _standing(self, job: Job) -> Reply:
+        if job.outcome is not None:
+            return _outcome_reply(job, job.outcome, job.request.render)
+        if job.answer is not None:
+            answer, job.answer = job.answer, None
+            return _outcome_reply(job, answer, job.render_answer)
+        if job.state is State.STOPPED:
+            return debugger_reply(job)
+        if job.state is State.INPUT:
+            return Reply(f"[input job={job.id}] Answer with lisp_job input, or cancel it.")
+        image = self.workspace.images.get(job.image)
+        doing = f"Image {job.image} is starting" if image and image.starting else "Still going"
+        return Reply(
+            f"[running job={job.id}] {doing} after {trio.current_time() - job.started:.1f} s. "
+            "lisp_job can wait, interrupt or cancel."
+        )
+
+
+def debugger_reply(job: Job, *, whole: bool = False) -> Reply:
+    stop = job.stops[-1]
+    return Reply(
+        f"[debugger job={job.id} level={stop.level}] {stop_text(stop, live=True, whole=whole)}\n"
+        "Go on with lisp_debug: restart, abort, or fix the code and retry_frame.",
+        is_error=True,
+        job=job.id,
+    )
+
+
+def _outcome_reply(job: Job, outcome: Outcome, render: Renderer) -> Reply:
+    match outcome:
+        case BridgeError():
+            return Reply.failure(outcome)
+        case Unwound(stop):
+            return Reply.failure(BridgeError("lisp-error", stop_text(stop, live=False)))
+        case Ended("released"):
+            return Reply(f"; job {job.id} is over: its thread took the restart")
+        case Ended(how):
+            return Reply(f"; job {job.id} {how}")
+    return Reply(render(outcome))

@@ -1,0 +1,27 @@
+"""The tools, in the order in which clients list them."""
+
+from swank_bridge.tools.lisp_debug import lisp_debug
+from swank_bridge.tools.lisp_describe import lisp_describe
+from swank_bridge.tools.lisp_eval import lisp_eval
+from swank_bridge.tools.lisp_help import lisp_help
+from swank_bridge.tools.lisp_image import lisp_image
+from swank_bridge.tools.lisp_inspect import lisp_inspect
+from swank_bridge.tools.lisp_job import lisp_job
+from swank_bridge.tools.lisp_macroexpand import lisp_macroexpand
+from swank_bridge.tools.lisp_output import lisp_output
+from swank_bridge.tools.lisp_xref import lisp_xref
+from swank_bridge.tools.ping_lisp import ping_lisp
+
+TOOLS = (
+    lisp_eval,
+    lisp_job,
+    lisp_debug,
+    lisp_inspect,
+    lisp_xref,
+    lisp_describe,
+    lisp_macroexpand,
+    lisp_output,
+    lisp_image,
+    ping_lisp,
+    lisp_help,
+)

@@ -1,0 +1,124 @@
+from typing import Annotated, Literal
+
+from swank_bridge.backends.events import Backtrace, Ended, Frame, Locals, Result, Stop
+from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.job import Job, Renderer, State
+from swank_bridge.profile import Capability
+from swank_bridge.tools.call import Call, debugger_reply
+from swank_bridge.tools.declaration import InPackage, about, needed, tool
+from swank_bridge.tools.reply import Reply
+from swank_bridge.tools.results import code_fields, values_text
+from swank_bridge.tools.stops import backtrace_text, frame_text, locals_text, stop_text
+from swank_bridge.wire import Keyword, Sexp
+
+_NEEDS = {
+    "eval": Capability.FRAME_EVAL,
+    "frame": Capability.FRAME_LOCALS,
+    "return": Capability.FRAME_RETURN,
+    "retry_frame": Capability.FRAME_RETRY,
+    "step": Capability.STEPPING,
+    "next": Capability.STEPPING,
+    "out": Capability.STEPPING,
+}
+
+
+class DebugArguments(InPackage):
+    action: Literal[
+        "show",
+        "backtrace",
+        "frame",
+        "eval",
+        "restart",
+        "abort",
+        "return",
+        "retry_frame",
+        "step",
+        "next",
+        "out",
+    ]
+    job: Annotated[int | None, about("Default: the newest stopped")] = None
+    frame: Annotated[int | None, about("Default 0; for backtrace, the first", ge=0)] = None
+    restart: Annotated[str | None, about("Number or name")] = None
+    code: Annotated[str | None, about("For eval; or the value for return or a restart")] = None
+
+
+@tool()
+async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
+    """Work in a stopped job, on its live stack. frame shows locals; eval runs code in a frame;
+    restart takes a restart; abort ends the job. To repair in place, redefine the function with
+    lisp_eval, then retry_frame: the original call goes on. show also repeats the last aborted
+    error."""
+    jobs = call.workspace.jobs
+    image = arguments.image and call.workspace.image(arguments.image).name
+    try:
+        job = jobs.find(arguments.job, State.STOPPED, image=image)
+    except BridgeError:
+        if arguments.action == "show" and (reply := _aborted_error(call, arguments.job)):
+            return reply
+        raise
+    if arguments.action == "show":
+        return debugger_reply(job, whole=True)
+    if arguments.action == "abort":
+        reply = await call.cancel(job)
+        if job.outcome == Ended("cancelled"):
+            reply.body = f"; job {job.id} aborted"
+        return reply
+    if capability := _NEEDS.get(arguments.action):
+        call.image_of(job).require(capability)
+    return await call.command(job, *_command(job, arguments))
+
+
+def _aborted_error(call: Call, number: int | None) -> Reply | None:
+    jobs = call.workspace.jobs
+    stops = {job.id: job.last_stop for job in jobs if job.state is State.DONE}
+    if jobs.last_aborted:
+        newest, stops[newest] = jobs.last_aborted
+        number = number or newest
+    if stop := stops.get(number or 0):
+        text = stop_text(stop, live=False, whole=True)
+        return Reply(f"; job {number} is over and its stack is gone. Its last error was:\n{text}")
+    return None
+
+
+def _command(job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
+    fields: dict[str, Sexp] = {"frame": arguments.frame}
+    action = arguments.action
+    if action in ("eval", "return", "restart"):
+        fields |= code_fields(arguments.code)
+    match action:
+        case "backtrace":
+            return Operation("backtrace", fields), _backtrace_text
+        case "frame":
+            return Operation("frame", fields), _frame_text
+        case "eval":
+            needed(arguments.code, "code", action)
+            return Operation("frame-eval", {**fields, "package": arguments.package}), values_text
+        case "return":
+            needed(arguments.code, "code", action)
+            return Operation("return", fields), str
+        case "restart":
+            number = _restart_number(job.stops[-1], needed(arguments.restart, "restart", action))
+            return Operation("restart", {**fields, "number": number}), str
+        case "retry_frame":
+            return Operation("retry-frame", fields), str
+    return Operation("step", {"how": Keyword(action)}), str
+
+
+def _restart_number(stop: Stop, wanted: str) -> int:
+    name = wanted.strip("[] ").rpartition(":")[2].replace("_", "-").upper()
+    for number, restart in enumerate(stop.restarts):
+        if name in (str(number), restart.name.replace("_", "-").upper()):
+            return number
+    offered = ", ".join(f"{number} {restart.name}" for number, restart in enumerate(stop.restarts))
+    raise BridgeError("bad-argument", f"There is no restart {wanted}. Choose from: {offered}.")
+
+
+def _backtrace_text(result: Result) -> str:
+    return backtrace_text(Backtrace.model_validate(result))
+
+
+def _frame_text(result: Result) -> str:
+    frame = frame_text(Frame.model_validate(result["frame"]), width=1_000)
+    variables = locals_text(Locals.model_validate(result))
+    return "\n".join([frame, *(variables or ["     ; no locals are visible here"])])

@@ -1,0 +1,175 @@
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Literal
+
+import trio
+
+from swank_bridge.backends.events import Record, Result
+from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.images.job import Job, Request
+from swank_bridge.images.journal import Entry, latest
+from swank_bridge.images.replay import replay
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.profile import Capability
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.declaration import InImage, about, needed, tool
+from swank_bridge.tools.reply import Reply, plural, shorten
+from swank_bridge.tools.results import plain_text
+
+
+class ImageArguments(InImage):
+    action: Literal["list", "start", "attach", "use", "restart", "stop", "changes", "threads"]
+    name: Annotated[str | None, about("The image; default: the current one")] = None
+    profile: Annotated[str | None, about("For start and attach")] = None
+    address: Annotated[str | None, about("HOST:PORT, for attach")] = None
+    sandbox: Annotated[bool, about("Start it confined")] = False
+    replay: Annotated[bool, about("On restart, evaluate your definitions again")] = False
+
+
+@tool()
+async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
+    """Manage Lisp images. start and attach add one and make it current; use switches. changes
+    lists the definitions you have made; restart with replay brings them back after a crash.
+    An attached image is only ever left, never stopped."""
+    workspace, name = call.workspace, arguments.name or arguments.image
+    if arguments.sandbox:
+        raise BridgeError("unsupported", "This version cannot confine an image. None was started.")
+    match arguments.action:
+        case "list":
+            lines = [_line(workspace, image) for image in workspace.images.values()]
+            return Reply("\n".join(lines) or "; no image yet: the first call starts one")
+        case "start":
+            return await _bring_up(call, workspace.launch(name, arguments.profile))
+        case "attach":
+            address = needed(arguments.address, "address", "attach")
+            return await _bring_up(call, workspace.attach(name, arguments.profile, address))
+        case "use":
+            workspace.current = workspace.image(needed(name, "name", "use"))
+            return Reply(_line(workspace, workspace.current))
+        case "restart":
+            return await _restart(call, workspace.image(name), arguments.replay)
+        case "stop":
+            return Reply(await _stop(workspace, workspace.image(name)))
+        case "changes":
+            return Reply(_changes(workspace.image(name)))
+        case "threads":
+            return await _threads(call, workspace.image(name))
+
+
+def _line(workspace: Workspace, image: Image) -> str:
+    state = "starting" if image.starting else "not running" if image.origin.owned else "not reached"
+    if image.connected and (identity := image.identity):
+        state = f"{identity.lisp}, pid {identity.pid}, package {image.package}"
+    current = " (current)" if image is workspace.current else ""
+    return (
+        f"{image.name}{current}: {state}; profile {image.profile.name}, {image.origin.describe()}"
+    )
+
+
+async def _as_job(
+    call: Call, image: Image, title: str, work: Callable[[Job], Awaitable[str]]
+) -> Reply:
+    async def perform(job: Job) -> Result:
+        return {"text": await work(job)}
+
+    return await call.follow(image.perform(Request(Operation(""), title, plain_text), perform))
+
+
+async def _bring_up(call: Call, image: Image) -> Reply:
+    workspace = call.workspace
+
+    async def work(_job: Job) -> str:
+        try:
+            await image.status()
+        except BaseException:
+            await workspace.remove(image)
+            raise
+        workspace.current = image
+        return f"{_line(workspace, image)}\n{image.profile.notes}"
+
+    return await _as_job(call, image, f"start {image.name}", work)
+
+
+async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
+    if image.origin.owned and await image.has_company():
+        raise BridgeError(
+            "busy",
+            f"A person or another agent is in {image.name}, and would lose their work. "
+            "Ask them to leave first, or start another image.",
+        )
+
+    async def work(job: Job) -> str:
+        with trio.CancelScope(shield=True):
+            await image.disconnect(stop=True)
+        image.restarting = True
+        await image.status()
+        done = (
+            "Restarted" if image.origin.owned else "Reconnected, since it is not ours to restart:"
+        )
+        lines = [f"{done} {_line(call.workspace, image)}"]
+        if replaying:
+            count, failures = await replay(image, job)
+            lines.append(f"Replayed {plural(count, 'definition')}; {len(failures)} failed.")
+            lines += [f"  {entry.label}: {shorten(why, 300)}" for entry, why in failures]
+        return "\n".join(lines) + image.replay_hint() * (not replaying)
+
+    return await _as_job(call, image, f"restart {image.name}", work)
+
+
+async def _stop(workspace: Workspace, image: Image) -> str:
+    if not image.origin.owned:
+        done = f"Left {image.name}, and ended our jobs in it. It is not ours, so it keeps running."
+    elif await image.has_company():
+        done = f"Left {image.name}. It keeps running, because somebody else is in it."
+    else:
+        await image.disconnect(stop=True)
+        done = f"Stopped {image.name}."
+    await workspace.remove(image)
+    if not workspace.images:
+        return f"{done} The next call gets an image as at the start."
+    return f"{done} The current image is {workspace.image().name}."
+
+
+def _changes(image: Image) -> str:
+    journal = image.journal
+    life = image.identity.life if image.identity and image.connected else None
+    if journal.entries:
+        return _entries_text("You have made", journal.entries, life)
+    if earlier := journal.earlier():
+        listed = _entries_text("An earlier session left", earlier[1], life)
+        return f"You have defined nothing in {image.name}. {listed}"
+    return f"; you have defined nothing in {image.name}"
+
+
+def _entries_text(lead: str, entries: list[Entry], life: str | None) -> str:
+    newest = latest(entries)
+    lines = [f"{lead} {plural(len(newest), 'definition')}:"]
+    for entry in newest:
+        absent = "  [not in the image]" * (entry.life != life)
+        lines.append(f"  {entry.label}, in {entry.package}{absent}")
+    if any(entry.life != life for entry in newest):
+        lines.append("lisp_image restart with replay=true evaluates them again.")
+    return "\n".join(lines)
+
+
+class Thread(Record):
+    id: int | None = None
+    name: str = ""
+    job: int | None = None
+
+
+class Threads(Record):
+    threads: tuple[Thread, ...] = ()
+
+
+async def _threads(call: Call, image: Image) -> Reply:
+    def render(result: Result) -> str:
+        numbers = {job.key: job.id for job in call.workspace.jobs if job.image == image.name}
+        return "\n".join(
+            f"{one.id}: {one.name}" + (f" (job={numbers[one.job]})" if one.job in numbers else "")
+            for one in Threads.model_validate(result).threads
+        )
+
+    image.require(Capability.THREADS)
+    return await call.run(image, Request(Operation("threads"), "list the threads", render))

@@ -1,0 +1,81 @@
+from typing import Annotated
+
+from swank_bridge.backends.events import Record, Result
+from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.job import Request, State
+from swank_bridge.profile import Capability
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.declaration import InPackage, about, tool
+from swank_bridge.tools.reply import Reply
+from swank_bridge.tools.results import code_fields
+
+
+class InspectArguments(InPackage):
+    code: Annotated[str | None, about("Its value is inspected")] = None
+    handle: Annotated[str | None, about("From an earlier reply")] = None
+    part: Annotated[str | None, about("Number or label of a part to go into")] = None
+    page: Annotated[int, about("From 1", ge=0)] = 1
+    job: Annotated[int | None, about("A stopped job; alone, its condition")] = None
+    frame: Annotated[int | None, about("Its frame; without code, the locals", ge=0)] = None
+
+
+class Part(Record):
+    number: int
+    label: str = ""
+    value: str | None = None
+    state: str = "unbound"  # Said of a part that has no value.
+
+
+class Inspection(Record):
+    handle: str
+    printed: str
+    summary: str = ""
+    page: int = 1
+    pages: int = 1
+    parts: tuple[Part, ...] = ()
+
+
+@tool()
+async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
+    """Look inside an object: slots, elements, entries. Give code or a handle, and part to walk
+    deeper. With job, it looks inside a stopped job."""
+    if arguments.code and arguments.handle:
+        raise BridgeError("bad-argument", "Give code or handle, not both.")
+    operation = Operation(
+        "inspector/inspect",
+        {
+            **code_fields(arguments.code),
+            "handle": arguments.handle,
+            "part": arguments.part,
+            "page": max(arguments.page, 1),
+            "frame": arguments.frame,
+        },
+    )
+    image = call.workspace.image(arguments.image)
+    named = arguments.code or arguments.handle
+    if named and arguments.job is None and arguments.frame is None:
+        image.require(Capability.INSPECTOR)
+        request = Request(operation, f"inspect {named}", _inspection_text, arguments.package)
+        return await call.run(image, request)
+    try:
+        job = call.workspace.jobs.find(
+            arguments.job, State.STOPPED, image=arguments.image and image.name
+        )
+    except BridgeError:
+        if arguments.job is None and arguments.frame is None:
+            raise BridgeError("bad-argument", "Give code, a handle or a stopped job.") from None
+        raise
+    call.image_of(job).require(Capability.INSPECTOR)
+    return await call.command(job, operation, _inspection_text)
+
+
+def _inspection_text(result: Result) -> str:
+    found = Inspection.model_validate(result)
+    lines = [f"[inspect handle={found.handle}] {found.printed}", found.summary]
+    for part in found.parts:
+        value = f"<{part.state}>" if part.value is None else part.value
+        lines.append(f"  {part.number}: {part.label}{' = ' if part.label else ''}{value}")
+    if found.pages > 1:
+        lines.append(f"Page {found.page:,} of {found.pages:,}.")
+    return "\n".join(lines)

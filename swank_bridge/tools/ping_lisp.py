@@ -1,0 +1,22 @@
+import trio
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.declaration import InImage, tool
+from swank_bridge.tools.reply import Reply
+
+
+@tool(read_only=True)
+async def ping_lisp(call: Call, arguments: InImage) -> Reply:
+    """Check that the Lisp answers. Tells which Lisp it is, its package and who else is in it."""
+    image = call.workspace.image(arguments.image)
+    with trio.move_on_at(call.deadline):
+        status = await image.status()
+        assert image.identity is not None
+        facts = [image.identity.lisp, image.identity.server, f"pid {image.identity.pid}"]
+        facts.append(f"package {status.package}")
+        facts += ["a person is attached"] * bool(status.people)
+        facts += [f"{status.agents} agents are attached"] * (status.agents > 1)
+        return Reply(f"pong: image {image.name}, {', '.join(facts)}")
+    doing = "is still starting" if image.starting else "is connected but has not answered"
+    raise BridgeError("timeout", f"Image {image.name} {doing} after {call.timeout:g} s. Try again.")

@@ -1,0 +1,62 @@
+"""Code on its way to the Lisp, and the commonest results on their way back."""
+
+from swank_bridge import limits
+from swank_bridge.backends.events import Record, Result
+from swank_bridge.errors import BridgeError
+from swank_bridge.source import find_problem, nesting_depth
+from swank_bridge.wire import Sexp
+
+
+def code_fields(code: str | None) -> dict[str, Sexp]:
+    """Return `code` as an operation's arguments, with our doubt if it looks unbalanced.
+
+    It is only a doubt because the image may have reader macros that we know nothing of.
+    """
+    if code is None:
+        return {}
+    if len(code) > limits.CODE_CHARACTERS:
+        raise BridgeError(
+            "limit",
+            f"The code has {len(code):,} characters, and the limit is "
+            f"{limits.CODE_CHARACTERS:,}. Put it in a file and load that.",
+        )
+    if len(code) > limits.NESTING and nesting_depth(code) > limits.NESTING:
+        raise BridgeError(
+            "limit", f"The code nests more than {limits.NESTING:,} deep. Build such data by code."
+        )
+    if problem := find_problem(code):
+        where = f"line {problem.line}, column {problem.column}"
+        return {"code": code, "doubt": f"{where}: {problem.message}. Nothing was evaluated."}
+    return {"code": code}
+
+
+class Value(Record):
+    text: str
+    # Set when `text` is only the start of the printed value.
+    handle: str = ""
+    size: str = ""
+    ending: str = ""
+
+
+class Values(Record):
+    values: tuple[Value, ...] = ()
+    omitted: int = 0
+
+
+def values_text(result: Result) -> str:
+    found = Values.model_validate(result)
+    lines = [_value_text(value) for value in found.values]
+    if found.omitted:
+        lines.append(f"; and {found.omitted:,} more values")
+    return "\n".join(lines) or "; no values"
+
+
+def _value_text(value: Value) -> str:
+    if not value.handle:
+        return f"=> {value.text}"
+    rest = f"[not printed in full: {value.size}; lisp_inspect handle={value.handle}]"
+    return f"=> {value.text}\n{rest}" + (f"\n... {value.ending}" if value.ending else "")
+
+
+def plain_text(result: Result) -> str:
+    return str(result.get("text", "")).strip("\n").rstrip()

@@ -1,0 +1,55 @@
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.agent import PROGRAM, environment
+
+
+@pytest.fixture
+def run(home, project):
+    def run(*words, stdin=None):
+        done = subprocess.run(
+            [PROGRAM, *words],
+            input=stdin,
+            env=environment(home),
+            cwd=project,
+            text=True,
+            capture_output=True,
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    return run
+
+
+def test_eval(run):
+    assert run("eval", "(print 1) (+ 1 2)") == (0, "[stdout]\n1 \n=> 3\n")
+    assert run("--profile", "sbcl", "eval", "-", stdin="(list 1\n2)") == (0, "=> (1 2)\n")
+    status, text = run("eval", "(/ 1 0)")
+    assert status == 1 and text.startswith("[error lisp-error] DIVISION-BY-ZERO")
+
+
+def test_call(run):
+    status, text = run("call", "lisp_macroexpand", '{"code": "(when a b)"}')
+    assert status == 0 and text.startswith("(IF A")
+    status, text = run("call", "lisp_eval", "{code}")
+    assert status == 1 and "not JSON" in text
+
+
+def test_a_project_that_is_not_there(run):
+    assert run("--project", "/no/such") == (
+        1,
+        "[error bad-argument] --project /no/such is not a folder.\n",
+    )
+
+
+def test_demo(run):
+    status, text = run("demo")
+    assert status == 0 and "=> 47" in text
+
+
+@pytest.mark.parametrize("words", [["--help"], ["profiles"], ["images"], ["doctor"], ["eval", "1"]])
+def test_commands_that_do_without_the_sdk(home, words):
+    command = [sys.executable, "-X", "importtime", "-m", "swank_bridge", *words]
+    done = subprocess.run(command, env=environment(home), text=True, capture_output=True)
+    assert done.returncode == 0 and " mcp" not in done.stderr

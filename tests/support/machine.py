@@ -1,0 +1,32 @@
+"""Programs that tests need, and processes that they watch."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from swank_bridge.images.directory import process_exists
+
+PATIENCE = 120  # Turns a hang into a failure. No test is about how long something takes.
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need(program):
+    return shutil.which(program) or missing(program)
+
+
+def eventually(check):
+    """Poll for a change that sends no event, and return what `check` then gives."""
+    deadline = time.monotonic() + PATIENCE
+    while not (found := check()):
+        assert time.monotonic() < deadline, "it never came about"
+        time.sleep(0.02)
+    return found
+
+
+def wait_for_exit(pid):
+    eventually(lambda: not process_exists(pid))

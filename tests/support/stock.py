@@ -1,0 +1,46 @@
+"""An SBCL that somebody else started, with SWANK's own listener."""
+
+import contextlib
+import re
+import subprocess
+import threading
+from dataclasses import dataclass
+
+from swank_bridge.launch.find_swank import find_swank
+from tests.support.machine import need
+
+
+@dataclass
+class Stock:
+    process: subprocess.Popen
+    port: int
+
+    @property
+    def address(self):
+        return f"127.0.0.1:{self.port}"
+
+
+@contextlib.contextmanager
+def stock_lisp(home, *, dont_close=True, port=0, before="nil"):
+    """`home` is where its SWANK looks for .slime-secret."""
+    forms = [
+        "(swank-loader:init)",
+        f'(sb-posix:setenv "HOME" "{home}" 1)',
+        before,
+        # Current SLIME serves a one-client listener on the calling thread.
+        f'(sb-thread:make-thread (lambda () (swank:create-server :port {port} :interface "127.0.0.1"'
+        f" :dont-close {'t' if dont_close else 'nil'})))",
+    ]
+    command = [need("sbcl"), "--noinform", "--no-userinit"]
+    command += ["--load", str(find_swank(None) / "swank-loader.lisp")]
+    command += [word for form in forms for word in ("--eval", form)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        try:
+            ports = (re.search(r"Swank started at port: (\d+)", line) for line in process.stdout)
+            port = int(next(filter(None, ports))[1])
+            threading.Thread(target=process.stdout.read, daemon=True).start()
+            yield Stock(process, port)
+        finally:
+            process.kill()

@@ -1,0 +1,116 @@
+"""lisp_xref, lisp_describe and lisp_macroexpand."""
+
+import re
+
+import pytest
+
+SOURCE = """\
+;;; Größe: λ😀あ
+(defpackage :shop (:use :cl) (:export #:price #:item))
+(in-package :shop)
+(defvar *tax* 1)
+#| a note, #| nested |# é |#
+(defun price (n) "What N costs." (* n *tax*))
+(defmacro twice (form) `(progn ,form ,form))
+(defun basket ()
+  (list #\\λ "日本語" (price 1)
+        (twice (price 2))))
+(defun untaxed () (let ((*tax* 0)) (setf *tax* 1)))
+(defclass item () ((name :initarg :name :initform "é")))
+(defmethod weigh ((it item)) 1)
+(defun (setf price) (new n) (list new n))
+"""
+
+
+@pytest.fixture(scope="module", params=["utf-8", "utf-8 with CRLF"])
+def shop(request, shared_agent, tmp_path_factory):
+    file = tmp_path_factory.mktemp("source") / "shop.lisp"
+    file.write_text(SOURCE, encoding="utf-8", newline="\r\n" if "CRLF" in request.param else "\n")
+    shared_agent.eval(
+        "(when (find-package :shop) (do-symbols (s :shop) (when (eq (symbol-package s) (find-package :shop)) (fmakunbound s))) (delete-package :shop))"
+    )
+    assert shared_agent.eval(f'(load (compile-file "{file}" :external-format :utf-8))').value == "T"
+    return file
+
+
+@pytest.mark.parametrize(
+    ("symbol", "kind", "places"),
+    [
+        ("shop:price", "definitions", ["6:1"]),
+        ("(setf shop:price)", "definitions", ["14:1"]),
+        ("#'shop:price", "callers", ["9:19", "10:16"]),
+        ("shop::basket", "callees", ["6:1"]),
+        ("shop::*tax*", "binds", ["11:19"]),
+        ("shop::*tax*", "sets", ["11:36"]),
+        ("shop::twice", "macroexpands", ["10:9"]),
+        ("shop:item", "specializes", ["13:1"]),
+    ],
+)
+def test_xref(agent, shop, symbol, kind, places):
+    reply = agent.xref(symbol, kind)
+    assert re.findall(rf"^{shop}:(\d+:\d+) ", reply, re.M) == places, reply
+    for place in places:
+        assert SOURCE.splitlines()[int(place.split(":")[0]) - 1].strip() in reply
+
+
+def test_references(agent, shop):
+    assert f"{shop}:6:" in agent.xref("*tax*", "references", package="shop")
+
+
+def test_code_from_no_file_is_listed_too(agent):
+    agent.eval("(defun callee ()) (defun caller () (callee) (callee) 1)")
+    assert agent.xref("callee", "callers") == "CALLEE callers: 1\n(no source file) CALLER"
+    assert "none" in agent.xref("caller", "callers")
+
+
+@pytest.mark.parametrize("tool", ["lisp_xref", "lisp_describe"])
+def test_a_lookup_neither_interns_nor_evaluates(agent, tool):
+    assert agent.call(tool, symbol="never-seen").code == "not-found"
+    assert agent.call(tool, symbol="#.(defun cl-user::sneaked ())").is_error
+    assert agent.call(tool, symbol="nowhere::x").code == "unknown-package"
+    found = agent.eval('(list (find-symbol "NEVER-SEEN") (find-symbol "SNEAKED"))')
+    assert found.value == "(NIL NIL)"
+
+
+def test_a_name_in_another_package_is_offered(agent, shop):
+    assert "SHOP::BASKET" in agent.xref("basket")
+
+
+@pytest.mark.parametrize(
+    ("symbol", "kind", "expected"),
+    [
+        ("shop:price", "describe", "What N costs."),
+        ("pric", "apropos", "SHOP:PRICE (N)  function: What N costs."),
+        ("m-v-b", "complete", "MULTIPLE-VALUE-BIND"),
+        ("shop::bas", "complete", "SHOP::BASKET"),
+        ("shop", "package", "2 exports:\nITEM  class\nPRICE (N)"),
+        ("shop:item", "class", 'Slot SHOP::NAME :initarg :NAME :initform "é"'),
+        ("shop::weigh", "methods", "shop.lisp:13:1"),
+        ("shop:item", "methods", "(DEFMETHOD SHOP::WEIGH (SHOP:ITEM))"),
+        ("shop:price", "disassemble", "disassembly for"),
+        ("strlen", "foreign", "strlen resolves"),
+        ("no_such_c_name", "foreign", "does not resolve"),
+    ],
+)
+def test_describe(agent, shop, symbol, kind, expected):
+    assert expected in agent.describe(symbol, kind)
+
+
+@pytest.mark.parametrize("kind", ["class", "methods", "disassemble"])
+def test_describing_the_wrong_kind_of_thing(agent, kind):
+    assert agent.describe("pi", kind).code == "not-found"
+
+
+def test_macroexpand(agent):
+    agent.eval("(defmacro m1 (x) `(m2 ,x)) (defmacro m2 (x) `(list (m3 ,x))) (defmacro m3 (x) x)")
+
+    def expand(code, **arguments):
+        return agent.call("lisp_macroexpand", code=code, **arguments)
+
+    assert expand("(m1 (error))") == "(M2 (ERROR))"
+    assert expand("(m1 1)", depth="full") == "(LIST (M3 1))"
+    assert expand("(m1 1)", depth="ALL") == "(LIST 1)"
+    assert "not a macro form" in expand("(list 1)")
+    assert expand("(m1 1) (m1 2)").code == "bad-argument"
+    assert expand("(m1").code == "syntax"
+    assert expand("(m1)").startswith("[debugger")
