@@ -43,6 +43,13 @@ class JobTable:
     def forget(self, job: Job) -> None:
         self._jobs.pop(job.id, None)
 
+    def find_stopped(self, number: int | None, image: str | None = None) -> Job:
+        """Like `find`, but a job that is busy inside its debugger counts as stopped."""
+        for job in reversed(self._jobs.values()):
+            if job.stops and (job.id == number if number else image in (None, job.image)):
+                return job
+        return self.find(number, State.STOPPED, image=image)
+
     def find(self, number: int | None, *states: State, image: str | None = None) -> Job:
         """Return job `number`, or else the newest job, in one of `states`."""
         wanted = " or ".join(states)

@@ -19,7 +19,9 @@
                         #+sbcl :policy
                         #+sbcl '(optimize (debug 1) (safety 1) (speed 1) (compilation-speed 2)))
                      (with-input-from-string (in text)
-                       (loop for form = (read in nil in)
+                       ;; If an internal name has gone, only what uses it should fail.
+                       (loop for form = (#+sbcl sb-ext:without-package-locks #-sbcl progn
+                                         (read in nil in))
                              until (eq form in)
                              do (eval form)))))))))
       (handler-case

@@ -43,8 +43,13 @@
   #+sbcl sb-sys:*exit-in-progress*)
 
 (defun restore-stack-guard ()
-  "SBCL 2.2 dies if a thread inherits the stack of one that ended with its guard page off."
-  #+sbcl (sb-sys:scrub-control-stack))
+  "SBCL 2.2 dies if a thread inherits the stack of one that ended with its guard page off.
+It puts the guard back when the page next to it is touched."
+  #+(and sbcl x86-64)
+  (when (string< (lisp-implementation-version) "2.6")
+    (let ((start (sb-vm::current-thread-offset-sap sb-vm::thread-control-stack-start-slot))
+          (page (sb-alien:extern-alien "os_vm_page_size" sb-alien:unsigned-long)))
+      (setf (sb-sys:sap-ref-8 start (* 2 page)) 0))))
 
 (defun stack-allocated-p (object)
   (declare (ignorable object))
@@ -59,10 +64,9 @@
              form)
   #-sbcl form)
 
-(defun call-without-stepping (function)
+(defun stop-stepping ()
   "Stepping is a state of the thread, and would outlive the job that turned it on."
-  #+sbcl (sb-impl::with-stepping-disabled (funcall function))
-  #-sbcl (funcall function))
+  #+sbcl (sb-impl::disable-stepping))
 
 (defun call-afresh (function)
   "Call FUNCTION clear of the handlers and half-done printing of the code that stopped.

@@ -24,6 +24,7 @@
     (unwind-protect
          (setf outcome (catch job (funcall function))
                returned t)
+      (stop-stepping)
       (setf (job-done job) t)
       (with-session (session)
         (setf (session-jobs session) (remove job (session-jobs session))))
@@ -47,10 +48,8 @@
                            (job-package job))))
             nil)
           (restart-case
-              (call-without-stepping
-               (lambda ()
-                 (prog1 (call-as-agent (lambda () (attempt operation arguments)))
-                   (report-undefined-functions))))
+              (prog1 (call-as-agent (lambda () (attempt operation arguments)))
+                (report-undefined-functions))
             (abort ()
               :report "Abort this job."
               '(:ended :aborted)))))))
@@ -59,14 +58,18 @@
   (let ((self (current-thread)))
     (flet ((rest-here ()
              (with-session (session) (push self (session-idle-workers session)))))
-      (unwind-protect
-           (loop for message = (receive-if (constantly t))
-                 do (when (consp message)
-                      (call-as-job (car message) (cdr message) :before-reply #'rest-here))
-                 while (session-open session))
-        (with-session (session)
-          (setf (session-idle-workers session) (remove self (session-idle-workers session))))
-        (restore-stack-guard)))))
+      (block working
+        (unwind-protect
+             (loop for message = (receive-if (constantly t))
+                   do (when (consp message)
+                        (call-as-job (car message) (cdr message) :before-reply #'rest-here))
+                   while (session-open session))
+          ;; A thread that is being killed runs this on top of its old stack. Leave that first.
+          (unless (exiting-p)
+            (return-from working))))
+      (with-session (session)
+        (setf (session-idle-workers session) (remove self (session-idle-workers session))))
+      (restore-stack-guard))))
 
 (defun start-job (session id &key operation arguments package current-package abort-on-error)
   (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)

@@ -60,6 +60,10 @@ class Call:
         if patience.cancelled_caught:
             raise BridgeError("busy", f"Job {job.id} is still serving another call. Try again.")
         try:
+            if job.stops and job.state is not State.STOPPED:
+                raise BridgeError(
+                    "busy", f"Job {job.id} is {job.state} inside its debugger. See lisp_job."
+                )
             self.workspace.jobs.find(job.id, State.STOPPED)
             image, level = self.image_of(job), len(job.stops)
             image.command(job, operation, render)

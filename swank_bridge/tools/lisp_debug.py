@@ -52,7 +52,7 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
     jobs = call.workspace.jobs
     image = arguments.image and call.workspace.image(arguments.image).name
     try:
-        job = jobs.find(arguments.job, State.STOPPED, image=image)
+        job = jobs.find_stopped(arguments.job, image)
     except BridgeError:
         if arguments.action == "show" and (reply := _aborted_error(call, arguments.job)):
             return reply
@@ -121,4 +121,6 @@ def _backtrace_text(result: Result) -> str:
 def _frame_text(result: Result) -> str:
     frame = frame_text(Frame.model_validate(result["frame"]), width=1_000)
     variables = locals_text(Locals.model_validate(result))
-    return "\n".join([frame, *(variables or ["     ; no locals are visible here"])])
+    return "\n".join(
+        [frame, *(variables or ["     ; no locals: it has none, or they were optimized away"])]
+    )

@@ -3,7 +3,7 @@ from typing import Annotated
 from swank_bridge.backends.events import Record, Result
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.job import Request, State
+from swank_bridge.images.job import Request
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InPackage, about, tool
@@ -59,9 +59,7 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
         request = Request(operation, f"inspect {named}", _inspection_text, arguments.package)
         return await call.run(image, request)
     try:
-        job = call.workspace.jobs.find(
-            arguments.job, State.STOPPED, image=arguments.image and image.name
-        )
+        job = call.workspace.jobs.find_stopped(arguments.job, arguments.image and image.name)
     except BridgeError:
         if arguments.job is None and arguments.frame is None:
             raise BridgeError("bad-argument", "Give code, a handle or a stopped job.") from None

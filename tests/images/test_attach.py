@@ -11,9 +11,9 @@ OUR_THREADS = """(count "swank-bridge" (sb-thread:list-all-threads)
                         :key #'sb-thread:thread-name :test #'search)"""
 
 
-def test_leaving_ends_our_jobs_and_nothing_else(start_agent, tmp_path, home):
+def test_leaving_ends_our_jobs_and_nothing_else(start_agent, tmp_path, home, project):
     with stock_lisp(tmp_path) as lisp:
-        with RawClient(home, "--connect", lisp.address) as client:
+        with RawClient(home, "--connect", lisp.address, cwd=project) as client:
             client.call("lisp_eval", code="(defvar *ended* 0)")
             client.call("lisp_eval", code="(unwind-protect (break) (incf *ended*))")
             client.call("lisp_eval", code="(unwind-protect (read-line) (incf *ended*))")

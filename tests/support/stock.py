@@ -28,8 +28,8 @@ def stock_lisp(home, *, dont_close=True, port=0, before="nil"):
         f'(sb-posix:setenv "HOME" "{home}" 1)',
         before,
         # Current SLIME serves a one-client listener on the calling thread.
-        f'(sb-thread:make-thread (lambda () (swank:create-server :port {port} :interface "127.0.0.1"'
-        f" :dont-close {'t' if dont_close else 'nil'})))",
+        f"(sb-thread:make-thread (lambda () (swank:create-server :port {port}"
+        f' :interface "127.0.0.1" :dont-close {"t" if dont_close else "nil"})))',
     ]
     command = [need("sbcl"), "--noinform", "--no-userinit"]
     command += ["--load", str(find_swank(None) / "swank-loader.lisp")]

@@ -19,13 +19,15 @@ def test_load_cross_reference_stop_inspect_and_resume(start_agent):
         text = Path(file).read_text().splitlines()[int(line) - 1]
         assert source == " ".join(text.split())
         # The call itself, or the macro call that it was expanded from.
-        assert re.match(r"\((scan|do-|register-groups)", text[int(column) - 1 :]), text
+        assert re.match(
+            r"\((scan|do-|register-groups|regex-apropos-aux)", text[int(column) - 1 :]
+        ), text
 
     stop = agent.eval('(cl-ppcre:scan "a(b" "ab")')
     assert "PPCRE-SYNTAX-ERROR" in stop and re.search(r"cl-ppcre/\w+\.lisp:\d+:\d+", stop)
     assert len(stop) < 2000
-    assert re.search(r"LEXER = #S\(", agent.debug("frame"))
-    assert agent.debug("eval", code="(cl-ppcre::lexer-str lexer)").value == '"a(b"'
+    assert re.search(r"LEXER = #S\(", agent.debug("frame", frame=1))
+    assert agent.debug("eval", code="(cl-ppcre::lexer-str lexer)", frame=1).value == '"a(b"'
     assert 'STRING = "a(b"' in agent.inspect(job=stop.job)
     agent.debug("abort")
 

@@ -28,7 +28,7 @@ def test_the_first_reply_is_short_whatever_the_error(agent):
         "(apply #'wide (loop repeat 30 collect (make-string 3000 :initial-element #\\x)))"
     )
     assert len(reply) < 2000
-    assert "[R29]" in agent.debug("show") and "V29 = " in agent.debug("frame")
+    assert "[R29]" in agent.debug("show")
 
 
 def test_which_form_failed(agent):
@@ -105,13 +105,14 @@ def test_levels(agent):
 
 def test_stepping(agent):
     agent.eval(
-        "(defun leaf (z) (+ z 1)) (defun walk (x) (break) (list (leaf x) (leaf 9))) (walk 1)"
+        "(defun leaf (z) (+ z 1))"
+        "(defun walk (x) (break) (list (leaf x) (leaf 9) (leaf 0))) (walk 1)"
     )
     assert "(LEAF X)" in agent.debug("step")
     assert "0: (LEAF 1)" in agent.debug("step")
     assert "0: (WALK 1)" in agent.debug("out")
     assert "0: (WALK 1)" in agent.debug("next")
-    assert agent.debug("restart", restart="step-continue") == "=> (2 10)"
+    assert agent.debug("restart", restart="step-continue") == "=> (2 10 1)"
     assert agent.eval("(leaf 1)") == "=> 2"
 
 

@@ -95,7 +95,7 @@ def test_the_images_reader_has_the_last_word(start_agent):
 def test_printer_settings_are_the_agents_alone(agent):
     agent.eval("(setf *print-base* 16 *print-case* :downcase)")
     try:
-        assert agent.eval("(list 255 'a)").value == "(FF a)"
+        assert agent.eval("(list 255 'x)").value == "(FF x)"
         assert agent.eval("(sb-ext:symbol-global-value '*print-case*)").value == ":upcase"
         assert agent.eval("(/ 1 0)").job > 0
     finally:

@@ -50,7 +50,7 @@ def test_inside_a_stopped_job(agent):
 
 
 def test_an_object_on_a_stack_that_is_gone_is_let_go(agent):
-    agent.eval("(let ((v (list 1 2))) (declare (dynamic-extent v)) (break) (length v))")
+    agent.eval("(let ((v (list 1 2))) (declare (dynamic-extent v)) (break) (print v) 1)")
     handle = agent.inspect(frame=0, code="v").handle
     agent.debug("abort")
     assert agent.inspect(handle=handle).code == "stale-handle"

@@ -26,9 +26,6 @@ SOURCE = """\
 def shop(request, shared_agent, tmp_path_factory):
     file = tmp_path_factory.mktemp("source") / "shop.lisp"
     file.write_text(SOURCE, encoding="utf-8", newline="\r\n" if "CRLF" in request.param else "\n")
-    shared_agent.eval(
-        "(when (find-package :shop) (do-symbols (s :shop) (when (eq (symbol-package s) (find-package :shop)) (fmakunbound s))) (delete-package :shop))"
-    )
     assert shared_agent.eval(f'(load (compile-file "{file}" :external-format :utf-8))').value == "T"
     return file
 
