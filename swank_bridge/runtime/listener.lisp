@@ -1,11 +1,16 @@
 ;;;; A SWANK listener on loopback that wants a secret and survives strangers.
 ;;;;
 ;;;; SWANK's own listener stops for good at a port probe or a wrong secret. This one reads each
-;;;; greeting on a thread of its own, and hands SWANK only the clients that pass.
+;;;; greeting on a thread of its own, and hands SWANK only the clients that pass. It is also where
+;;;; Emacs and the agents' runtimes, of whatever version, find each other.
+;;;;
+;;;; lisply-bridge.el carries a copy of this file, which scripts/generate keeps current.
 
 (defpackage #:swank-bridge-listener
   (:use #:common-lisp)
-  (:export #:start #:stop #:clients))
+  (:export #:start #:stop #:clients
+           #:join #:leave #:set-mode #:tell #:offer
+           #:*partners* #:*mode* #:*offers*))
 
 (in-package #:swank-bridge-listener)
 
@@ -21,6 +26,70 @@
 
 (defun clients ()
   (append *agents* swank::*connections*))
+
+;;; Pairing
+
+(defvar *partners* '() "(connection . channel) of each Emacs that has joined, newest first.")
+(defvar *mode* :free "What the person allows: :FREE, :PAUSED or :APPROVAL.")
+(defvar *offers* '() "(thread . condition) of each debugger that is offered to the agents.")
+
+(defun tell (agent message)
+  "Give MESSAGE to the agent with this number or, if that is NIL, to all."
+  (dolist (package (list-all-packages))
+    (let ((hear (and (eql 0 (search "SWANK-BRIDGE-" (package-name package)))
+                     (find-symbol "HEAR-PERSON" package))))
+      (when (and hear (fboundp hear))
+        (funcall hear agent message)))))
+
+(defun announce ()
+  (tell nil (list :partners :count (length *partners*) :mode *mode*))
+  (loop for (connection . channel) in *partners*
+        do (let ((swank::*emacs-connection* connection)
+                 (swank::*send-counter* 0))
+             (swank::send-to-emacs `(:channel-send ,channel (:mode ,*mode*))))))
+
+(defun join (channel)
+  "Have the agents report to this Emacs, on CHANNEL."
+  (with-lock
+    (pushnew 'forget swank::*connection-closed-hook*)
+    (setf *partners* (acons swank::*emacs-connection* channel
+                            (remove swank::*emacs-connection* *partners* :key #'car)))
+    (announce)
+    *mode*))
+
+(defun leave (&optional (connection swank::*emacs-connection*))
+  (with-lock
+    (when (assoc connection *partners*)
+      (unless (setf *partners* (remove connection *partners* :key #'car))
+        (setf *mode* :free
+              *offers* '()))
+      (announce))))
+
+(defun set-mode (mode)
+  (check-type mode (member :free :paused :approval))
+  (with-lock
+    (setf *mode* mode)
+    (announce)
+    mode))
+
+(defun offer ()
+  "Offer the agents the debugger that this thread is in."
+  (let ((thread (swank/backend:current-thread)))
+    (with-lock
+      (setf *offers* (acons thread swank::*swank-debugger-condition*
+                            (remove-if (lambda (other)
+                                         (or (eq other thread)
+                                             (not (swank/backend:thread-alive-p other))))
+                                       *offers* :key #'car))))
+    (tell nil (list :offer :thread (swank/backend:thread-id thread)
+                           :type (symbol-name (class-name
+                                               (class-of swank::*swank-debugger-condition*)))))))
+
+(defun forget (connection)
+  (with-lock (setf *agents* (remove connection *agents*)))
+  (leave connection))
+
+;;; Listening
 
 (defun read-greeting (stream)
   "The first packet, if it comes soon and is short."
@@ -42,9 +111,6 @@
        (= (length given) (length secret))
        (zerop (reduce #'logior (map 'list (lambda (a b) (logxor (char-code a) (char-code b)))
                                     given secret)))))
-
-(defun forget-agent (connection)
-  (with-lock (setf *agents* (remove connection *agents*))))
 
 (defun admit (socket stream)
   (let ((greeting (read-greeting stream)))
@@ -74,7 +140,7 @@
     (unless *socket*
       (let ((socket (swank/backend:create-socket "127.0.0.1" 0 :backlog 64)))
         (swank::init-log-output)
-        (pushnew 'forget-agent swank::*connection-closed-hook*)
+        (pushnew 'forget swank::*connection-closed-hook*)
         (setf *socket* socket
               *port* (swank/backend:local-port socket)
               *secret* secret
@@ -83,11 +149,11 @@
     (list *port* *secret*)))
 
 (defun stop ()
-  "Stop listening and disconnect the agents. People stay connected."
+  "Stop listening and send the agents away. People stay connected."
   (let ((socket (with-lock (shiftf *socket* nil))))
     (when socket
       (setf *secret* nil)
       (ignore-errors (swank/backend:kill-thread *thread*))
       (ignore-errors (swank/backend:close-socket socket))))
-  (dolist (connection *agents*)
-    (swank::close-connection connection nil nil)))
+  (tell nil '(:withdrawn))
+  (leave))
