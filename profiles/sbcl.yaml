@@ -27,6 +27,7 @@ capabilities:
   - callers
   - xref
   - threads
+  - pairing
 
 notes: >-
   Code that you evaluate is compiled at (debug 3) unless it declares or declaims otherwise.

@@ -11,12 +11,14 @@ CODES = {
     "cancelled": "The job was cancelled. What it had already done stays done.",
     "connect-failed": "Nothing usable answers at the address. Check the host, port and secret.",
     "connection-lost": "The connection broke and its jobs ended. The next call reconnects.",
+    "declined": "The person did not allow it. Ask them with lisp_editor, or do something else.",
     "image-died": "The Lisp process ended. The next call starts a fresh one, and "
     "lisp_image restart with replay=true brings your definitions back.",
     "internal": "A fault in swank-bridge itself. The log has the details; please report it.",
     "limit": "A stated limit was passed. Nothing was done.",
     "lisp-error": "The code signalled an error and was unwound, as on_error=abort asks. "
     "lisp_debug show repeats the error.",
+    "no-person": "It needs a person in the image. They join with M-x lisply-bridge-start.",
     "not-found": "The image has no such symbol or definition. Near matches are listed.",
     "start-failed": "The Lisp could not be started. `swank-bridge doctor` shows what is missing.",
     "stale-handle": "The handle is unknown or was dropped to make room. Produce the value again.",

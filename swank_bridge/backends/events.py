@@ -129,6 +129,14 @@ class Ended:
     how: Literal["aborted", "cancelled", "released"]
 
 
+@dataclass(frozen=True, slots=True)
+class FromPerson:
+    """A message from the person's Emacs, or about it. It belongs to no job."""
+
+    kind: str
+    fields: Result
+
+
 Outcome: TypeAlias = Result | BridgeError | Unwound | Ended
 
 
@@ -154,4 +162,5 @@ JobEvent: TypeAlias = (
     | Resumed
     | Answered
     | Finished
+    | FromPerson
 )

@@ -69,6 +69,9 @@ class Backend(Protocol):
     def cancel(self, key: int, level: int | None = None) -> None:
         """End a job or, if it is still stopped at `level`, only what it is doing there."""
 
+    def tell_person(self, kind: str, fields: Mapping[str, Sexp]) -> None:
+        """Pass a message on to each Emacs that has joined."""
+
     async def wait_closed(self) -> str:
         """Wait for the connection to end, and say why it did."""
 

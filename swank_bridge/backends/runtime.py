@@ -22,6 +22,7 @@ CORE = (
     "names",
     "locations",
     "frames",
+    "pairing",
     "evaluate",
     "debugger",
     "workers",
@@ -29,7 +30,7 @@ CORE = (
     "dispatch",
 )
 # Sent on connecting, but compiled when an operation that bears their name is first asked for.
-PARTS = ("inspector", "xref", "describe")
+PARTS = ("inspector", "xref", "describe", "sldb")
 
 
 def _read(name: str) -> str:
@@ -85,8 +86,12 @@ def _value(value: Any) -> Any:
     return [_value(item) for item in value]
 
 
-def decode(kind: str, message: Result) -> Iterator[JobEvent]:
+def decode(kind: str, items: Any) -> Iterator[JobEvent]:
     """Yield the output that rides on a message, then what the message itself says."""
+    if kind == "person":
+        yield events.FromPerson(items[0].name, fields(items[1:]))
+        return
+    message = fields(items)
     for stream in events.STREAMS:
         if stream in message:
             yield events.Output(stream, message[stream])

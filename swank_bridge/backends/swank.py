@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+from collections.abc import Mapping
 from typing import Self
 
 import trio
@@ -140,6 +141,9 @@ class SwankBackend:
     def cancel(self, key: int, level: int | None = None) -> None:
         self._send("cancel", key, level)
 
+    def tell_person(self, kind: str, fields: Mapping[str, Sexp]) -> None:
+        self._send("to-person", 0, Keyword(kind), *runtime.plist(fields))
+
     async def wait_closed(self) -> str:
         reason = await self._connection.wait_closed()
         return self._fault or str(reason)
@@ -172,7 +176,7 @@ class SwankBackend:
 
     def _hear_runtime(self, key: int, kind: str, rest: list[Sexp]) -> None:
         try:
-            events = list(runtime.decode(kind, runtime.fields(rest)))
+            events = list(runtime.decode(kind, rest))
         except _MALFORMED as error:
             log.exception("Unreadable message from the runtime")
             self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"

@@ -4,14 +4,17 @@ import argparse
 import logging
 import logging.handlers
 import sys
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.workspace import Settings, open_workspace
+
+_T = TypeVar("_T")
+_Arguments = TypeVarTuple("_Arguments")
 
 
 def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settings:
@@ -56,6 +59,17 @@ def _start_logging(file: Path | None, level: int) -> None:
     logging.getLogger("swank_bridge").setLevel(level)
 
 
+def run_async(function: Callable[[*_Arguments], Awaitable[_T]], *arguments: *_Arguments) -> _T:
+    """Like `trio.run`, but a lone exception comes out of its groups."""
+    try:
+        return trio.run(function, *arguments)
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        raise error from None
+
+
 def call_once(settings: Settings, tool: str, given: Mapping[str, Any]) -> int:
     """Call a tool with no MCP in between, print its reply, and return the exit status."""
     from swank_bridge.tools.toolbox import Answer, Toolbox
@@ -65,12 +79,7 @@ def call_once(settings: Settings, tool: str, given: Mapping[str, Any]) -> int:
             answer = await Toolbox(workspace).call(tool, given)
             return answer, any(job.outcome is None for job in workspace.jobs)
 
-    try:
-        answer, unfinished = trio.run(call)
-    except BaseExceptionGroup as group:
-        if group.subgroup(KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        raise
+    answer, unfinished = run_async(call)
     print(answer.text)
     if unfinished:
         print("; the job ended with this command. A server would have kept it.", file=sys.stderr)

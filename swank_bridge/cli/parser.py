@@ -19,14 +19,21 @@ def _lisp_flags() -> argparse.ArgumentParser:
     return flags
 
 
-def _image_flags() -> argparse.ArgumentParser:
+def _project_flags() -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(add_help=False, parents=[_lisp_flags()])
     add = flags.add_argument
-    add("--connect", metavar="HOST:PORT", help="attach to a running SWANK server")
     add("--project", metavar="DIR", type=_path, help="the project (default: the current folder)")
-    add("--keep", action="store_true", help="leave a launched image running at the end")
     add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
     add("--debug", action="store_true", help="log in detail")
+    flags.set_defaults(connect=None, keep=False)
+    return flags
+
+
+def _image_flags() -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(add_help=False, parents=[_project_flags()])
+    add = flags.add_argument
+    add("--connect", metavar="HOST:PORT", help="attach to a running SWANK server")
+    add("--keep", action="store_true", help="leave a launched image running at the end")
     return flags
 
 
@@ -58,6 +65,17 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     command("doctor", "show what is installed, what is missing and what mends it", _lisp_flags())
     command("profiles", "list the profiles, or show one").add_argument("name", nargs="?")
     command("images", "list the running images")
+
+    start = command("start", "start an image that stays, for this project", _project_flags())
+    start.add_argument(
+        "--hold",
+        action="store_true",
+        help="for editors: print its record's name, and keep it only until standard input ends "
+        "and nobody is connected",
+    )
+    stop = command("stop", "end this project's kept image", _project_flags())
+    stop.add_argument("pid", metavar="PID", type=int, nargs="?", help="another kept image")
+    stop.add_argument("--force", action="store_true", help="even if somebody is in it")
 
     config = command("config", "print the entry for an MCP client's configuration")
     config.add_argument("client", type=str.lower, choices=CLIENTS)

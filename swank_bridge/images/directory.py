@@ -6,17 +6,19 @@ Each image has one JSON file. lisply-bridge.el reads and writes the same format.
 import json
 import logging
 import os
+import socket
 import sys
 import time
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from swank_bridge.folders import replace_file, state_folder, state_home
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+LOOPBACK = ("127.0.0.1", "localhost")
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,17 @@ class Listing:
     pid: int
     lisp: str = ""
     time: float = field(default_factory=time.time)
+    file: Path | None = None  # Where it was read from. Not stored.
 
     @property
     def path(self) -> Path:
-        return state_home() / "images" / f"{self.pid}-{self.port}.json"
+        return self.file or state_home() / "images" / f"{self.pid}-{self.port}.json"
 
     def save(self) -> None:
         state_folder("images")
-        replace_file(self.path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2) + "\n")
+        stored = {"format": FORMAT, **asdict(self)}
+        del stored["file"]
+        replace_file(self.path, json.dumps(stored, indent=2) + "\n")
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
@@ -50,9 +55,12 @@ def read_listing(path: Path) -> Listing | None:
         stored = json.loads(path.read_text(encoding="utf-8"))
         if stored["format"] > FORMAT:
             return None
-        listing = Listing(**{f.name: stored[f.name] for f in fields(Listing) if f.name in stored})
+        known: dict[str, Any] = {f.name: stored[f.name] for f in fields(Listing) if f.name in stored}
+        listing = replace(Listing(**known), file=path)
         numbers = listing.pid > 0 and 0 < listing.port < 65536 and listing.time >= 0
         texts = (listing.project or "", listing.profile, listing.host, listing.secret)
+        if listing.host not in LOOPBACK:
+            raise ValueError("its host is not this machine")
         if not numbers or not all(isinstance(text, str) for text in texts):
             raise ValueError("a field has the wrong kind of value")
     except FileNotFoundError:
@@ -68,11 +76,20 @@ def listings() -> list[Listing]:
     found = []
     for path in (state_home() / "images").glob("*.json"):
         if listing := read_listing(path):
-            if process_exists(listing.pid):
+            if process_exists(listing.pid) and not _refuses(listing):
                 found.append(listing)
             else:
                 path.unlink(missing_ok=True)
     return sorted(found, key=lambda listing: listing.time, reverse=True)
+
+
+def _refuses(listing: Listing) -> bool:
+    """Probe a listener of ours, which takes no harm from it."""
+    try:
+        socket.create_connection((listing.host, listing.port), timeout=0.2).close()
+    except OSError as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
 
 
 def process_exists(pid: int) -> bool:

@@ -20,6 +20,7 @@ class State(StrEnum):
     RUNNING = "running"
     STOPPED = "stopped"
     INPUT = "waiting for input"
+    PERSON = "in the person's debugger"
     DONE = "finished"
 
 
@@ -34,6 +35,12 @@ class Request:
     abort_on_error: bool = False
     # The bridge's own errand: it is neither journalled nor listed, and no limit refuses it.
     internal: bool = False
+    read_only: bool = False  # It runs none of the agent's code, so the person need not allow it.
+    # For the person's activity buffer.
+    unseen: bool = False
+    kind: str = "eval"
+    file: str | None = None
+    line: int | None = None
 
 
 @dataclass(eq=False)
@@ -55,6 +62,10 @@ class Job:
     announced: bool = False  # Whether the agent has been told that it finished.
     collected: bool = False  # Whether the agent has seen its outcome.
     task: trio.CancelScope | None = None  # Of a job that the bridge itself performs.
+    waiting_on: str | None = None  # What the person has to do before it goes on.
+    persons: bool = False  # Whether its thread is the person's.
+    shown: int | None = None  # How much of its output the person has seen, if they see it at all.
+    on_stop: Callable[[], None] | None = None
     turn: trio.Lock = field(default_factory=trio.Lock)  # One command at a time.
     _changed: trio.Event = field(default_factory=trio.Event)
 
@@ -84,6 +95,7 @@ class Job:
                     self.last_stop = outcome.stop
                 self.outcome, self.answer, self.stops = outcome, None, []
                 self.state = State.DONE
+        self.waiting_on = None
         self._changed.set()
         self._changed = trio.Event()
 

@@ -19,11 +19,13 @@ class JobTable:
     def __iter__(self) -> Iterator[Job]:
         return iter(list(self._jobs.values()))
 
-    def create(self, image: str, request: Request, key: int | None = None) -> Job:
+    def create(
+        self, image: str, request: Request, key: int | None = None, *, limited: bool = True
+    ) -> Job:
         if request.internal:
             number = next(self._errands)
             return Job(number, image, request, number)
-        if key is None and sum(job.state is not State.DONE for job in self) >= limits.LIVE_JOBS:
+        if limited and sum(job.state is not State.DONE for job in self) >= limits.LIVE_JOBS:
             raise BridgeError(
                 "limit",
                 f"{limits.LIVE_JOBS} jobs are unfinished already. lisp_job list shows them; "

@@ -30,7 +30,7 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
             match errand.outcome:
                 case dict():
                     revived.append(entry)
-                    job.apply(Output("stdout", errand.take_output().get("stdout", "")))
+                    image.apply(job, Output("stdout", errand.take_output().get("stdout", "")))
                 case BridgeError(code="image-died" | "connection-lost") as error:
                     raise BridgeError(error.code, f"While replaying {entry.label}: {error.message}")
                 case BridgeError(message=message):

@@ -11,14 +11,13 @@ import trio
 from swank_bridge import limits
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.images.directory import listings
+from swank_bridge.images.directory import LOOPBACK, Listing, listings
 from swank_bridge.images.image import Commons, Image
+from swank_bridge.images.sharing import DirectoryWatch, Lent, for_project
 from swank_bridge.images.texts import TextStore
 from swank_bridge.launch.origin import Attached, Origin, parse_address
 from swank_bridge.launch.process import LocalProcess
 from swank_bridge.profile import DEFAULT_PROFILE, Profile, load_profile
-
-_LOOPBACK = ("127.0.0.1", "localhost")
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,11 @@ class Workspace:
         self.images: dict[str, Image] = {}
         self.current: Image | None = None
         self.texts = TextStore()
-        self._commons = Commons(nursery, settings.project)
-        self.jobs = self._commons.jobs
-        self.notes = self._commons.notes
+        self.commons = Commons(nursery, settings.project)
+        self.jobs = self.commons.jobs
+        self.notes = self.commons.notes
+        self._watch = DirectoryWatch()
+        self._offers_seen: set[tuple[int, int]] = set()
 
     def image(self, name: str | None = None) -> Image:
         """Return the image of this name, or the current one, making the first if there is none."""
@@ -58,12 +59,64 @@ class Workspace:
     def warm_up(self) -> None:
         """Start the first image now. If that fails, the first call will find out why."""
         with contextlib.suppress(BridgeError):
-            self.image().wake()
+            self.image().link.wake()
 
     def _first_image(self) -> Image:
         if self.settings.connect:
             return self.attach(None, self.settings.profile, self.settings.connect)
+        if not self.settings.profile and (offers := for_project(self.settings.project)):
+            return self._borrow(None, offers[0])
         return self.launch(None, self.settings.profile)
+
+    def refresh(self) -> None:
+        """Give up shared images that are gone, and notice one that has been shared since."""
+        for image in [one for one in self.images.values() if one.gone and not one.untold]:
+            self._discard(image)
+        if not self._watch.changed() or not self.images:
+            return
+        ours = {image.origin.port for image in self.images.values()}
+        for listing in for_project(self.settings.project, ("shared",)):
+            if listing.port not in ours and (listing.pid, listing.port) not in self._offers_seen:
+                self._offers_seen.add((listing.pid, listing.port))
+                self._consider(listing)
+                return
+
+    def _consider(self, listing: Listing) -> None:
+        first, *others = self.images.values()
+        if (
+            others
+            or first.used
+            or first.origin.lent
+            or self.settings.profile
+            or self.settings.connect
+        ):
+            self.commons.note(
+                f"A person has shared an image ({listing.lisp or listing.profile}). "
+                "To work in it: lisp_image attach, with no address."
+            )
+        else:
+            self._discard(first)
+            self.current = self._borrow(None, listing)
+
+    def _borrow(self, name: str | None, listing: Listing) -> Image:
+        try:
+            profile = load_profile(listing.profile)
+        except BridgeError:  # It was a file, or is one that we lack.
+            profile = load_profile(DEFAULT_PROFILE)
+        image = self._add(name or self._free_name(listing.kind), profile, Lent(listing))
+        self._offers_seen.add((listing.pid, listing.port))
+        self.commons.note(f"You are in image {image.name}, {image.origin.describe()}.")
+        return image
+
+    def _discard(self, image: Image) -> None:
+        self._forget(image)
+        self.commons.nursery.start_soon(self._leave, image)
+
+    def name_agent(self, name: str) -> None:
+        if name != self.commons.agent_name:
+            self.commons.agent_name = name
+            for image in self.images.values():
+                image.pairing.tell("hello", name=name)
 
     def launch(self, name: str | None, profile_name: str | None) -> Image:
         profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
@@ -71,9 +124,20 @@ class Workspace:
         origin = LocalProcess(profile, settings.project, swank=settings.swank, keep=settings.keep)
         return self._add(name, profile, origin)
 
-    def attach(self, name: str | None, profile_name: str | None, where: str) -> Image:
-        profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-        return self._add(name, profile, Attached(_with_secret(parse_address(where))))
+    def attach(self, name: str | None, profile_name: str | None, where: str | None) -> Image:
+        """Add the image at an address or, with none, the one on offer to this project."""
+        if where is not None:
+            profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
+            return self._add(name, profile, Attached(_with_secret(parse_address(where))))
+        ours = {image.origin.port for image in self.images.values()}
+        for listing in for_project(self.settings.project):
+            if listing.port not in ours:
+                return self._borrow(name, listing)
+        raise BridgeError(
+            "bad-argument",
+            "The action attach needs the argument address: no other image is shared for this "
+            "project. A person can share one with M-x lisply-bridge-start.",
+        )
 
     def _add(self, name: str | None, profile: Profile, origin: Origin) -> Image:
         if name is None:
@@ -88,7 +152,7 @@ class Workspace:
             )
         if len(self.images) >= limits.IMAGES:
             raise BridgeError("limit", f"There are {limits.IMAGES} images already. Stop one first.")
-        image = self.images[name] = Image(name, profile, origin, self._commons)
+        image = self.images[name] = Image(name, profile, origin, self.commons)
         return image
 
     def _free_name(self, stem: str) -> str:
@@ -96,16 +160,23 @@ class Workspace:
         return next(name for name in names if name not in self.images)
 
     async def remove(self, image: Image) -> None:
-        self.images.pop(image.name, None)
+        self._forget(image)
+        await self._leave(image)
+
+    def _forget(self, image: Image) -> None:
+        if self.images.get(image.name) is image:
+            del self.images[image.name]
         if self.current is image:
             self.current = None
+
+    async def _leave(self, image: Image) -> None:
         with trio.move_on_after(10, shield=True):
             await image.close()
 
 
 def _with_secret(address: SwankAddress) -> SwankAddress:
     """Add the secret, if `address` is that of a listener of ours."""
-    for listing in listings() if address.host in _LOOPBACK else ():
+    for listing in listings() if address.host in LOOPBACK else ():
         if listing.port == address.port:
             return replace(address, host=listing.host, secret=listing.secret)
     return address

@@ -8,10 +8,19 @@ from swank_bridge.errors import BridgeError
 
 class Origin:
     owned = False  # Whether we may end it.
+    lent = False  # Whether it was on offer, and is given up once it is not.
     kept = False  # Whether it is meant to outlive us.
+
+    @property
+    def port(self) -> int | None:
+        """The port of its SWANK listener, if that is known."""
+        return None
 
     def describe(self) -> str:
         raise NotImplementedError
+
+    def disown(self) -> None:
+        self.owned, self.lent = False, True
 
     async def reach(self) -> Endpoint:
         """Say how to connect, after starting the Lisp if that is ours to do and none runs."""
@@ -39,6 +48,10 @@ class Origin:
 class Attached(Origin):
     def __init__(self, address: SwankAddress) -> None:
         self.address = address
+
+    @property
+    def port(self) -> int:
+        return self.address.port
 
     def describe(self) -> str:
         return f"attached at {self.address}"

@@ -48,6 +48,10 @@ class LocalProcess(Origin):
         self._log: ProcessLog | None = None
         self._address: SwankAddress | None = None
 
+    @property
+    def port(self) -> int | None:
+        return self._address.port if self._address else None
+
     def describe(self) -> str:
         return "launched, and kept when the bridge ends" if self.kept else "launched"
 

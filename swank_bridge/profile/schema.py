@@ -34,6 +34,7 @@ class Capability(StrEnum):
     CALLERS = "callers"
     XREF = "xref"
     THREADS = "threads"
+    PAIRING = "pairing"
 
 
 def _keyword(text: str) -> str:

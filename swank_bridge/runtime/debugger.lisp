@@ -4,7 +4,8 @@
 ;;;; in one of those opens the next level.
 
 (defstruct stop
-  level condition restarts frames callee)
+  level condition restarts frames callee
+  (top (first (compute-backtrace 0 1))))
 
 (defvar *stop* nil "This thread's innermost stop.")
 (defvar *outer-stops* '())

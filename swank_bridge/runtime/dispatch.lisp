@@ -10,6 +10,7 @@
     (let ((job (find-job session id)))
       (case kind
         (:start (apply #'start-job session id arguments))
+        (:to-person (tell-person session arguments))
         (:acknowledge (with-session (session) (decf (session-unacknowledged session))))
         (t (when job
              (ecase kind
@@ -36,7 +37,11 @@
     (cond ((eq connection (session-connection session))
            (setf (session-open session) nil)
            (send (session-dispatcher session) 'closed))
-          (t (wake (session-dispatcher session))))))
+          (t (wake (session-dispatcher session))
+             (dolist (job (session-jobs session))
+               (destructuring-bind (&optional holder . level) (job-holder job)
+                 (when (eq holder connection)
+                   (give-order job (lambda () (return-to-level level))))))))))
 
 (defun close-session (session)
   (let ((connected (shiftf (session-open session) nil)))
@@ -46,6 +51,7 @@
       (unless *sessions*
         (setf *connection-closed-hook* (remove 'note-closed-connection *connection-closed-hook*))
         (stop-watching-background-errors)))
+    (tell-person session '(:left))
     ;; SWANK would leave them running, or waiting in a debugger, for ever.
     (mapc #'cancel-job (session-jobs session))
     (mapc #'wake (cons (session-ticker session) (session-idle-workers session)))
@@ -86,6 +92,8 @@
             (session-channel session) (open-channel (session-dispatcher session)))
       (push session *sessions*)
       (pushnew 'note-closed-connection *connection-closed-hook*))
+    (setf *features-shown* nil)         ; our first request may have swallowed an update
+    (meet-person)
     (list :channel (session-channel session)
           :life *life*
           :pid (getpid)

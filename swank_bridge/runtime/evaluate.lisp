@@ -158,6 +158,7 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
   (let ((label (let ((*package* (if (package-name package) package *package*)))
                  (definition-label form))))
     (when label
+      (show-indentation form)
       (tell *job* :defined :label label :code text :package (or (package-name package) ""))))
   (when (or (not (eq package *package*)) (typep form '(cons (eql in-package))))
     (setf (job-package *job*) *package*)

@@ -22,13 +22,14 @@
         :*servers* :create-server
         ;; Threads
         :spawn :current-thread :all-threads :thread-name :thread-id
-        :interrupt-thread :send :receive-if :make-lock :call-with-lock-held
+        :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
         ;; The debugger
         :*global-debugger* :*swank-debugger-condition* :swank-debugger-hook
         :install-debugger-globally :call-with-debugger-hook :call-with-debugging-environment
         :compute-backtrace :print-frame :frame-source-location :frame-locals :eval-in-frame
         :frame-restartable-p :return-from-frame :restart-frame :activate-stepping
         :sldb-stepper-condition-p :sldb-step-into :sldb-step-next :sldb-step-out
+        :debug-in-emacs :*sldb-level* :*sldb-restarts* :*sldb-quit-restart*
         ;; Definitions
         :find-definitions :find-source-location :who-calls :calls-who :who-references :who-binds
         :who-sets :who-macroexpands :who-specializes :list-callers :list-callees
@@ -58,6 +59,26 @@ is not ours waiting for ever on a client that has gone."
   (let ((*emacs-connection* connection)
         (*send-counter* 0))
     (send-to-emacs event)))
+
+(defun call-as-slime-request (connection function)
+  "Call FUNCTION as if SLIME had asked for it on CONNECTION, but with no reply owed."
+  (macrolet ((with-connection (&body body)
+               `(,(host-symbol :with-connection) (connection) ,@body)))
+    (with-connection
+      (progv (list (host-symbol :*pending-continuations*) (host-symbol :*buffer-package*))
+          (list '() *package*)
+        (funcall function)))))
+
+(defun send-features (connection)
+  (let ((*emacs-connection* connection)
+        (*send-counter* 0))
+    (progv (list (host-symbol :*slime-features*)) '(nil)
+      (funcall (host-symbol :sync-features-to-emacs)))))
+
+(defun send-indentation (connection package)
+  (let ((*emacs-connection* connection))
+    (progv (list (host-symbol :*buffer-package*)) (list package)
+      (funcall (host-symbol :sync-indentation-to-emacs)))))
 
 (defun open-channel (thread)
   "Have SWANK deliver a new channel's messages to THREAD. Return the channel's number."

@@ -156,4 +156,12 @@
       (ignore-errors (swank/backend:kill-thread *thread*))
       (ignore-errors (swank/backend:close-socket socket))))
   (tell nil '(:withdrawn))
-  (leave))
+  (leave)
+  ;; They leave when they hear that. One that has not, a moment later, is cut off.
+  (let ((agents *agents*))
+    (swank/backend:spawn (lambda ()
+                           (sleep 0.5)
+                           (dolist (connection (intersection agents *agents*))
+                             (swank::close-connection connection nil nil)))
+                         :name "swank-bridge doorman"))
+  nil)

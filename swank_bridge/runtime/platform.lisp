@@ -36,6 +36,11 @@
   #+ecl (let ((ext:*interrupts-enabled* t)) (funcall function))
   #-(or sbcl ecl) (funcall function))
 
+(defun value-in-thread (symbol thread)
+  "SYMBOL's binding in THREAD, or NIL if it has none there or we cannot tell."
+  (declare (ignorable symbol thread))
+  #+sbcl (values (sb-thread:symbol-value-in-thread symbol thread nil)))
+
 (defun main-thread-p ()
   #+sbcl (sb-thread:main-thread-p))
 
@@ -122,6 +127,12 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
   (declare (ignorable frame))
   #+sbcl (multiple-value-bind (name arguments) (sb-debug::frame-call frame)
            (cons name arguments)))
+
+(defun call-with-stack-top (frame function)
+  "Have a debugger that FUNCTION opens start its backtrace at FRAME."
+  (declare (ignorable frame))
+  (let (#+sbcl (sb-debug:*stack-top-hint* frame))
+    (funcall function)))
 
 (defun frame-source-form (frame)
   "The form that FRAME is evaluating, for code that came from no file."

@@ -27,6 +27,7 @@
   (typed '())                           ; characters of input that have not been read yet
   (orders '())                          ; functions that the job must call at its next safe point
   (deadline nil)
+  (holder nil)                          ; (connection . level) while a person has its debugger
   (stop-on-error t)
   (progress nil)                        ; a function that says which form is being evaluated
   (unprintable '())                     ; classes whose printing did not end

@@ -13,12 +13,16 @@
             (not (shiftf (session-ticking session) t)))
       (wake (session-ticker session)))))
 
+(defun remove-job (job)
+  (let ((session (job-session job)))
+    (with-session (session)
+      (setf (session-jobs session) (remove job (session-jobs session))))))
+
 (defun call-as-job (job function &key before-reply (if-unwound :aborted))
   "Call FUNCTION as JOB. However that ends, the bridge gets exactly one :DONE."
   (let ((*job* job)
         (*stop* nil)
         (*interruptible* nil)
-        (session (job-session job))
         (outcome (list :ended if-unwound))
         (returned nil))
     (unwind-protect
@@ -26,8 +30,8 @@
                returned t)
       (stop-stepping)
       (setf (job-done job) t)
-      (with-session (session)
-        (setf (session-jobs session) (remove job (session-jobs session))))
+      (remove-job job)
+      (show-features)
       (when (and returned before-reply)
         (funcall before-reply))
       (cond ((exiting-p)                ; the bridge should report the exit, not an abort
@@ -61,7 +65,7 @@
       (block working
         (unwind-protect
              (loop for message = (receive-if (constantly t))
-                   do (when (consp message)
+                   do (when (typep message '(cons job)) ; SLDB may have left events here
                         (call-as-job (car message) (cdr message) :before-reply #'rest-here))
                    while (session-open session))
           ;; A thread that is being killed runs this on top of its old stack. Leave that first.

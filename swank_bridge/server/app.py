@@ -25,6 +25,8 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         async def progress(seconds: float, message: str) -> None:
             await context.session.report_progress(round(seconds, 3), message=message)
 
+        if (client := context.session.client_params) is not None:
+            toolbox.workspace.name_agent(client.client_info.name[:40])
         return _result(await toolbox.call(params.name, params.arguments or {}, progress))
 
     return Server(

@@ -7,7 +7,6 @@ from typing import TypeAlias
 import trio
 
 from swank_bridge.backends.events import Ended, Outcome, Unwound
-from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Renderer, Request, State
@@ -20,6 +19,13 @@ Progress: TypeAlias = Callable[[float, str], Awaitable[None]]
 
 _PROGRESS_SECONDS = 0.5
 _CANCEL_SECONDS = 2
+_WAITS = {
+    "paused": "The person has paused you; it will run when they resume",
+    "approval": "Waiting for the person's approval",
+    "handed-over": "The person has its debugger",
+    "answer": "Waiting for the person's answer",
+    "emacs": "Waiting for the person's Emacs, which is busy",
+}
 
 
 @dataclass
@@ -53,24 +59,26 @@ class Call:
         await self.watch(job, on_cancel=lambda: image.cancel(job))
         return self.report(job)
 
-    async def command(self, job: Job, operation: Operation, render: Renderer) -> Reply:
+    async def command(self, job: Job, request: Request) -> Reply:
         """Have a stopped job do something, once it has answered earlier callers."""
         with trio.move_on_at(self.deadline) as patience:
             await job.turn.acquire()
         if patience.cancelled_caught:
             raise BridgeError("busy", f"Job {job.id} is still serving another call. Try again.")
         try:
-            if job.stops and job.state is not State.STOPPED:
-                raise BridgeError(
-                    "busy", f"Job {job.id} is {job.state} inside its debugger. See lisp_job."
-                )
-            self.workspace.jobs.find(job.id, State.STOPPED)
+            self.require_idle(job)
             image, level = self.image_of(job), len(job.stops)
-            image.command(job, operation, render)
+            image.command(job, request)
             await self.watch(job, on_cancel=lambda: image.cancel(job, level))
             return self.report(job)
         finally:
             job.turn.release()
+
+    def require_idle(self, job: Job) -> None:
+        if job.stops and job.state is not State.STOPPED:
+            doing = _WAITS.get(job.waiting_on or "", f"It is {job.state} inside its debugger")
+            raise BridgeError("busy", f"Job {job.id} is occupied. {doing}. See lisp_job.")
+        self.workspace.jobs.find(job.id, State.STOPPED)
 
     async def cancel(self, job: Job) -> Reply:
         self.image_of(job).cancel(job)
@@ -109,9 +117,9 @@ class Call:
         if has_printed:
             return "\n".join(text.latest()[-500:].strip() for text in job.output.values())
         image = self.workspace.images.get(job.image)
-        if image and image.starting:
+        if image and image.link.starting:
             return f"Starting {image.name}. {image.origin.latest_line()}".strip()
-        return f"Job {job.id} is running."
+        return f"{_WAITS.get(job.waiting_on or '', f'Job {job.id} is running')}."
 
     def report(self, job: Job) -> Reply:
         """Tell where the job stands, behind the output that has not been shown yet."""
@@ -134,8 +142,14 @@ class Call:
             return debugger_reply(job)
         if job.state is State.INPUT:
             return Reply(f"[input job={job.id}] Answer with lisp_job input, or cancel it.")
+        if job.state is State.PERSON:
+            return Reply(f"; job {job.id} is the person's debugger: lisp_debug show reads it")
+        if job.waiting_on:
+            return Reply(
+                f"[running job={job.id}] {_WAITS[job.waiting_on]}. lisp_job can wait or cancel."
+            )
         image = self.workspace.images.get(job.image)
-        doing = f"Image {job.image} is starting" if image and image.starting else "Still going"
+        doing = f"Image {job.image} is starting" if image and image.link.starting else "Still going"
         return Reply(
             f"[running job={job.id}] {doing} after {trio.current_time() - job.started:.1f} s. "
             "lisp_job can wait, interrupt or cancel."
@@ -160,6 +174,8 @@ def _outcome_reply(job: Job, outcome: Outcome, render: Renderer) -> Reply:
             return Reply.failure(BridgeError("lisp-error", stop_text(stop, live=False)))
         case Ended("released"):
             return Reply(f"; job {job.id} is over: its thread took the restart")
+        case Ended("cancelled") if job.persons:
+            return Reply(f"; job {job.id} is the person's again")
         case Ended(how):
             return Reply(f"; job {job.id} {how}")
     return Reply(render(outcome))

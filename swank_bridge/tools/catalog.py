@@ -2,6 +2,7 @@
 
 from swank_bridge.tools.lisp_debug import lisp_debug
 from swank_bridge.tools.lisp_describe import lisp_describe
+from swank_bridge.tools.lisp_editor import lisp_editor
 from swank_bridge.tools.lisp_eval import lisp_eval
 from swank_bridge.tools.lisp_help import lisp_help
 from swank_bridge.tools.lisp_image import lisp_image
@@ -24,4 +25,5 @@ TOOLS = (
     lisp_image,
     ping_lisp,
     lisp_help,
+    lisp_editor,
 )

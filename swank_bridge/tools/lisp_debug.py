@@ -1,12 +1,14 @@
+import contextlib
 from typing import Annotated, Literal
 
 from swank_bridge.backends.events import Backtrace, Ended, Frame, Locals, Result, Stop
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.job import Job, Renderer, State
+from swank_bridge.images.job import Job, Renderer, Request, State
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call, debugger_reply
 from swank_bridge.tools.declaration import InPackage, about, needed, tool
+from swank_bridge.tools.persons_debugger import look_for_debuggers, peek, show_request, take_over
 from swank_bridge.tools.reply import Reply
 from swank_bridge.tools.results import code_fields, values_text
 from swank_bridge.tools.stops import backtrace_text, frame_text, locals_text, stop_text
@@ -20,6 +22,7 @@ _NEEDS = {
     "step": Capability.STEPPING,
     "next": Capability.STEPPING,
     "out": Capability.STEPPING,
+    "hand_over": Capability.PAIRING,
 }
 
 
@@ -36,6 +39,8 @@ class DebugArguments(InPackage):
         "step",
         "next",
         "out",
+        "hand_over",
+        "take_over",
     ]
     job: Annotated[int | None, about("Default: the newest stopped")] = None
     frame: Annotated[int | None, about("Default 0; for backtrace, the first", ge=0)] = None
@@ -48,25 +53,57 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
     """Work in a stopped job, on its live stack. frame shows locals; eval runs code in a frame;
     restart takes a restart; abort ends the job. To repair in place, redefine the function with
     lisp_eval, then retry_frame: the original call goes on. show also repeats the last aborted
-    error."""
-    jobs = call.workspace.jobs
-    image = arguments.image and call.workspace.image(arguments.image).name
+    error. hand_over opens it in the person's Emacs; take_over accepts theirs."""
+    action = arguments.action
     try:
-        job = jobs.find_stopped(arguments.job, image)
+        job = await _find_job(call, arguments)
     except BridgeError:
-        if arguments.action == "show" and (reply := _aborted_error(call, arguments.job)):
+        if action == "show" and (reply := _aborted_error(call, arguments.job)):
             return reply
         raise
-    if arguments.action == "show":
-        return debugger_reply(job, whole=True)
-    if arguments.action == "abort":
-        reply = await call.cancel(job)
-        if job.outcome == Ended("cancelled"):
-            reply.body = f"; job {job.id} aborted"
-        return reply
-    if capability := _NEEDS.get(arguments.action):
+    if capability := _NEEDS.get(action):
         call.image_of(job).require(capability)
-    return await call.command(job, *_command(job, arguments))
+    if job.state is State.PERSON:
+        if action == "take_over":
+            return await take_over(call, job)
+        return await peek(
+            call, job, show_request(job) if action == "show" else _command(job, arguments)
+        )
+    match action:
+        case "show":
+            return debugger_reply(job, whole=True)
+        case "take_over":
+            call.require_idle(job)  # What was handed over is the person's to hand back.
+            return debugger_reply(job)
+        case "hand_over" if job.persons:
+            return await call.cancel(job)
+        case "hand_over":
+            call.require_idle(job)
+            call.image_of(job).company.hand_over(job)
+            await call.watch(job)
+            return call.report(job)
+        case "abort" if not job.persons:
+            reply = await call.cancel(job)
+            if job.outcome == Ended("cancelled"):
+                reply.body = f"; job {job.id} aborted"
+            return reply
+    return await call.command(job, _command(job, arguments))
+
+
+async def _find_job(call: Call, arguments: DebugArguments) -> Job:
+    """Return the agent's stopped job if one fits, or else the person's debugger."""
+    jobs = call.workspace.jobs
+    image = arguments.image and call.workspace.image(arguments.image).name
+    theirs_first = arguments.action == "take_over" and arguments.job is None
+    if not theirs_first:
+        with contextlib.suppress(BridgeError):
+            return jobs.find_stopped(arguments.job, image)
+    await look_for_debuggers(call)
+    with contextlib.suppress(BridgeError):
+        return jobs.find(arguments.job, State.PERSON, image=image)
+    if theirs_first:
+        raise BridgeError("stale-job", "The person is in no debugger that you could take over.")
+    return jobs.find_stopped(arguments.job, image)
 
 
 def _aborted_error(call: Call, number: int | None) -> Reply | None:
@@ -81,7 +118,15 @@ def _aborted_error(call: Call, number: int | None) -> Reply | None:
     return None
 
 
-def _command(job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
+def _command(job: Job, arguments: DebugArguments) -> Request:
+    operation, render = _operation(job, arguments)
+    words = (arguments.action, arguments.restart, arguments.code)
+    looking = arguments.action in ("backtrace", "frame")
+    title = arguments.code if arguments.action == "eval" else " ".join(filter(None, words))
+    return Request(operation, title or "", render, read_only=looking, kind="debug")
+
+
+def _operation(job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
     fields: dict[str, Sexp] = {"frame": arguments.frame}
     action = arguments.action
     if action in ("eval", "return", "restart"):
@@ -97,9 +142,11 @@ def _command(job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
         case "return":
             needed(arguments.code, "code", action)
             return Operation("return", fields), str
-        case "restart":
+        case "restart" if job.stops:
             number = _restart_number(job.stops[-1], needed(arguments.restart, "restart", action))
             return Operation("restart", {**fields, "number": number}), str
+        case "abort":
+            return Operation("sldb/quit"), str
         case "retry_frame":
             return Operation("retry-frame", fields), str
     return Operation("step", {"how": Keyword(action)}), str

@@ -40,5 +40,7 @@ async def lisp_describe(call: Call, arguments: DescribeArguments) -> Reply:
         render=plain_text,
         package=arguments.package,
         abort_on_error=True,
+        read_only=True,
+        unseen=True,
     )
     return await call.run(image, request)

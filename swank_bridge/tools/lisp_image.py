@@ -22,7 +22,7 @@ class ImageArguments(InImage):
     action: Literal["list", "start", "attach", "use", "restart", "stop", "changes", "threads"]
     name: Annotated[str | None, about("The image; default: the current one")] = None
     profile: Annotated[str | None, about("For start and attach")] = None
-    address: Annotated[str | None, about("HOST:PORT, for attach")] = None
+    address: Annotated[str | None, about("HOST:PORT, for attach; default: the shared image")] = None
     sandbox: Annotated[bool, about("Start it confined")] = False
     replay: Annotated[bool, about("On restart, evaluate your definitions again")] = False
 
@@ -42,8 +42,9 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
         case "start":
             return await _bring_up(call, workspace.launch(name, arguments.profile))
         case "attach":
-            address = needed(arguments.address, "address", "attach")
-            return await _bring_up(call, workspace.attach(name, arguments.profile, address))
+            return await _bring_up(
+                call, workspace.attach(name, arguments.profile, arguments.address)
+            )
         case "use":
             workspace.current = workspace.image(needed(name, "name", "use"))
             return Reply(_line(workspace, workspace.current))
@@ -58,7 +59,13 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
 
 
 def _line(workspace: Workspace, image: Image) -> str:
-    state = "starting" if image.starting else "not running" if image.origin.owned else "not reached"
+    state = (
+        "starting"
+        if image.link.starting
+        else "not running"
+        if image.origin.owned
+        else "not reached"
+    )
     if image.connected and (identity := image.identity):
         state = f"{identity.lisp}, pid {identity.pid}, package {image.package}"
     current = " (current)" if image is workspace.current else ""
@@ -73,7 +80,9 @@ async def _as_job(
     async def perform(job: Job) -> Result:
         return {"text": await work(job)}
 
-    return await call.follow(image.perform(Request(Operation(""), title, plain_text), perform))
+    return await call.follow(
+        image.perform(Request(Operation(""), title, plain_text, kind="image"), perform)
+    )
 
 
 async def _bring_up(call: Call, image: Image) -> Reply:
@@ -92,7 +101,7 @@ async def _bring_up(call: Call, image: Image) -> Reply:
 
 
 async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
-    if image.origin.owned and await image.has_company():
+    if image.origin.owned and await image.company.is_there():
         raise BridgeError(
             "busy",
             f"A person or another agent is in {image.name}, and would lose their work. "
@@ -100,9 +109,9 @@ async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
         )
 
     async def work(job: Job) -> str:
+        image.restarting = True
         with trio.CancelScope(shield=True):
             await image.disconnect(stop=True)
-        image.restarting = True
         await image.status()
         done = (
             "Restarted" if image.origin.owned else "Reconnected, since it is not ours to restart:"
@@ -120,7 +129,7 @@ async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
 async def _stop(workspace: Workspace, image: Image) -> str:
     if not image.origin.owned:
         done = f"Left {image.name}, and ended our jobs in it. It is not ours, so it keeps running."
-    elif await image.has_company():
+    elif await image.company.is_there():
         done = f"Left {image.name}. It keeps running, because somebody else is in it."
     else:
         await image.disconnect(stop=True)
@@ -172,4 +181,7 @@ async def _threads(call: Call, image: Image) -> Reply:
         )
 
     image.require(Capability.THREADS)
-    return await call.run(image, Request(Operation("threads"), "list the threads", render))
+    return await call.run(
+        image,
+        Request(Operation("threads"), "list the threads", render, read_only=True, unseen=True),
+    )

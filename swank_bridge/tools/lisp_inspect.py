@@ -54,9 +54,16 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
     )
     image = call.workspace.image(arguments.image)
     named = arguments.code or arguments.handle
+    request = Request(
+        operation,
+        named or "the stopped job",
+        _inspection_text,
+        arguments.package,
+        read_only=not arguments.code,
+        kind="inspect",
+    )
     if named and arguments.job is None and arguments.frame is None:
         image.require(Capability.INSPECTOR)
-        request = Request(operation, f"inspect {named}", _inspection_text, arguments.package)
         return await call.run(image, request)
     try:
         job = call.workspace.jobs.find_stopped(arguments.job, arguments.image and image.name)
@@ -65,7 +72,7 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
             raise BridgeError("bad-argument", "Give code, a handle or a stopped job.") from None
         raise
     call.image_of(job).require(Capability.INSPECTOR)
-    return await call.command(job, operation, _inspection_text)
+    return await call.command(job, request)
 
 
 def _inspection_text(result: Result) -> str:

@@ -8,6 +8,7 @@ from swank_bridge.images.job import Job, State
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, tool
+from swank_bridge.tools.persons_debugger import look_for_debuggers
 from swank_bridge.tools.reply import ALL_JOBS, Reply, shorten
 
 
@@ -28,6 +29,7 @@ async def lisp_job(call: Call, arguments: JobArguments) -> Reply:
 
     match arguments.action:
         case "list":
+            await look_for_debuggers(call)
             jobs = [job for job in call.workspace.jobs if image in (None, job.image)]
             return Reply("\n".join(_line(call, job) for job in jobs) or "; no jobs", job=ALL_JOBS)
         case "wait":
@@ -73,6 +75,8 @@ def _line(call: Call, job: Job) -> str:
     state = str(job.state)
     if job.state is State.STOPPED:
         state = f"stopped at level {len(job.stops)} ({job.stops[-1].type})"
+    elif job.waiting_on:
+        state = f"waiting on the person ({job.waiting_on})"
     elif job.state is State.RUNNING:
         state = f"running for {trio.current_time() - job.started:.0f} s"
     elif job.has_result and not job.collected:

@@ -25,7 +25,8 @@ async def lisp_macroexpand(call: Call, arguments: MacroexpandArguments) -> Reply
     fields = {**code_fields(arguments.code), "depth": Keyword(arguments.depth)}
     request = Request(
         Operation("describe/macroexpand", fields),
-        title=f"macroexpand {arguments.code}",
+        title=arguments.code,
+        kind="macroexpand",
         render=plain_text,
         package=arguments.package,
     )

@@ -26,9 +26,9 @@ async def lisp_output(call: Call, arguments: OutputArguments) -> Reply:
     evaluation (other threads, child processes)."""
     if arguments.handle.lower() == "background":
         image = call.workspace.image(arguments.image)
-        image.read_background()
-        image.background_told = image.background.length
-        text = image.background.text()
+        image.link.read_background()
+        image.link.background_told = image.link.background.length
+        text = image.link.background.text()
         if not text:
             unseen = " Its process's own output is not ours to see." * (not image.origin.owned)
             return Reply(f"; {image.name} has printed nothing outside a job.{unseen}")

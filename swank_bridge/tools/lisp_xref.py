@@ -53,6 +53,8 @@ async def lisp_xref(call: Call, arguments: XrefArguments) -> Reply:
         render=partial(_references_text, arguments.kind),
         package=arguments.package,
         abort_on_error=True,
+        read_only=True,
+        unseen=True,
     )
     return await call.run(image, request)
 

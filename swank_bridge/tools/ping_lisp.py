@@ -16,7 +16,8 @@ async def ping_lisp(call: Call, arguments: InImage) -> Reply:
         facts = [image.identity.lisp, image.identity.server, f"pid {image.identity.pid}"]
         facts.append(f"package {status.package}")
         facts += ["a person is attached"] * bool(status.people)
+        facts += [f"mode: {image.pairing.mode}"] * (image.pairing.mode != "free")
         facts += [f"{status.agents} agents are attached"] * (status.agents > 1)
         return Reply(f"pong: image {image.name}, {', '.join(facts)}")
-    doing = "is still starting" if image.starting else "is connected but has not answered"
+    doing = "is still starting" if image.link.starting else "is connected but has not answered"
     raise BridgeError("timeout", f"Image {image.name} {doing} after {call.timeout:g} s. Try again.")

@@ -40,6 +40,7 @@ class Toolbox:
                     "bad-argument", f"There is no tool {name}. {suggest(name, self.tools)}"
                 )
             arguments = tool.parse(given)
+            self.workspace.refresh()
             call = Call(self.workspace, getattr(arguments, "timeout", 30), progress)
             reply = await tool.handler(call, arguments)
         except BridgeError as error:
@@ -80,11 +81,11 @@ class Toolbox:
         """Show a little new background output in the reply, and point to more than a little."""
         notes = []
         for image in self.workspace.images.values():
-            image.read_background()
-            fresh = image.background.length - image.background_told
-            image.background_told += fresh
+            image.link.read_background()
+            fresh = image.link.background.length - image.link.background_told
+            image.link.background_told += fresh
             if 0 < fresh <= _INLINE_BACKGROUND and image is self.workspace.current:
-                reply.output["background"] = image.background.text()[-fresh:]
+                reply.output["background"] = image.link.background.text()[-fresh:]
             elif fresh:
                 notes.append(
                     f"{image.name} printed {fresh:,} characters outside any job: "

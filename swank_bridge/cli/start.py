@@ -1,0 +1,57 @@
+"""Start an image that agents and Emacs will find."""
+
+import argparse
+import sys
+from dataclasses import replace
+
+import trio
+
+from swank_bridge.cli.common import prepare, run_async
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.directory import Listing
+from swank_bridge.images.image import Image
+from swank_bridge.images.sharing import for_project
+from swank_bridge.images.workspace import Settings, open_workspace
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = replace(prepare(arguments), keep=not arguments.hold)
+    if not arguments.hold:
+        for listing in for_project(settings.project, ("kept",)):
+            same_project = listing.project == (settings.project and str(settings.project))
+            if same_project and settings.profile in (None, listing.profile):
+                print(f"Already running: {_describe(listing)}")
+                return 0
+    run_async(_start, settings)
+    return 0
+
+
+async def _start(settings: Settings) -> None:
+    async with open_workspace(settings) as workspace:
+        image = workspace.launch(None, None)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_show_progress, image)
+            await image.status()
+            nursery.cancel_scope.cancel()
+        if (listing := image.link.listing) is None:
+            raise BridgeError(
+                "unsupported",
+                f"Only one client can be in an image of profile {image.profile.name}.",
+            )
+        if settings.keep:
+            print(f"Started {_describe(listing)}\nEnd it with: swank-bridge stop")
+        else:
+            print(listing.path, flush=True)
+            await trio.to_thread.run_sync(sys.stdin.buffer.read, abandon_on_cancel=True)
+
+
+async def _show_progress(image: Image) -> None:
+    shown = ""
+    while True:
+        await trio.sleep(3)
+        if (line := image.origin.latest_line()) not in (shown, ""):
+            print(shown := line, file=sys.stderr, flush=True)
+
+
+def _describe(listing: Listing) -> str:
+    return f"{listing.lisp}, pid {listing.pid}, at {listing.host}:{listing.port}"

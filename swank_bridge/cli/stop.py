@@ -1,0 +1,53 @@
+"""End the project's kept image."""
+
+import argparse
+import os
+import signal
+
+import trio
+
+from swank_bridge.cli.common import prepare, run_async
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.directory import Listing, listings, process_exists
+from swank_bridge.images.workspace import Settings, open_workspace
+from swank_bridge.profile import DEFAULT_PROFILE
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = prepare(arguments)
+    project = settings.project and str(settings.project)
+    chosen = [
+        listing
+        for listing in listings()
+        if listing.kind == "kept"
+        and (listing.pid == arguments.pid if arguments.pid else listing.project == project)
+        and settings.profile in (None, listing.profile)
+    ]
+    if not chosen:
+        raise BridgeError(
+            "unknown-image",
+            "No kept image matches. `swank-bridge images` lists them; give its PID, or --project.",
+        )
+    if len(chosen) > 1:
+        pids = " or ".join(f"{one.pid} ({one.profile})" for one in chosen)
+        raise BridgeError("bad-argument", f"Several images are kept here. Give a PID: {pids}.")
+    run_async(_stop, chosen[0], arguments.force)
+    print(f"Stopped {chosen[0].lisp}, pid {chosen[0].pid}.")
+    return 0
+
+
+async def _stop(listing: Listing, force: bool) -> None:
+    # Connecting with the secret also proves that the PID has not passed to another process.
+    async with open_workspace(Settings()) as workspace:
+        image = workspace.attach(None, DEFAULT_PROFILE, f"{listing.host}:{listing.port}")
+        status = await image.status()
+    if (status.people or status.agents > 1) and not force:
+        who = "A person" if status.people else "An agent"
+        raise BridgeError("busy", f"{who} is in that image. To end it all the same, add --force.")
+    for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):
+        with trio.move_on_after(5):
+            if process_exists(listing.pid):
+                os.kill(listing.pid, number)
+            while process_exists(listing.pid):
+                await trio.sleep(0.02)
+    listing.remove()

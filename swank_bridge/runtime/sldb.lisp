@@ -1,0 +1,132 @@
+;;;; Passing a debugger between the agent and the person.
+;;;;
+;;;; A thread answers one side at a time: SLIME chokes on a reply that it did not ask for.
+
+(define-operation "sldb/hand-over" ()
+  (let ((person (or (car (first (listener-value "*PARTNERS*"))) (first *connections*)))
+        (stop *stop*)
+        (job *job*))
+    (unless person
+      (refuse :no-person "No person is attached to this image, so the job stays with you."))
+    (unwind-protect
+         (with-simple-restart (abort "Hand the debugger back to the agent.")
+           (setf (job-holder job) (cons person (stop-level stop)))
+           (call-as-slime-request
+            person
+            (lambda ()
+              ;; SLDB's q takes this restart.
+              (let ((*sldb-quit-restart* (find 'abort (stop-restarts stop)
+                                               :key #'restart-name :from-end t))
+                    (*sldb-level* 0))
+                (call-with-stack-top (stop-top stop)
+                                     (lambda () (debug-in-emacs (stop-condition stop))))))))
+      (setf (job-holder job) nil))
+    '()))
+
+(defun require-stopped-thread (id)
+  (let ((thread (find id (all-threads) :key #'thread-id)))
+    (unless (and thread (typep (value-in-thread '*sldb-level* thread) '(integer 1)))
+      (refuse :stale-job "The person has left that debugger."))
+    thread))
+
+(defun visit (thread function)
+  "Call FUNCTION on THREAD when it next waits for SLIME, and return the value that FUNCTION
+passes to its argument. If that is not soon, FUNCTION is never called."
+  (let ((lock (make-lock :name "swank-bridge visit"))
+        (state :asked)
+        (result nil))
+    (flet ((claim (new) (call-with-lock-held lock (lambda () (eq (shiftf state new) :asked)))))
+      (queue-thread-interrupt
+       thread (lambda ()
+                (when (claim :begun)
+                  (funcall function (lambda (value) (setf result (list value)))))))
+      (unwind-protect
+           (loop for waited from 0
+                 until result
+                 do (when (and (= waited 600) (claim :abandoned))
+                      (refuse :busy "The person's debugger is evaluating something. Try again."))
+                    (sleep 0.005))
+        (claim :abandoned)))
+    (first result)))
+
+(defun persons-stop ()
+  "The stop that SLDB has on this thread."
+  (multiple-value-bind (frames callee) (stack-frames)
+    (make-stop :level 1 :condition *swank-debugger-condition* :restarts *sldb-restarts*
+               :frames frames :callee callee)))
+
+(defun guest-job (session package id)
+  (make-job :id id :session session :thread (current-thread) :package package))
+
+(define-operation "show" ()
+  (list :stop (stop-record *stop* 5)))
+
+(defvar *peek-lock* (make-lock :name "swank-bridge peek") "SWANK queues only one interrupt.")
+
+(define-operation "sldb/peek" (thread operation arguments)
+  (let* ((thread (require-stopped-thread thread))
+         (session (session))
+         (package *package*)
+         (outcome
+           (call-with-lock-held
+            *peek-lock*
+            (lambda ()
+              (visit thread (lambda (answer)
+                              (peek (guest-job session package nil) operation arguments
+                                    answer)))))))
+    (if (eq (first outcome) :result)
+        (second outcome)
+        (refuse (getf outcome :code :internal) "~a" (getf outcome :message "It was cut short.")))))
+
+(defun peek (job operation arguments answer)
+  "Run OPERATION, which must only read, in this thread's SLDB. Nothing is sent to SLIME."
+  (let ((outcome '()))
+    (add-job job)                       ; so that the ticker ends printing that does not
+    (unwind-protect
+         (let ((*job* job)
+               (*package* (job-package job)))
+           (catch job
+             (call-afresh
+              (lambda ()
+                (setf outcome
+                      (handler-case
+                          (if (plusp *sldb-level*)
+                              (let ((*stop* (persons-stop))) (attempt operation arguments))
+                              '(:code :stale-job :message "The person has left that debugger."))
+                        (error (condition)
+                          (list :code :internal :message (report condition 500)))))))))
+      (remove-job job)
+      (funcall answer outcome))))
+
+(define-operation "sldb/take-over" (thread key)
+  (let ((thread (require-stopped-thread thread))
+        (session (session))
+        (package *package*))
+    (unless (visit thread
+                   (lambda (answer)
+                     (let ((offered (offered-p thread *swank-debugger-condition*)))
+                       (when offered
+                         (setf (cdr (assoc thread (listener-value "*OFFERS*"))) nil))
+                       (funcall answer offered)
+                       (when offered
+                         (take-over (guest-job session package key))))))
+      (refuse :declined "The person has not offered this debugger. They can, from SLDB, with ~
+                         M-x lisply-bridge-offer. Until then you may read it."))
+    '()))
+
+(defun take-over (job)
+  "Close this thread's SLDB buffer and serve the agent. Cancelling the job reopens the buffer."
+  (let ((thread (thread-id (current-thread)))
+        (level *sldb-level*)
+        (reopen (find-restart 'abort)))   ; SLDB's own, which announces the level again
+    (send-event *emacs-connection* (list :debug-return thread level nil))
+    (add-job job)
+    (call-as-job job
+                 (lambda ()
+                   (call-afresh
+                    (lambda () (call-as-agent (lambda () (serve-stop (persons-stop)))))))
+                 :if-unwound :released)
+    (invoke-restart reopen)))
+
+(define-operation "sldb/quit" ()
+  (invoke-restart (or *sldb-quit-restart* (first (last (stop-restarts *stop*))))))

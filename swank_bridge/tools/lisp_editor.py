@@ -1,0 +1,40 @@
+from typing import Annotated, Literal
+
+from swank_bridge.backends.events import Result
+from swank_bridge.backends.interface import Operation
+from swank_bridge.images.job import Job, Request
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.declaration import InImage, about, needed, tool
+from swank_bridge.tools.reply import Reply
+from swank_bridge.tools.results import plain_text
+
+
+class EditorArguments(InImage):
+    action: Literal["context", "history", "show", "message", "ask"]
+    file: Annotated[str | None, about("For show", max_length=4_096)] = None
+    line: Annotated[int | None, about("For show", ge=1)] = None
+    text: Annotated[str | None, about("For message and ask", max_length=4_000)] = None
+
+
+@tool()
+async def lisp_editor(call: Call, arguments: EditorArguments) -> Reply:
+    """Reach the person who shares the image in Emacs. context: their buffer, form at point,
+    region and unsaved files. history: their recent REPL input and results. Or show them a place,
+    send a message, or ask a question and wait for the answer."""
+    image, action = call.workspace.image(arguments.image), arguments.action
+    if action == "show":
+        needed(arguments.file, "file", action)
+    if action in ("message", "ask"):
+        needed(arguments.text or None, "text", action)
+
+    async def work(job: Job) -> Result:
+        if not image.connected:
+            await image.status()  # Only a connection tells who is there.
+        job.waiting_on = "answer" if action == "ask" else "emacs"
+        return await image.pairing.ask(
+            action, file=arguments.file, line=arguments.line, text=arguments.text
+        )
+
+    title = f"{action} {arguments.text or arguments.file or ''}".strip()
+    request = Request(Operation(""), title, plain_text, read_only=True, unseen=True)
+    return await call.follow(image.perform(request, work))
