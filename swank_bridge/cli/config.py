@@ -1,4 +1,4 @@
-"""`swank-bridge config`: the entry that makes an MCP client start this server.
+"""`swank-bridge config`: the entry that starts this server from an MCP client, or from Emacs.
 
 A client may start it in `/` with a bare environment. So every path in the entry is absolute,
 and the entry carries the variables that the server would otherwise miss.
@@ -17,11 +17,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
+from swank_bridge import folders
 from swank_bridge.profile import Profile, list_profiles, names_a_file
 
 _NAME = "swank-bridge"
 _PATH_OPTIONS = ("--project", "--swank", "--log-file")
 _FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
+_AUTOLOADS = ("start", "switch-profile", "status", "activity")
 
 
 class _Entry(TypedDict):
@@ -31,6 +33,9 @@ class _Entry(TypedDict):
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.client == "emacs" and arguments.server_arguments:
+        print("Emacs takes no flags. Set lisply-bridge-profile there instead.", file=sys.stderr)
+        return 2
     command, *args = _own_command() + _anchor_paths(arguments.server_arguments)
     render, destination = _CLIENTS[arguments.client]
     print(destination, file=sys.stderr)
@@ -137,6 +142,21 @@ def _toml(entry: _Entry) -> str:
     return "\n".join(lines)
 
 
+def _emacs_init(entry: _Entry) -> str:
+    def quote(text: str) -> str:
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+    words = [quote(word) for word in (entry["command"], *entry["args"])]
+    program = f"'({' '.join(words)})" if entry["args"] else words[0]
+    lines = [f"(add-to-list 'load-path {quote(str(folders.shipped('elisp')))})"]
+    lines += [f'(autoload \'lisply-bridge-{name} "lisply-bridge" nil t)' for name in _AUTOLOADS]
+    lines.append(f"(setq lisply-bridge-program {program})")
+    # Emacs has a PATH of its own, which ours must not replace.
+    variables = {name: value for name, value in entry["env"].items() if name != "PATH"}
+    lines += [f"(setenv {quote(name)} {quote(value)})" for name, value in variables.items()]
+    return "\n".join(lines)
+
+
 _CLIENTS: dict[str, tuple[Callable[[_Entry], str], str]] = {
     "claude-desktop": (
         _json("mcpServers"),
@@ -149,6 +169,7 @@ _CLIENTS: dict[str, tuple[Callable[[_Entry], str], str]] = {
         _json("mcpServers"),
         "Merge this into ~/.cursor/mcp.json, or into a project's .cursor/mcp.json:",
     ),
+    "emacs": (_emacs_init, "Add this to your Emacs init file, which must also set up SLIME:"),
     "vscode": (
         _json("servers", type="stdio"),
         "Merge this into a project's .vscode/mcp.json, or into the file that "

@@ -104,7 +104,7 @@ def entry(capsys):
     return entry
 
 
-@pytest.mark.parametrize("client", config.CLIENTS)
+@pytest.mark.parametrize("client", [name for name in config.CLIENTS if name != "emacs"])
 def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, monkeypatch):
     monkeypatch.chdir(home)
     monkeypatch.setenv("SWANK_BRIDGE_HOME", AWKWARD)
