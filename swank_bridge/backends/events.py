@@ -27,9 +27,11 @@ class Place(Record):
     line: int | None = None
     column: int | None = None
     source: str = ""
+    stale: bool = False  # The file has changed, so the line is at best the function's first.
 
     def __str__(self) -> str:
-        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        where = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        return f"{where} (file changed since it was loaded)" if self.stale else where
 
 
 class Frame(Record):

@@ -23,6 +23,7 @@ CORE = (
     "locations",
     "frames",
     "pairing",
+    "definitions",
     "evaluate",
     "debugger",
     "workers",

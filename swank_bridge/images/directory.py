@@ -55,7 +55,9 @@ def read_listing(path: Path) -> Listing | None:
         stored = json.loads(path.read_text(encoding="utf-8"))
         if stored["format"] > FORMAT:
             return None
-        known: dict[str, Any] = {f.name: stored[f.name] for f in fields(Listing) if f.name in stored}
+        known: dict[str, Any] = {
+            f.name: stored[f.name] for f in fields(Listing) if f.name in stored
+        }
         listing = replace(Listing(**known), file=path)
         numbers = listing.pid > 0 and 0 < listing.port < 65536 and listing.time >= 0
         texts = (listing.project or "", listing.profile, listing.host, listing.secret)

@@ -6,23 +6,30 @@
 (defvar *previous-hook* nil)
 
 (defun background-hook (condition hook)
-  (let ((session (first *sessions*)))
+  (let ((session (find-if #'session-open *sessions*)))
     (cond ((and session (not *emacs-connection*) (null *connections*) (not (main-thread-p)))
            (adopt-thread session condition))
           (*previous-hook* (funcall *previous-hook* condition hook))
           (t (swank-debugger-hook condition hook)))))
 
 (defun adopt-thread (session condition)
-  (let ((job (make-job :id (with-session (session) (decf (session-adopted session)))
-                       :session session :thread (current-thread) :package *package*)))
+  (let* ((self (current-thread))
+         (job (make-job :id (with-session (session) (decf (session-adopted session)))
+                        :session session :thread self :package *package*))
+         ;; A timer that the agent set goes off in the worker that set it.
+         (employer (find-if (lambda (session) (leave-idle-workers session self)) *sessions*))
+         (*foreign-restarts* '()))
     (add-job job)
-    (tell job :adopted :thread (thread-name (current-thread)))
+    (tell job :adopted :thread (thread-name self))
     ;; A restart leaves through CALL-AS-JOB. Only a cancellation returns from it.
-    (let ((*foreign-restarts* '()))
-      (call-as-job job (lambda () (stop-job condition)) :if-unwound :released))
-    (restore-stack-guard)
-    (invoke-restart (first (last (remove 'abort (compute-restarts)
-                                         :key #'restart-name :test-not #'eq))))))
+    (unwind-protect (call-as-job job (lambda () (stop-job condition)) :if-unwound :released)
+      (when employer
+        (join-idle-workers employer self)))
+    (when (session-open session)
+      (abort))
+    ;; The agent has left. The thread is not ours to end, so it waits for whoever comes next.
+    (loop until (or *connections* (some #'session-open *sessions*)) do (sleep 0.2))
+    (background-hook condition nil)))
 
 (defun swank-hook-p (hook)
   (or (null hook) (eq hook #'swank-debugger-hook)))

@@ -3,10 +3,12 @@
 ;;;; The settings come on standard input, where other processes cannot read the secret. The
 ;;;; bridge then holds that pipe open, so its end tells us that the bridge is gone, however it went.
 
-(defpackage #:swank-bridge-boot
+(cl:setf cl:*readtable* (cl:copy-readtable cl:nil)) ; LOAD puts the init file's back
+
+(cl:defpackage #:swank-bridge-boot
   (:use #:common-lisp))
 
-(in-package #:swank-bridge-boot)
+(cl:in-package #:swank-bridge-boot)
 
 (defun call (package name &rest arguments)
   (apply (find-symbol (string name) package) arguments))

@@ -49,6 +49,8 @@
 (defun stop-job (condition)
   "Wait in the debugger for CONDITION. This never returns: some restart is taken."
   (let ((*interruptible* nil)
+        (*break-on-signals* nil)
+        (*short-of-stack* (or *short-of-stack* (stack-exhausted-p condition)))
         (restarts (remove-if (lambda (restart) (member restart *foreign-restarts*))
                              (compute-restarts condition))))
     (call-with-debugging-environment
@@ -109,6 +111,19 @@
               number (length frames) (1- (length frames))))
     (aref frames number)))
 
+(defun evaluate-with-locals (form frame)
+  (let* ((variables (and frame (frame-variables frame)))
+         (form (localize form variables)))
+    (cond ((assoc form variables)
+           (cdr (assoc form variables)))
+          ((and *short-of-stack* (not (typep form '(or atom (cons (eql quote))))))
+           (refuse :unsupported "There is no stack left here to run code on, and trying would ~
+                                 corrupt the image. A local's name or a constant works; so do ~
+                                 lisp_debug frame, and lisp_inspect with frame and part."))
+          ((and variables (not *short-of-stack*))
+           (eval-in-frame (bind-namesakes form variables) (frame-index frame)))
+          (t (eval (debuggable form))))))
+
 (defun evaluate-in-frame (code doubt number)
   "The values of CODE's last form in frame NUMBER, which defaults to the top one if any."
   (check-syntax code doubt)
@@ -120,11 +135,10 @@
           do (multiple-value-bind (form end) (read-form code start done)
                (unless end
                  (return values))
-               (setf start end
-                     values (multiple-value-list
-                             (if (and frame (frame-variables frame))
-                                 (eval-in-frame (localize form frame) (frame-index frame))
-                                 (eval (debuggable form)))))))))
+               (setf values (evaluate-top-level form (subseq code (form-start code start) end)
+                                                *package*
+                                                (lambda (form) (evaluate-with-locals form frame)))
+                     start end)))))
 
 (define-operation "backtrace" ((frame 0))
   (unless (zerop frame)
@@ -133,7 +147,7 @@
 
 (define-operation "frame" ((frame 0))
   (let ((locals (locals-record (require-frame frame) 100 400)))
-    (list* :frame (with-source-files (frame-record (stop-frames *stop*) frame 600))
+    (list* :frame (frame-record (stop-frames *stop*) frame 600)
            locals)))
 
 (define-operation "frame-eval" (code doubt frame package)
@@ -160,10 +174,19 @@
     (return-from-frame index `(values-list ',(evaluate-in-frame code doubt frame)))
     (refuse :unsupported "This Lisp cannot return from frame ~d." frame)))
 
-(define-operation "retry-frame" ((frame 0))
-  (let ((target (require-restartable-frame frame)))
-    (retry-frame (frame-raw target) (frame-index target))
-    (refuse :unsupported "This Lisp cannot retry frame ~d." frame)))
+(define-operation "retry-frame" ((frame 0) code doubt)
+  (let* ((target (require-restartable-frame frame))
+         (arguments (if code
+                        (first (evaluate-in-frame code doubt frame))
+                        (rest (frame-call-form (frame-raw target))))))
+    (unless (and (listp arguments) (or (null arguments) (sequence-size arguments)))
+      (refuse :bad-argument "For retry_frame, code must give the list of arguments."))
+    (when (some #'lost-argument-p arguments)
+      (refuse :bad-argument "The compiler did not keep all the arguments of ~a. Give them as ~
+                             code, as in (list 1 2); or retry an outer frame; or take the RETRY ~
+                             restart." (frame-call-text target 140)))
+    (retry-frame (frame-raw target) (frame-index target) arguments)
+    (refuse :unsupported "Frame ~d cannot be retried. Try an outer one." frame)))
 
 (define-operation "step" (how)
   (let ((continue (find 'continue (stop-restarts *stop*) :key #'restart-name)))

@@ -118,10 +118,12 @@
                                         "~a is neither a generic function nor a class."
                                         (brief name))))))
     (format t "~d method~:p~%" (length methods))
-    (with-source-files
-      (dolist (method methods)
-        (format t "~a  ~a~%" (brief (method-label method) 200)
-                (place-label (place (ignore-errors (find-source-location method)))))))))
+    (loop for method in methods
+          for place in (places (lambda ()
+                                 (loop for method in methods
+                                       collect (list (ignore-errors
+                                                      (find-source-location method))))))
+          do (format t "~a  ~a~%" (brief (method-label method) 200) (place-label place)))))
 
 (defun describe-foreign (name)
   (multiple-value-bind (address libraries known) (foreign-name-report name)

@@ -29,6 +29,9 @@
 (defun dispatch-safely (session message)
   (handler-case (dispatch session message)
     (error (condition)                  ; such as having no room for another thread
+      (let ((job (find-job session (second message))))
+        (when job
+          (remove-job job)))
       (post session (second message)
             (list :done :code :internal :message (princ-to-string condition))))))
 

@@ -76,93 +76,49 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
       (refuse :bad-argument "The code must be one form. Wrap several in PROGN."))
     form))
 
-;;; Definitions
-
-(defparameter *set-up-operators*
-  '("DECLAIM" "PROCLAIM" "REQUIRE" "LOAD" "LOAD-SYSTEM" "LOAD-ASD" "QUICKLOAD" "MAKE-PACKAGE"
-    "USE-PACKAGE" "IMPORT" "EXPORT" "SHADOW" "SHADOWING-IMPORT" "UNINTERN" "DELETE-PACKAGE"
-    "FMAKUNBOUND" "MAKUNBOUND" "SET-MACRO-CHARACTER" "SET-DISPATCH-MACRO-CHARACTER"
-    "IN-READTABLE" "LOAD-SHARED-OBJECT" "USE-FOREIGN-LIBRARY")
-  "Not definitions, but definitions cannot be replayed without them.")
-
-(defun definition-label (form &optional (depth 0))
-  "What FORM defines, as in \"DEFUN FOO\", or NIL if it is not worth replaying."
-  (when (and (consp form) (symbolp (first form)) (sequence-size form) (< depth 8))
-    (destructuring-bind (operator &optional subject &rest more) form
-      (let ((name (symbol-name operator)))
-        (flet ((label (&rest parts)
-                 (format nil "~a~{ ~a~}" name (mapcar (lambda (part) (brief part 80)) parts))))
-          (cond ((eq operator 'defmethod)
-                 (apply #'label subject (method-signature more)))
-                ((and (eql 0 (search "DEF" name)) (macro-function operator))
-                 (label (if (typep subject '(cons (not (eql setf)))) (first subject) subject)))
-                ((or (member name *set-up-operators* :test #'string=)
-                     (and (eq operator 'setf)
-                          (typep subject '(or (eql *readtable*)
-                                           (cons (member fdefinition symbol-function
-                                                  macro-function))))))
-                 (label subject))
-                ((and (member operator '(push pushnew)) (symbolp (first more))
-                      (member (first more) '("*CENTRAL-REGISTRY*" "*FEATURES*") :test #'string=))
-                 (label subject (first more)))
-                ((member operator '(progn eval-when let let* flet labels macrolet locally
-                                    symbol-macrolet when unless))
-                 (let ((labels (loop for inner in (rest form)
-                                     when (definition-label inner (1+ depth)) collect it
-                                       into found
-                                     until (> (length found) 20)
-                                     finally (return found))))
-                   (and labels (format nil "~{~a~^, ~}" labels))))))))))
-
-(defun method-signature (tail)
-  "The qualifiers and the list of specializers in TAIL, a DEFMETHOD form after the name."
-  (let ((rest (member-if #'listp tail)))
-    (append (ldiff tail rest)
-            (list (loop for parameter in (first rest)
-                        until (member parameter lambda-list-keywords)
-                        collect (if (consp parameter) (second parameter) t))))))
-
 ;;; Warnings
 
-(defun write-warning (warning)
-  (write-line (one-line (report warning 1000)) (make-job-stream *job* :warnings)))
+(defun warning-text (warning)
+  (format nil "~@[in ~a: ~]~a"
+          (let ((context (compiler-context)))
+            (and context (definition-label (if (consp context) context -))))
+          (one-line (report warning 1000))))
+
+(defun write-warning (text)
+  (write-line text (make-job-stream *job* :warnings)))
 
 (defun collect-warning (warning)
-  ;; A warning muffled under COMPILE-FILE would turn a failed compilation into a good one.
-  (let ((muffle (find-restart 'muffle-warning warning)))
-    (when (and muffle (not *compile-file-pathname*) (not (muffled-by-default-p warning)))
-      (if (undefined-function-name warning) ; a later form may yet define it
-          (push warning (job-undefined *job*))
-          (write-warning warning))
+  ;; Muffled under COMPILE or COMPILE-FILE, it would turn a failed compilation into a good one.
+  (let ((muffle (find-restart 'muffle-warning warning))
+        (name (undefined-function-name warning)))
+    (when (and muffle
+               (not (or *compile-file-pathname* (under-compile-p) (muffled-by-default-p warning))))
+      (if name                          ; a later form may yet define it
+          (pushnew (cons name (warning-text warning)) (job-undefined *job*) :test #'equal)
+          (write-warning (warning-text warning)))
       (invoke-restart muffle))))
 
 (defun report-undefined-functions ()
-  (dolist (warning (remove-duplicates (reverse (shiftf (job-undefined *job*) '()))
-                                      :key #'undefined-function-name :test #'equal))
-    (unless (fboundp (undefined-function-name warning))
-      (write-warning warning))))
+  (loop for (name . text) in (reverse (shiftf (job-undefined *job*) '()))
+        unless (fboundp name) do (write-warning text)))
 
 ;;; The operation
 
-(defun evaluate-form (form)
-  (setf - form)
-  (let ((values (loop (with-simple-restart (retry "Evaluate this form again.")
-                        (return (multiple-value-list (eval (debuggable form))))))))
-    (setf *** ** ** * * (first values)
-          /// // // / / values
-          +++ ++ ++ + + form)
-    values))
+(defun evaluate (form)
+  (loop (with-simple-restart (retry "Evaluate this form again.")
+          (return (eval (debuggable form))))))
 
-(defun note-effects (form text package)
-  "Tell the bridge what FORM, read from TEXT in PACKAGE, defined and which package it chose."
-  (let ((label (let ((*package* (if (package-name package) package *package*)))
-                 (definition-label form))))
-    (when label
-      (show-indentation form)
-      (tell *job* :defined :label label :code text :package (or (package-name package) ""))))
-  (when (or (not (eq package *package*)) (typep form '(cons (eql in-package))))
-    (setf (job-package *job*) *package*)
-    (tell *job* :package :name (package-name *package*))))
+(defun evaluate-as-repl (form text)
+  (let ((package *package*))
+    (setf - form)
+    (let ((values (evaluate-top-level form text package #'evaluate)))
+      (setf *** ** ** * * (first values)
+            /// // // / / values
+            +++ ++ ++ + + form)
+      (when (or (not (eq package *package*)) (typep form '(cons (eql in-package))))
+        (setf (job-package *job*) *package*)
+        (tell *job* :package :name (package-name *package*)))
+      values)))
 
 (define-operation "eval" (code doubt)
   (check-syntax code doubt)
@@ -172,13 +128,11 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
             (let ((total (+ done (or (count-forms code start) 0))))
               (when (> total 1)
                 (format nil "form ~d of ~d" (min total (1+ done)) total)))))
-    (loop (let ((package *package*)
-                (before (mapcar #'symbol-value *private-variables*)))
+    (loop (let ((before (mapcar #'symbol-value *private-variables*)))
             (multiple-value-bind (form end) (read-form code start done)
               (unless end
                 (return (values-record values)))
-              (setf values (evaluate-form form))
+              (setf values (evaluate-as-repl form (subseq code (form-start code start) end)))
               (keep-private-changes before)
-              (note-effects form (subseq code (form-start code start) end) package)
               (setf start end)
               (incf done))))))

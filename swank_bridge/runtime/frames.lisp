@@ -15,14 +15,14 @@
           ((not (system-package-p package)) :user)
           ((some (lambda (word) (search word (symbol-name symbol)))
                  '("EVAL" "FOOMACROLET" "INTERRUPT" "SIGNAL-HANDLER" "RUN-HOOK" "DEBUGGER"
-                   "SINGLE-STEP"))
+                   "SINGLE-STEP" "COMPILE-IN-LEXENV"))
            :hidden)
           (t :system))))
 
 (defun name-owner (name)
   (typecase name
     (symbol (symbol-owner name))
-    (atom :hidden)
+    (atom (if (equal name "top level form") :user :hidden))
     (t (let ((outer (second (member :in name))))
          (cond ((stringp outer) (if (eql 0 (search "SYS:" outer)) :hidden :user))
                (outer (name-owner outer))
@@ -65,10 +65,14 @@
                        unless (eq owner :hidden)
                          collect (make-frame index raw name owner)))
          (first (position :user frames :key #'frame-owner))
+         ;; The frame in which the stack ran out is half made, and its locals are garbage.
+         (first (or (and first *short-of-stack*
+                         (position :user frames :key #'frame-owner :start (1+ first)))
+                    first))
          (last (position :user frames :key #'frame-owner :from-end t)))
     (if first
         (values (coerce (subseq frames first (1+ last)) 'vector)
-                (and (plusp first) (nth (1- first) frames)))
+                (and (plusp first) (not *short-of-stack*) (nth (1- first) frames)))
         (coerce frames 'vector))))
 
 (defun frame-call-text (frame limit)
@@ -84,7 +88,10 @@
 
 (defun frame-place (frame)
   (when (eq (frame-owner frame) :user)
-    (or (place (ignore-errors (frame-source-location (frame-index frame))))
+    (or (first (places (lambda ()
+                         (list (list (ignore-errors (frame-source-location (frame-index frame)))
+                                     (frame-name frame)
+                                     (source-date (frame-raw frame)))))))
         (let ((form (frame-source-form (frame-raw frame))))
           (and form (list :source (brief form 100)))))))
 
@@ -92,35 +99,39 @@
   (let ((frame (aref frames number)))
     (list :number number :call (frame-call-text frame limit) :place (frame-place frame))))
 
+(defun repeats-after (frames number)
+  "How many frames right after frame NUMBER are of the same function."
+  (- (or (position (frame-name (aref frames number)) frames
+                   :start number :key #'frame-name :test-not #'equal)
+         (length frames))
+     number 1))
+
 (defun backtrace-record (frames start count)
   "Up to COUNT of FRAMES from START. A deep recursion counts as its first two frames."
-  (with-source-files
-    (loop with number = start
-          repeat count
-          while (< number (length frames))
-          collect (let* ((name (frame-name-of frames number))
-                         (run (- (or (position name frames :start number :key #'frame-name
-                                                           :test-not #'equal)
-                                     (length frames))
-                                 number 1))
-                         (folded (if (and (> run 3) (> number start)
-                                          (equal name (frame-name-of frames (1- number))))
-                                     run
-                                     0)))
-                    (prog1 (list* :folded folded (frame-record frames number 140))
-                      (incf number (1+ folded))))
-            into records
-          finally (return (list :frames records :depth (length frames))))))
-
-(defun frame-name-of (frames number)
-  (frame-name (aref frames number)))
+  (list :depth (length frames)
+        :frames (loop with number = start
+                      repeat count
+                      while (< number (length frames))
+                      collect (let* ((repeats (if (> number start)
+                                                  (1- (repeats-after frames (1- number)))
+                                                  0))
+                                     (folded (if (> repeats 3) repeats 0)))
+                                (prog1 (list* :folded folded (frame-record frames number 140))
+                                  (incf number (1+ folded)))))))
 
 (defun frame-variables (frame)
-  "FRAME's locals, as (symbol . value)."
+  "FRAME's locals, as (symbol . value). Several called X are told apart as X, X#1, X#2."
   (loop for local in (ignore-errors (frame-locals (frame-index frame)))
         for name = (getf local :name)
+        for namesakes = (count name seen)
         when (and (symbolp name) (symbol-package name))
-          collect (cons name (getf local :value))))
+          collect name into seen
+          and collect (cons (if (zerop namesakes)
+                                name
+                                (make-symbol (format nil "~a#~d" (symbol-name name) namesakes)))
+                            (getf local :value))
+                into variables
+        finally (return variables)))
 
 (defun locals-record (frame count limit)
   (let ((variables (frame-variables frame)))
@@ -129,10 +140,10 @@
                         collect (list :name (symbol-name name) :value (brief value limit)))
           :more-locals (max 0 (- (length variables) count)))))
 
-(defun localize (form frame)
-  "FORM with each symbol that is named like one of FRAME's locals made that local.
+(defun localize (form variables)
+  "FORM with each symbol that is named like one of VARIABLES made that variable.
 So the agent can write a library's local without its package."
-  (let ((names (mapcar #'car (frame-variables frame))))
+  (let ((names (mapcar #'car variables)))
     (labels ((walk (item)
                (typecase item
                  (keyword item)
@@ -140,3 +151,14 @@ So the agent can write a library's local without its package."
                  (cons (cons (walk (car item)) (walk (cdr item))))
                  (t item))))
       (if (plain-p form) (walk form) form))))
+
+(defun bind-namesakes (form variables)
+  "The Lisp cannot evaluate a name that several locals have, so FORM gets copies of those."
+  (let ((copies (loop for (name . value) in variables
+                      when (or (null (symbol-package name))
+                               (assoc (format nil "~a#1" (symbol-name name)) variables
+                                      :test #'string=))
+                        collect `(,name ',value))))
+    (if copies
+        `(let ,copies (declare (ignorable ,@(mapcar #'first copies))) ,form)
+        form)))

@@ -21,7 +21,7 @@
         :send-to-emacs :close-connection :connection.socket-io :connection.communication-style
         :*servers* :create-server
         ;; Threads
-        :spawn :current-thread :all-threads :thread-name :thread-id
+        :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
         :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
         ;; The debugger
         :*global-debugger* :*swank-debugger-condition* :swank-debugger-hook
@@ -96,5 +96,7 @@ non-ASCII character literal. Its cache of files belongs to SLIME, so we bring ou
   #-sbcl (funcall function)
   #+sbcl (progv (list (find-symbol "*EXTERNAL-FORMAT-TO-CODING-SYSTEM*" :swank/sbcl)
                       (find-symbol "*SOURCE-FILE-CACHE*" :swank/source-file-cache))
-             (list `((,external-format "latin-1")) (make-hash-table :test #'equal))
+             (list `((,external-format "latin-1")
+                     (:latin-1 "latin-1-unix")) ; in which it looks for a coding cookie
+                   (make-hash-table :test #'equal))
            (funcall function)))

@@ -11,6 +11,9 @@
              (with-standard-io-syntax
                (let ((*package* scratch)
                      (*print-readably* nil)
+                     (*break-on-signals* nil)
+                     (*macroexpand-hook* 'funcall)
+                     #+sbcl (sb-ext:*evaluator-mode* :compile)
                      (*error-output* (make-broadcast-stream)))
                  (handler-bind ((warning #'muffle-warning))
                    ;; The image's own optimization policy is not ours to inherit.

@@ -3,14 +3,7 @@
 ;;;; This is done in the image, since the bridge may not see the image's files.
 
 (defvar *source-texts*)
-
-(defmacro with-source-files (&body body)
-  "Ask SWANK for locations, and resolve them, inside this."
-  `(let ((*source-texts* (make-hash-table :test #'equal)))
-     (call-reading-source-as *source-format*
-                             (lambda ()
-                               (handler-bind ((warning #'muffle-warning))
-                                 ,@body)))))
+(defvar *source-format*)
 
 (defun source-text (file)
   (or (gethash file *source-texts*)
@@ -58,10 +51,28 @@
                      do (setf offset (1+ (or (position #\Newline text :start offset) -1))))
                offset)))))
 
-(defun file-place (file position snippet)
+(defun definition-offset (name text)
+  "Where a line of TEXT starts to define NAME, a symbol."
+  (loop for start = 0 then (1+ end)
+        for end = (position #\Newline text :start start)
+        for space = (and (text-at-p "(def" text start) (position #\Space text :start start))
+        when (and space
+                  (string-equal name text
+                                :start2 (1+ space)
+                                :end2 (position-if (lambda (character) (char<= character #\Space))
+                                                   text :start (1+ space))))
+          return start
+        while end))
+
+(defun file-place (file position snippet name date)
+  "If FILE was not written at DATE its positions mean nothing, and NAME is looked for instead."
   (let* ((text (source-text file))
-         (offset (and text position (position-offset position snippet text))))
-    (list* :file file
+         (stale (and text date (/= date (file-write-date file))))
+         (offset (cond ((null text) nil)
+                       (stale (and (symbolp name) (definition-offset name text)))
+                       (position (position-offset position snippet text)))))
+    (list* :file (native-file-name file)
+           :stale stale
            (when offset
              (let* ((offset (form-start text offset))
                     (start (1+ (or (position #\Newline text :end offset :from-end t) -1)))
@@ -71,15 +82,30 @@
                      :column (1+ (length (decode-source (subseq text start offset))))
                      :source (string-trim '(#\Space #\Tab #\Return) line)))))))
 
-(defun place (location)
-  "SWANK's LOCATION as (:file :line :column :source), with as much as is known."
+(defun place (location &optional name date)
   (when (and (consp location) (eq (first location) :location))
-    (destructuring-bind ((kind &optional name file &rest more) position hints) (rest location)
+    (destructuring-bind ((kind &optional where file &rest more) position hints) (rest location)
       (declare (ignore more))
       (case kind
-        (:file (file-place name position (getf hints :snippet)))
-        (:buffer-and-file (file-place file position nil))
-        (:buffer (list :file (format nil "<Emacs buffer ~a>" name)))))))
+        (:file (file-place where position (getf hints :snippet) name date))
+        (:buffer-and-file (file-place file position nil name nil))
+        (:buffer (list :file (format nil "<Emacs buffer ~a>" where)))))))
+
+(defun places (finder)
+  "FINDER lists (location name date), the last two optional. Return a place for each: a property
+list of :FILE, :LINE, :COLUMN and :SOURCE, with as much as is known. FINDER may be called twice."
+  (let ((places '()))
+    (dolist (*source-format* *source-formats* places)
+      (let* ((*source-texts* (make-hash-table :test #'equal))
+             (found (call-reading-source-as *source-format*
+                                            (lambda ()
+                                              (handler-bind ((warning #'muffle-warning))
+                                                (funcall finder))))))
+        (setf places (loop for entry in found
+                           for earlier = (pop places)
+                           collect (if (getf earlier :line) earlier (apply #'place entry))))
+        (when (every (lambda (place) (getf place :line)) places)
+          (return places))))))
 
 (defun place-label (place)
   (format nil "~@[~a~]~@[:~d~]~@[:~d~]"

@@ -84,6 +84,24 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
            (funcall function))
   #-sbcl (funcall function))
 
+(defun stack-exhausted-p (condition)
+  "True if CONDITION's debugger runs on what little stack is left, with no guard behind it."
+  (declare (ignorable condition))
+  #+sbcl (typep condition 'sb-kernel::control-stack-exhausted))
+
+(defun under-compile-p ()
+  #+sbcl (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
+               repeat 300
+               while frame
+                 thereis (eq 'compile (frame-function-name frame))))
+
+(defun compiler-context ()
+  "NIL outside the compiler. In it, the definition at hand, as in (DEFUN FOO), or else T."
+  #+sbcl (ignore-errors
+          (let ((context (sb-c::compiler-error-context-context (sb-c::find-error-context nil))))
+            (or (find-if (lambda (form) (eql 0 (search "DEF" (string (first form))))) context)
+                t))))
+
 (defun muffled-by-default-p (warning)
   (declare (ignorable warning))
   #+sbcl (typep warning sb-ext:*muffled-warnings*))
@@ -139,25 +157,40 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
   (declare (ignorable frame))
   #+sbcl (ignore-errors (sb-debug::code-location-source-form (sb-di:frame-code-location frame) 0)))
 
-(defun retry-frame (frame index)
-  "Call FRAME's function again, in its newest definition. Returns only if that cannot be done."
-  (declare (ignorable frame))
-  ;; SWANK would call a method's old body. Dispatching again finds the new one.
-  #+sbcl (destructuring-bind (name &rest arguments) (frame-call-form frame)
-           (when (and (typep name '(cons (eql :method) (cons t (cons list null))))
-                      (sb-debug:frame-has-debug-tag-p frame))
-             (let* ((generic (fdefinition (second name)))
-                    (primary (remove-if #'method-qualifiers
-                                        (compute-applicable-methods generic arguments))))
-               (sb-debug:unwind-to-frame-and-call
-                frame (lambda () (call-primary-method (third name) primary arguments))))))
+(defun lost-argument-p (argument)
+  "True for what stands in a frame for an argument that the compiler did not keep."
+  (declare (ignorable argument))
+  #+sbcl (typep argument 'sb-debug::unprintable-object))
+
+(defun retry-frame (frame index arguments)
+  "Call FRAME's function again, in its newest definition, on ARGUMENTS where the Lisp allows.
+Returns only if that cannot be done."
+  (declare (ignorable frame arguments))
+  #+sbcl (let* ((name (first (frame-call-form frame)))
+                (function (cond ((typep name '(cons (eql :method))) (method-retrier name arguments))
+                                ((and (sb-int:legal-fun-name-p name) (fboundp name))
+                                 (fdefinition name)))))
+           (when function
+             (sb-debug:unwind-to-frame-and-call frame (lambda () (apply function arguments))))
+           (when (typep name '(cons (eql :method)))
+             (return-from retry-frame)))
   (restart-frame index))
 
 #+sbcl
-(defun call-primary-method (specializers methods arguments)
-  "Call the one of METHODS that has SPECIALIZERS, with the rest as its next methods."
-  (let ((chain (or (member specializers methods :test #'equal :key #'specializer-names) methods)))
-    (funcall (sb-mop:method-function (first chain)) arguments (rest chain))))
+(defun method-retrier (name arguments)
+  "A function that runs the method now called NAME, and no method that has run before it."
+  (let* ((generic (fdefinition (second name)))
+         (qualifiers (butlast (cddr name)))
+         (peers (remove qualifiers (compute-applicable-methods generic arguments)
+                        :key #'method-qualifiers :test-not #'equal))
+         (chain (or (member (first (last name)) peers :test #'equal :key #'specializer-names)
+                    peers)))
+    (cond ((equal qualifiers '(:around))
+           (and (eq chain peers) generic))
+          (chain
+           (lambda (&rest arguments)
+             (funcall (sb-mop:method-function (first chain))
+                      arguments (and (null qualifiers) (rest chain))))))))
 
 (defun specializer-names (method)
   (loop for specializer in (method-specializers method)
@@ -178,13 +211,27 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
 
 ;;; Source files
 
-(defparameter *source-format*
-  #+sbcl '(:utf-8 :replacement #\?)
-  #-sbcl (or (find-external-format "iso-latin-1-unix") :default)
-  "The encoding in which this Lisp's source positions count characters.")
+(defparameter *source-formats*
+  #+sbcl '(:utf-8 :latin-1)
+  #-sbcl (list (or (find-external-format "iso-latin-1-unix") :default))
+  "The encodings to try, in which this Lisp's source positions count characters.")
+
+(defun native-file-name (file)
+  #+sbcl (or (ignore-errors (sb-ext:native-namestring file)) file)
+  #-sbcl file)
+
+(defun source-date (function-or-frame)
+  "The write date that its source file had when it was compiled, or NIL."
+  (declare (ignorable function-or-frame))
+  #+sbcl (ignore-errors
+          (if (functionp function-or-frame)
+              (sb-introspect:definition-source-file-write-date
+               (sb-introspect:find-definition-source function-or-frame))
+              (sb-c::debug-source-created
+               (sb-di:code-location-debug-source (sb-di:frame-code-location function-or-frame))))))
 
 (defun decode-source (text)
-  "TEXT, read in *SOURCE-FORMAT*, as its author meant it."
+  "TEXT, read in one of *SOURCE-FORMATS*, as its author meant it."
   #+sbcl text
   #-sbcl (or (ignore-errors (utf8-to-string (map '(vector (unsigned-byte 8)) #'char-code text)))
              text))

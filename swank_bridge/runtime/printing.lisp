@@ -53,7 +53,8 @@
            (throw 'unprintable (apply #'format nil control arguments))))
     (when (member class (job-unprintable *job*))
       (give-up "did not end"))
-    (progv (mapcar #'car *printer-defaults*) (private-values (mapcar #'car *printer-defaults*))
+    (progv (cons '*break-on-signals* (mapcar #'car *printer-defaults*))
+        (cons nil (private-values (mapcar #'car *printer-defaults*)))
       (call-with-deadline
        *print-seconds*
        (lambda ()

@@ -149,12 +149,18 @@ In a file that is loaded on first use, NAME starts with that file's name and a s
   (setf *parts* parts
         *part-loader* loader))
 
+(defvar *short-of-stack* nil "True in the debugger of an exhausted stack.")
+
 (defun require-part (name)
-  (with-lock (*parts-lock*)
-    (let ((part (assoc name *parts* :test #'string=)))
-      (when part
-        (funcall *part-loader* (second part))
-        (setf *parts* (remove part *parts*))))))
+  (cond ((not (assoc name *parts* :test #'string=)))
+        (*short-of-stack*
+         (let ((loader (spawn (lambda () (require-part name)) :name "swank-bridge loader")))
+           (loop while (thread-alive-p loader) do (sleep 0.01))))
+        (t (with-lock (*parts-lock*)
+             (let ((part (assoc name *parts* :test #'string=)))
+               (when part
+                 (funcall *part-loader* (second part))
+                 (setf *parts* (remove part *parts*))))))))
 
 (defun refuse (code control &rest arguments)
   "End the current operation with one of the bridge's error codes."

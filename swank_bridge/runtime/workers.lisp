@@ -58,31 +58,49 @@
               :report "Abort this job."
               '(:ended :aborted)))))))
 
+(defun join-idle-workers (session thread)
+  (with-session (session)
+    (push thread (session-idle-workers session))))
+
+(defun leave-idle-workers (session thread)
+  "Return true if THREAD was among them."
+  (with-session (session)
+    (when (member thread (session-idle-workers session))
+      (setf (session-idle-workers session) (remove thread (session-idle-workers session)))
+      t)))
+
+(defun assignment-p (message)
+  (typep message '(cons job)))          ; SLDB may leave other events in a worker's mailbox
+
 (defun work (session)
   (let ((self (current-thread)))
-    (flet ((rest-here ()
-             (with-session (session) (push self (session-idle-workers session)))))
-      (block working
-        (unwind-protect
-             (loop for message = (receive-if (constantly t))
-                   do (when (typep message '(cons job)) ; SLDB may have left events here
-                        (call-as-job (car message) (cdr message) :before-reply #'rest-here))
-                   while (session-open session))
-          ;; A thread that is being killed runs this on top of its old stack. Leave that first.
-          (unless (exiting-p)
-            (return-from working))))
-      (with-session (session)
-        (setf (session-idle-workers session) (remove self (session-idle-workers session))))
-      (restore-stack-guard))))
+    (block working
+      (unwind-protect
+           (loop for message = (with-simple-restart (abort "Go back to waiting for a job.")
+                                 (receive-if (constantly t)))
+                 do (when (assignment-p message)
+                      (call-as-job (car message) (cdr message)
+                                   :before-reply (lambda () (join-idle-workers session self))))
+                 while (session-open session))
+        ;; A thread that is being killed runs this on top of its old stack. Leave that first.
+        (unless (exiting-p)
+          (return-from working))))
+    (leave-idle-workers session self)
+    (let ((unstarted (receive-if #'assignment-p t)))
+      (when unstarted
+        (assign (car unstarted) (cdr unstarted))))
+    (restore-stack-guard)))
+
+(defun assign (job task)
+  (let ((session (job-session job)))
+    (setf (job-thread job) (or (with-session (session) (pop (session-idle-workers session)))
+                               (spawn (lambda () (work session)) :name "swank-bridge worker")))
+    (send (job-thread job) (cons job task))))
 
 (defun start-job (session id &key operation arguments package current-package abort-on-error)
-  (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)
-                       :thread (or (with-session (session) (pop (session-idle-workers session)))
-                                   (spawn (lambda () (work session))
-                                          :name "swank-bridge worker")))))
+  (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error))))
     (add-job job)
-    (send (job-thread job)
-          (cons job (lambda () (perform operation arguments package current-package))))))
+    (assign job (lambda () (perform operation arguments package current-package)))))
 
 (defun cancel-job (job &optional level)
   "End JOB, or if it is still stopped at LEVEL, only what it is doing there."

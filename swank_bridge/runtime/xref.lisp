@@ -39,21 +39,27 @@
     (:macroexpands (first-answer name #'who-macroexpands))
     (:specializes (require-class name) (first-answer name #'specializing-methods))))
 
-(defun reference-record (reference)
-  (destructuring-bind (name location) reference
-    (list :name (if (stringp name) name (brief name 160))
-          :place (place location))))
+(defun referrer (name)
+  "The symbol, and the date of the source, of the function that a reference's NAME names."
+  (let ((symbol (if (typep name '(cons (member defun defmacro))) (second name) name)))
+    (when (and (symbolp symbol) (fboundp symbol))
+      (list symbol (source-date (or (macro-function symbol) (fdefinition symbol)))))))
 
 (define-operation "xref/find" (symbol kind)
-  (let ((name (require-name symbol)))
-    (with-source-files
-      (let ((found (references name kind)))
-        (when (eq found :not-implemented)
-          (refuse :unsupported "This Lisp cannot find ~(~a~)." kind))
-        (unless (or found (defined-p (name-symbol name)) (fboundp name))
-          (refuse-name (symbol-name (name-symbol name)) "~a is not defined." (brief name)))
-        (list :name (brief name)
-              :references (loop for reference in found
-                                repeat *most-references*
-                                collect (reference-record reference))
-              :omitted (max 0 (- (length found) *most-references*)))))))
+  (let* ((name (require-name symbol))
+         (found '())
+         (places (places (lambda ()
+                           (setf found (references name kind))
+                           (when (eq found :not-implemented)
+                             (refuse :unsupported "This Lisp cannot find ~(~a~)." kind))
+                           (loop for (from location) in found
+                                 repeat *most-references*
+                                 collect (cons location (referrer from)))))))
+    (unless (or found (defined-p (name-symbol name)) (fboundp name))
+      (refuse-name (symbol-name (name-symbol name)) "~a is not defined." (brief name)))
+    (list :name (brief name)
+          :references (loop for (from) in found
+                            for place in places
+                            collect (list :name (if (stringp from) from (brief from 160))
+                                          :place place))
+          :omitted (- (length found) (length places)))))

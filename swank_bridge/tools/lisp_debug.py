@@ -45,7 +45,12 @@ class DebugArguments(InPackage):
     job: Annotated[int | None, about("Default: the newest stopped")] = None
     frame: Annotated[int | None, about("Default 0; for backtrace, the first", ge=0)] = None
     restart: Annotated[str | None, about("Number or name")] = None
-    code: Annotated[str | None, about("For eval; or the value for return or a restart")] = None
+    code: Annotated[
+        str | None,
+        about(
+            "For eval; the value for return or restart; new arguments, as a list, for retry_frame"
+        ),
+    ] = None
 
 
 @tool()
@@ -129,7 +134,7 @@ def _command(job: Job, arguments: DebugArguments) -> Request:
 def _operation(job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
     fields: dict[str, Sexp] = {"frame": arguments.frame}
     action = arguments.action
-    if action in ("eval", "return", "restart"):
+    if action in ("eval", "return", "restart", "retry_frame"):
         fields |= code_fields(arguments.code)
     match action:
         case "backtrace":

@@ -88,3 +88,15 @@ def test_a_port_that_stays_silent(agent):
     with socket.create_server(("127.0.0.1", 0)) as server:
         reply = agent.image("attach", address=f"127.0.0.1:{server.getsockname()[1]}")
     assert reply.code == "connect-failed" and "does not answer" in reply
+
+
+def test_a_thread_of_the_images_own_waits_for_the_next_agent(start_agent, tmp_path, home):
+    with stock_lisp(tmp_path, before="(setf *break-on-signals* 'warning)") as lisp:
+        with RawClient(home, "--connect", lisp.address) as client:
+            code = '(defvar *app* (sb-thread:make-thread (lambda () (cerror "On" "x") :done)))'
+            client.call("lisp_eval", code=code)
+            eventually(lambda: "stopped" in client.call("lisp_job", action="list"))
+        agent = start_agent("--connect", lisp.address)
+        eventually(lambda: "an error in thread" in agent.eval("1"))
+        agent.debug("restart", restart="continue")
+        assert agent.eval("(sb-thread:join-thread *app*)").value == ":DONE"

@@ -89,6 +89,27 @@ def test_exhausted_stacks_do_not_poison_later_threads(start_agent):
     agent = start_agent()
     agent.eval("(defun down (n) (1+ (down n)))")
     for _ in range(3):
-        assert "STACK-EXHAUSTED" in agent.eval("(down 0)")
-        agent.debug("eval", code="(sb-thread:abort-thread)")
+        assert "STACK-EXHAUSTED" in agent.eval(
+            "(defparameter *worker* sb-thread:*current-thread*) (down 0)"
+        )
+        agent.eval(
+            "(sb-thread:terminate-thread *worker*) (sb-thread:join-thread *worker* :default 1)"
+        )
     assert agent.eval("(+ 1 2)").value == "3"
+
+
+def test_definitions_are_journalled_however_they_are_made(start_agent):
+    agent = start_agent()
+    agent.eval(
+        """(defmacro make-getter (name) `(defun ,name () :got))
+           (make-getter got)
+           (sb-ext:without-package-locks (defun wrapped () :wrapped))
+           (setf *read-default-float-format* 'double-float)
+           (defun float-type () (type-of 0.1))
+           (progn (defun buggy () :old) (print :once) (error "x"))"""
+    )
+    agent.debug("eval", code="(defun buggy () :fixed)")
+    reply = agent.image("restart", replay=True)
+    assert "0 failed" in reply and "ONCE" not in reply
+    found = agent.eval("(list (got) (wrapped) (float-type) (buggy))")
+    assert found.value == "(:GOT :WRAPPED DOUBLE-FLOAT :FIXED)"

@@ -113,3 +113,17 @@ def test_a_failure_to_start_is_a_tool_error(start_agent, tmp_path, text, code, w
     assert reply.code == code and words in reply
     agent.image("start", profile="sbcl")
     assert agent.eval("(+ 1 2)").value == "3"
+
+
+def test_an_init_file_with_odd_settings(start_agent, tmp_path):
+    (tmp_path / "init.lisp").write_text(
+        """(setf sb-ext:*evaluator-mode* :interpret)
+           (declaim (optimize (speed 3) (safety 0)))
+           (defpackage :bare (:use)) (in-package :bare)"""
+    )
+    (tmp_path / "odd.yaml").write_text(
+        f"extends: sbcl\nlaunch:\n  command: sbcl --userinit {tmp_path}/init.lisp --load {{boot}}"
+    )
+    agent = start_agent("--profile", tmp_path / "odd.yaml")
+    assert agent.eval("(list (+ 1 2))", timeout=300) == "=> (3)"
+    assert "[debugger" in agent.eval('(error "x")')

@@ -167,3 +167,42 @@ def test_an_error_in_another_thread_becomes_a_job(agent):
     assert "bg" in agent.debug("show")
     assert "its thread took the restart" in agent.debug("restart", restart="use-value", code="5")
     assert agent.eval("(sb-thread:join-thread *thread*)").value == "5"
+
+
+def test_the_locals_of_a_top_level_form(agent):
+    assert "V = (" in agent.eval('(let ((v (list (random 5)))) (dolist (i v) (error "~a ~a" i v)))')
+    assert agent.debug("eval", code="(length v)").value == "1"
+
+
+def test_locals_with_one_name(agent):
+    agent.eval('(defun twins (x) (let ((x (1+ x))) (error "~a" x))) (twins 1)')
+    assert agent.debug("eval", code="(sort (list x x#1) '<)").value == "(1 2)"
+
+
+def test_no_code_runs_on_an_exhausted_stack(agent):
+    agent.eval("(defun sink (n) (1+ (sink n))) (sink 7)")
+    assert agent.debug("eval", code="(sink 1)").code == "unsupported"
+    assert agent.debug("eval", code="n").value == "7"
+    assert "N = 7" in agent.inspect(frame=0)
+
+
+def test_a_retry_never_makes_up_an_argument(agent):
+    agent.eval('(defun half-done (a b) (error "~a" a)) (list (half-done 1 2))')
+    agent.eval("(defun half-done (a b) (+ a b))")
+    assert "did not keep all the arguments" in agent.debug("retry_frame")
+    assert agent.debug("retry_frame", code="(list a 2)") == "=> (3)"
+
+
+@pytest.mark.parametrize("qualifier", [":around", ":before"])
+def test_retrying_a_qualified_method(agent, qualifier):
+    name = f"qualified-{qualifier[1:]}"
+    method = f"(defmethod {name} {qualifier} ((x integer))"
+    agent.eval(f"(defmethod {name} (x) x) {method} (/ x 0)) ({name} 3)")
+    agent.eval(f"{method} (princ :new) {'(call-next-method)' * (qualifier == ':around')})")
+    assert agent.debug("retry_frame") == "[stdout]\nNEW\n=> 3"
+
+
+def test_a_timer_that_fails_in_an_idle_worker(agent):
+    agent.eval('(sb-ext:schedule-timer (sb-ext:make-timer (lambda () (error "timer"))) 0.3)')
+    eventually(lambda: "stopped" in agent.job("list") or "[debugger" in agent.debug("show"))
+    assert agent.eval("1").value == "1"

@@ -156,3 +156,11 @@ def test_a_failed_file_compilation_is_still_seen_to_fail(agent, tmp_path):
 def test_another_transport_is_unsupported(agent):
     assert agent.eval("1", mode="HTTP").code == "unsupported"
     assert agent.eval("1", mode="swank").value == "1"
+
+
+def test_compile_still_reports_failure(agent):
+    assert agent.eval("""(nth-value 2 (compile nil '(lambda () (+ 1 "a"))))""").value == "T"
+
+
+def test_a_compiler_warning_names_its_function(agent):
+    assert "in DEFUN IDLE: The variable X is" in agent.eval("(defun idle (x) 1)")

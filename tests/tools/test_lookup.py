@@ -1,5 +1,6 @@
 """lisp_xref, lisp_describe and lisp_macroexpand."""
 
+import os
 import re
 
 import pytest
@@ -111,3 +112,21 @@ def test_macroexpand(agent):
     assert expand("(m1 1) (m1 2)").code == "bad-argument"
     assert expand("(m1").code == "syntax"
     assert expand("(m1)").startswith("[debugger")
+
+
+def test_a_latin_1_file_with_an_awkward_name(agent, tmp_path):
+    file = tmp_path / "a[1] *" / "old.lisp"
+    file.parent.mkdir()
+    file.write_text(';; café\n(defun old ())\n(defun older () (list "é" (old)))\n', "latin-1")
+    path = f'(sb-ext:parse-native-namestring "{file}")'
+    agent.eval(f"(load (compile-file {path} :external-format :latin-1))")
+    assert f"{file}:3:27 OLDER" in agent.xref("old", "callers")
+
+
+def test_a_file_that_has_changed_says_so(agent, tmp_path):
+    file = tmp_path / "edited.lisp"
+    file.write_text("(defun edited () 1)\n")
+    os.utime(file, (1e9, 1e9))
+    agent.eval(f'(load (compile-file "{file}"))')
+    file.write_text("(defun new ())\n\n(defun edited () 1)\n")
+    assert f"{file}:3:1 (file changed since it was loaded)" in agent.xref("edited")
