@@ -106,6 +106,9 @@ If it is not installed, SLIME starts the Lisp in its own way."
 (defvar lisply-bridge--starting nil
   "The process that is starting an image, until SLIME has connected.")
 
+(defvar lisply-bridge--joining nil
+  "The connection that we have opened, until SLIME has set it up.")
+
 (defconst lisply-bridge--activity-name "*lisply-bridge activity*")
 (defconst lisply-bridge--status-name "*lisply-bridge status*")
 (defconst lisply-bridge--log-name "*lisply-bridge log*")
@@ -136,6 +139,10 @@ If it is not installed, SLIME starts the Lisp in its own way."
 (defun lisply-bridge--count (number noun)
   "Return NUMBER and NOUN as a phrase."
   (format "%s %s%s" (if (zerop number) "no" number) noun (if (> number 1) "s" "")))
+
+(defun lisply-bridge--starting-p ()
+  "Return non-nil while an image is being started or joined."
+  (or lisply-bridge--starting lisply-bridge--joining))
 
 (defun lisply-bridge--current-link ()
   "Return the link that a command is about."
@@ -472,19 +479,39 @@ RECORD is the one that led to it, if any."
   (when-let* ((link (process-get connection 'lisply-bridge-link)))
     (lisply-bridge--call-safely #'lisply-bridge--deactivate link)))
 
+(defun lisply-bridge--connect (record)
+  "Return a new connection to RECORD's image, or nil if its port is closed.
+The command `slime-connect' would have Emacs wait while the contribs
+compile, so SLIME learns of the connection only after that."
+  (slime-setup)
+  (when-let* ((connection
+               (ignore-error file-error
+                 (cl-letf ((slime-net-processes nil)
+                           ((symbol-function 'slime-secret)
+                            (lambda () (lisply-bridge--field record :secret))))
+                   (slime-net-connect (lisply-bridge--field record :host)
+                                      (lisply-bridge--field record :port))))))
+    (lisply-bridge--send
+     connection t
+     `(cl:let* ((cl:*standard-output* (cl:make-broadcast-stream))
+                (cl:*error-output* cl:*standard-output*))
+        (swank:swank-require (cl:quote ,slime-required-modules))
+        nil)
+     ;; After a failure, SLIME tries again and shows it.
+     (lambda (&rest _)
+       (push connection slime-net-processes)
+       (slime-setup-connection connection)))
+    connection))
+
 (defun lisply-bridge--join (record project then otherwise)
   "Connect SLIME to RECORD's image, share it for PROJECT and call THEN.
 If the image is not there, clear RECORD and call OTHERWISE."
-  (slime-setup)
   (let ((gone (lambda () (delete-file (car record)) (funcall otherwise)))
-        (connection
-         (ignore-error file-error
-           (cl-letf (((symbol-function 'slime-secret)
-                      (lambda () (lisply-bridge--field record :secret))))
-             (slime-connect (lisply-bridge--field record :host)
-                            (lisply-bridge--field record :port))))))
+        (connection (lisply-bridge--connect record)))
     (if (not connection)
         (funcall gone)
+      (setq lisply-bridge--joining connection)
+      (lisply-bridge--update)
       (lisply-bridge--when-ready
        connection
        (lambda ()
@@ -588,10 +615,11 @@ If the image is not there, clear RECORD and call OTHERWISE."
                               (lisply-bridge--one-line (buffer-string) 300)))))
 
 (defun lisply-bridge--release ()
-  "Let go of the process that is holding a new image."
+  "End the start, and let go of any process that is holding the image."
   (when (process-live-p lisply-bridge--starting)
     (process-send-eof lisply-bridge--starting))
-  (setq lisply-bridge--starting nil)
+  (setq lisply-bridge--starting nil
+        lisply-bridge--joining nil)
   (lisply-bridge--update))
 
 (defun lisply-bridge--launch-with-slime (project)
@@ -619,7 +647,7 @@ If the image is not there, clear RECORD and call OTHERWISE."
 
 (defun lisply-bridge--check-not-starting ()
   "Refuse to start a second Lisp while one is on its way."
-  (cond (lisply-bridge--starting
+  (cond ((lisply-bridge--starting-p)
          (user-error "A Lisp is starting; %s gives it up" (lisply-bridge--key 'lisply-bridge-stop)))
         (slime-connect-retry-timer
          (user-error "SLIME is starting a Lisp; try again once it has connected"))))
@@ -654,16 +682,19 @@ The old image keeps running, and SLIME stays connected to it."
                           lisply-bridge--links)))
     (lisply-bridge--launch
      project profile
-     (lambda () (mapc #'lisply-bridge--withdraw (seq-intersection old lisply-bridge--links #'eq))))))
+     (lambda ()
+       (mapc #'lisply-bridge--withdraw (seq-intersection old lisply-bridge--links #'eq))))))
 
 (defun lisply-bridge-stop ()
   "Withdraw the share and disconnect the agents, leaving the image running.
 While a Lisp is starting, give that up instead."
   (interactive)
-  (if-let* ((process lisply-bridge--starting))
-      (progn (lisply-bridge--release)
-             (signal-process process 'TERM)
-             (lisply-bridge--message "Gave up starting the Lisp"))
+  (if (lisply-bridge--starting-p)
+      (let ((process lisply-bridge--starting))
+        (when (process-live-p lisply-bridge--joining) (slime-net-close lisply-bridge--joining))
+        (lisply-bridge--release)
+        (when (process-live-p process) (signal-process process 'TERM))
+        (lisply-bridge--message "Gave up starting the Lisp"))
     (lisply-bridge--withdraw
      (lisply-bridge--current-link)
      (lambda (_) (lisply-bridge--message "No longer shared; the image keeps running")))))
@@ -779,7 +810,7 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
     (when (eq state :approval)
       (lisply-bridge--message "%s awaits approval (%s): %s" (lisply-bridge--name agent)
                               (lisply-bridge--key 'lisply-bridge-approve)
-                              (lisply-bridge--one-line (or (lisply-bridge--entry-code entry) ""))))))
+                              (lisply-bridge--summary entry)))))
 
 (cl-defun lisply-bridge--on-withdraw (agent &key id &allow-other-keys)
   "Note that AGENT has taken back its question with this ID."
@@ -874,7 +905,8 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
       (lisply-bridge--refuse "%s is outside the shared project. Name a file in %s."
                              file (string-join (lisply-bridge--link-projects link) " or ")))
     (unless (or (member (file-name-extension name) '("lisp" "asd" "cl" "gdl" "gendl"))
-                (and (symbolp mode) (apply #'provided-mode-derived-p mode lisply-bridge--lisp-modes))
+                (and (symbolp mode)
+                     (apply #'provided-mode-derived-p mode lisply-bridge--lisp-modes))
                 (memq (find-buffer-visiting name) (lisply-bridge--buffers link)))
       (lisply-bridge--refuse "%s is not a Lisp file, and only those are shared." file))
     name))
@@ -909,7 +941,8 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
 (defun lisply-bridge--context (link)
   "Describe what the person is looking at in the projects of LINK."
   (if-let* ((buffers (lisply-bridge--buffers link)))
-      (let ((unsaved (mapconcat (lambda (buffer) (lisply-bridge--truename (buffer-file-name buffer)))
+      (let ((unsaved (mapconcat (lambda (buffer)
+                                  (lisply-bridge--truename (buffer-file-name buffer)))
                                 (seq-filter #'buffer-modified-p buffers) ", ")))
         (string-join
          (append (delq nil (with-current-buffer (car buffers) (lisply-bridge--describe-point)))
@@ -1064,7 +1097,7 @@ Take no window that the person is in, or has a point in for this buffer."
     (:stopped "stopped: d opens the debugger" error)
     (:input "waits for input" shadow)
     (:handed-over "in your debugger" lisply-bridge-attention)
-    (:asking "a answers" lisply-bridge-attention)
+    (:asking "waits for you: a answers" lisply-bridge-attention)
     (:failed "failed" error)
     (:continued "continued below" shadow)
     (:withdrawn "withdrawn" shadow)
@@ -1096,8 +1129,9 @@ one that it fits.
   (buffer-disable-undo)
   (setq-local revert-buffer-function (lambda (&rest _) (lisply-bridge-activity)))
   (setq-local scroll-conservatively 101)
+  ;; A narrow window's mode line has no room for the sign.
   (setq header-line-format
-        " r to REPL  v visit  i interrupt  k cancel  d debug  P pause  ? more"))
+        '("" lisply-bridge--sign " ? keys  r to REPL  v visit  i interrupt  P pause")))
 
 (defun lisply-bridge--activity-buffer ()
   "Return the activity buffer, making it if need be."
@@ -1228,7 +1262,10 @@ describes such an entry."
           ((null (cdr entries)) (car entries))
           (t (let ((choices (seq-map-indexed
                              (lambda (entry index)
-                               (cons (format "%d %s" (1+ index) (lisply-bridge--summary entry))
+                               (cons (format "%d %s: %s" (1+ index)
+                                             (lisply-bridge--name
+                                              (lisply-bridge--entry-agent entry))
+                                             (lisply-bridge--summary entry))
                                      entry))
                              entries)))
                (cdr (assoc (completing-read "Which one: " choices nil t nil nil (caar choices))
@@ -1236,9 +1273,8 @@ describes such an entry."
 
 (defun lisply-bridge--summary (entry)
   "Return one line by which to know ENTRY."
-  (format "%s: %s" (lisply-bridge--name (lisply-bridge--entry-agent entry))
-          (lisply-bridge--one-line
-           (or (lisply-bridge--entry-code entry) (lisply-bridge--entry-text entry) ""))))
+  (lisply-bridge--one-line
+   (or (lisply-bridge--entry-code entry) (lisply-bridge--entry-text entry) "")))
 
 (defun lisply-bridge--entry-link (entry)
   "Return the link to the image of ENTRY or, if that is gone, the current one."
@@ -1339,8 +1375,8 @@ Interactively, ask for it."
     (lisply-bridge--tell (lisply-bridge--entry-agent entry)
                          :reply :id (cadr (lisply-bridge--entry-id entry))
                          :result (list :text answer))
-    (lisply-bridge--close-entry entry :finished
-                                (propertize (format "You: %s\n" answer) 'face 'lisply-bridge-result))
+    (lisply-bridge--close-entry
+     entry :finished (propertize (format "You: %s\n" answer) 'face 'lisply-bridge-result))
     (lisply-bridge--update)))
 
 (defun lisply-bridge--describe-mode (mode)
@@ -1394,7 +1430,8 @@ This is a courtesy between partners, not a sandbox."
   (lisply-bridge--send
    (slime-connection) slime-current-thread (lisply-bridge--form "offer")
    (lambda (_value problem)
-     (lisply-bridge--message "%s" (or problem "Offered; an agent may now take this debugger over")))))
+     (lisply-bridge--message
+      "%s" (or problem "Offered; an agent may now take this debugger over")))))
 
 
 ;;;; The mode line and the status buffer
@@ -1413,15 +1450,15 @@ This is a courtesy between partners, not a sandbox."
     (propertize
      (format "Lisply[%s] "
              (string-join
-              (delq nil (list (if lisply-bridge--starting
+              (delq nil (list (if (lisply-bridge--starting-p)
                                   "starting"
                                 (lisply-bridge--count (length (lisply-bridge--agents)) "agent"))
-                              (jobs "asking" 'lisply-bridge-attention :asking)
-                              (or (jobs "to approve" 'lisply-bridge-attention :approval)
+                              (jobs "asking" 'mode-line-emphasis :asking)
+                              (or (jobs "to approve" 'mode-line-emphasis :approval)
                                   (mode :approval "approval"))
-                              (mode :paused (propertize "paused" 'face 'lisply-bridge-attention))
+                              (mode :paused (propertize "paused" 'face 'mode-line-emphasis))
                               (jobs "running" nil :running :input)
-                              (jobs "stopped" 'error :stopped :handed-over)))
+                              (jobs "stopped" 'mode-line-emphasis :stopped :handed-over)))
               ", "))
      'help-echo "mouse-1: show the agents' activity"
      'mouse-face 'mode-line-highlight
@@ -1429,7 +1466,8 @@ This is a courtesy between partners, not a sandbox."
 
 (defun lisply-bridge--update ()
   "Bring the mode line and the status buffer up to date."
-  (let ((sign (and (or lisply-bridge--links lisply-bridge--starting) (lisply-bridge--make-sign))))
+  (let ((sign (and (or lisply-bridge--links (lisply-bridge--starting-p))
+                   (lisply-bridge--make-sign))))
     (unless (equal sign lisply-bridge--sign)
       (setq lisply-bridge--sign sign)
       (add-to-list 'mode-line-misc-info '(lisply-bridge--sign lisply-bridge--sign))
@@ -1459,8 +1497,8 @@ This is a courtesy between partners, not a sandbox."
   (let ((inhibit-read-only t)
         (position (point)))
     (erase-buffer)
-    (when lisply-bridge--starting
-      (insert "A Lisp is starting; see " lisply-bridge--log-name ".\n\n"))
+    (when (lisply-bridge--starting-p)
+      (insert "A Lisp is starting.\n\n"))
     (mapc #'lisply-bridge--insert-link lisply-bridge--links)
     (when (zerop (buffer-size))
       (insert "No image is shared. " (lisply-bridge--key 'lisply-bridge-start) " shares one.\n"))
@@ -1471,12 +1509,11 @@ This is a courtesy between partners, not a sandbox."
 (defun lisply-bridge-status ()
   "Show which images are shared, with whom, and what is going on in them."
   (interactive)
-  (with-current-buffer (get-buffer-create lisply-bridge--status-name)
-    (special-mode)
-    (buffer-disable-undo)
-    (setq-local revert-buffer-function #'lisply-bridge--draw-status)
-    (lisply-bridge--draw-status)
-    (pop-to-buffer (current-buffer))))
+  (pop-to-buffer lisply-bridge--status-name)
+  (special-mode)
+  (buffer-disable-undo)
+  (setq-local revert-buffer-function #'lisply-bridge--draw-status)
+  (lisply-bridge--draw-status))
 
 
 ;;;; The listener

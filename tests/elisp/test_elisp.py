@@ -1,0 +1,94 @@
+"""lisply-bridge.el in a real Emacs: its ERT tests, its style and the ways to install it."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.agent import PROGRAM, environment
+from tests.support.machine import missing, need
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+PACKAGE = ROOT / "elisp" / "lisply-bridge.el"
+
+
+@pytest.fixture
+def emacs(tmp_path, home):
+    """Run Emacs in batch, with the SLIME that belongs to the SWANK under test."""
+    swank = os.environ.get("SWANK_BRIDGE_SWANK")
+    slime = ["-L", swank] if swank and Path(swank, "slime.el").exists() else []
+
+    def run(*arguments):
+        done = subprocess.run(
+            [need("emacs"), "--batch", "-f", "package-initialize", *slime, *map(str, arguments)],
+            env=environment(home, TEST_PROGRAM=PROGRAM, TMPDIR=str(tmp_path), LC_ALL="C.UTF-8"),
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=900,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.mark.parametrize("suite", sorted(HERE.glob("*-tests.el")), ids=lambda path: path.stem)
+def test_ert(suite, emacs):
+    need("sbcl")
+    loads = ["-L", PACKAGE.parent, "-l", HERE / "support.el", "-l", suite]
+    emacs(*loads, "-f", "ert-run-tests-batch-and-exit")
+
+
+def test_the_package_carries_the_current_listener(emacs):
+    carried = emacs("-l", PACKAGE, "--eval", "(princ lisply-bridge--listener-source)").stdout
+    source = (ROOT / "swank_bridge/runtime/listener.lisp").read_text(encoding="utf-8")
+    assert carried == source, "run scripts/generate"
+
+
+def test_checkdoc_finds_nothing(emacs):
+    assert PACKAGE.name not in emacs("--eval", f'(checkdoc-file "{PACKAGE}")').stderr
+
+
+def test_package_lint_finds_nothing(emacs):
+    if emacs("--eval", '(princ (locate-library "package-lint"))').stdout == "nil":
+        missing("package-lint")
+    # It looks for SLIME in the archives. Let it see what is installed instead.
+    lint = """(let ((package-archive-contents package-alist))
+                (dolist (finding (package-lint-buffer)) (princ (format "%S\\n" finding))))"""
+    findings = emacs("-l", "package-lint", PACKAGE, "--eval", lint).stdout.splitlines()
+    # Debian's package-lint is older than Emacs 28, and takes that for unreleased.
+    assert [each for each in findings if "in all released Emacs versions" not in each] == []
+
+
+def test_the_file_installs_alone_and_compiles_cleanly(emacs, tmp_path):
+    alone = shutil.copy(PACKAGE, tmp_path)
+    install = f'(let ((package-user-dir "{tmp_path}/elpa")) (package-install-file "{alone}"))'
+    assert "Warning" not in emacs("--eval", install).stderr
+    (installed,) = (tmp_path / "elpa").glob("lisply-bridge-*")
+    assert (installed / "lisply-bridge.elc").exists()
+    use = "(progn (lisply-bridge-status) (princ (buffer-string)))"
+    shown = emacs("-L", installed, "-l", "lisply-bridge-autoloads", "--eval", use).stdout
+    assert "No image is shared" in shown
+
+
+def test_config_prints_an_init_file_that_works(emacs, tmp_path):
+    state = tmp_path / 'a "quoted" \\ stäte'
+    init = tmp_path / "init.el"
+    init.write_bytes(subprocess.check_output([PROGRAM, "config", "emacs"], env=environment(state)))
+    cookies = PACKAGE.read_text(encoding="utf-8").split(";;;###autoload\n(defun ")[1:]
+    assert all(f"(autoload '{each.split()[0]} ".encode() in init.read_bytes() for each in cookies)
+    use = """(progn (lisply-bridge-status)
+                    (princ (list lisply-bridge-program (lisply-bridge--records-folder))))"""
+    assert emacs("-l", init, "--eval", use).stdout == f"({PROGRAM} {state}/images/)"
+
+
+def test_config_takes_no_flags_for_emacs():
+    done = subprocess.run([PROGRAM, "config", "emacs", "--keep"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "lisply-bridge-profile" in done.stderr
