@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from swank_bridge.backends.events import FromPerson, Record, Result
+from swank_bridge.backends.events import FromPerson, Record
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Job, Request, State
@@ -77,9 +77,9 @@ class Company:
         joined, changed = count > pairing.count, count and mode != pairing.mode
         if bool(count) != pairing.present:
             image.commons.note(
-                f"A person is in {image.name} with you; lisp_editor reaches them."
+                f"A person is in image {image.name} with you; lisp_editor reaches them."
                 if count
-                else f"The person has left {image.name}."
+                else f"The person has left image {image.name}."
             )
         if changed:
             image.commons.note(f"The person {_MODES[mode]}.")
@@ -93,7 +93,7 @@ class Company:
         image.link.drop(
             BridgeError(
                 "connection-lost",
-                f"The person has stopped sharing {image.name}, and your jobs in it were ended. "
+                f"The person has stopped sharing image {image.name}, and your jobs in it were ended. "
                 "The next call gets an image as at the start.",
             )
         )
@@ -113,12 +113,7 @@ class Company:
 
     def hand_over(self, job: Job) -> None:
         """Open a stopped job in SLDB."""
-
-        def handed_back(_result: Result) -> str:
-            return f"; the person handed job {job.id} back, and it is stopped as before"
-
-        request = Request(Operation("sldb/hand-over"), render=handed_back, internal=True)
-        self._image.command(job, request)
+        self._image.command(job, Request(Operation("sldb/hand-over"), internal=True))
         job.waiting_on = "handed-over"
         self._image.pairing.show_standing(job)
 

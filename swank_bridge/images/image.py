@@ -247,6 +247,8 @@ class Image:
             case events.PackageChanged(name):
                 self.package = name
             case events.Stopped():
+                if job.waiting_on == "handed-over":
+                    self.commons.note(f"The person has handed job {job.id} back.")
                 self.apply(job, event)
                 if follow_up := job.on_stop:
                     job.on_stop = None

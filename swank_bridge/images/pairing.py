@@ -107,7 +107,7 @@ class Pairing:
                 id=job.id,
                 kind=request.kind,
                 code=request.title[:_SHOWN_OUTPUT],
-                package=request.package or package,
+                package=request.package or job.request.package or package,
                 file=request.file,
                 line=request.line,
             )
@@ -148,7 +148,9 @@ class Pairing:
             case events.Unwound(stop):
                 self._stop(job, stop, state)
             case events.Ended(how):
-                self._state(job, state, text=f"; {how}")
+                self._state(
+                    job, state, text="; the agent is done with it" if job.persons else f"; {how}"
+                )
             case BridgeError():
                 self._state(job, state, text=str(outcome)[:_SHOWN_RESULT], error=True)
             case _:

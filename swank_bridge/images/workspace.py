@@ -103,7 +103,7 @@ class Workspace:
             profile = load_profile(listing.profile)
         except BridgeError:  # It was a file, or is one that we lack.
             profile = load_profile(DEFAULT_PROFILE)
-        image = self._add(name or self._free_name(listing.kind), profile, Lent(listing))
+        image = self._add(name, profile, Lent(listing))
         self._offers_seen.add((listing.pid, listing.port))
         self.commons.note(f"You are in image {image.name}, {image.origin.describe()}.")
         return image

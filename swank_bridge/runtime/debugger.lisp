@@ -80,11 +80,15 @@
     (flet ((announce ()
              (if answer
                  (apply #'tell job :answer (shiftf answer nil))
-                 (tell job :stopped :stop record))))
+                 (tell job :stopped :stop record)))
+           (describe-return (stream)
+             (if (eql (cdr (job-holder job)) (stop-level stop))
+                 (format stream "Hand the debugger back to the agent.")
+                 (format stream "Return to debugger level ~d." (stop-level stop)))))
       (unwind-protect
            (loop (catch stop
-                   (with-simple-restart (abort "Return to debugger level ~d." (stop-level stop))
-                     (setf answer (apply #'attempt (await :command #'announce))))))
+                   (restart-case (setf answer (apply #'attempt (await :command #'announce)))
+                     (abort () :report describe-return))))
         (drop-handles-if (lambda (object)
                            (or (stack-allocated-p object) (find object (stop-frames stop)))))
         (tell job :resumed :level (stop-level stop))))))

@@ -8,20 +8,18 @@
         (job *job*))
     (unless person
       (refuse :no-person "No person is attached to this image, so the job stays with you."))
+    (setf (job-holder job) (cons person (stop-level stop)))
     (unwind-protect
-         (with-simple-restart (abort "Hand the debugger back to the agent.")
-           (setf (job-holder job) (cons person (stop-level stop)))
-           (call-as-slime-request
-            person
-            (lambda ()
-              ;; SLDB's q takes this restart.
-              (let ((*sldb-quit-restart* (find 'abort (stop-restarts stop)
-                                               :key #'restart-name :from-end t))
-                    (*sldb-level* 0))
-                (call-with-stack-top (stop-top stop)
-                                     (lambda () (debug-in-emacs (stop-condition stop))))))))
-      (setf (job-holder job) nil))
-    '()))
+         (call-as-slime-request
+          person
+          (lambda ()
+            ;; SLDB's a takes the first ABORT restart, which hands back. Its q takes this one.
+            (let ((*sldb-quit-restart* (find 'abort (stop-restarts stop)
+                                             :key #'restart-name :from-end t))
+                  (*sldb-level* 0))
+              (call-with-stack-top (stop-top stop)
+                                   (lambda () (debug-in-emacs (stop-condition stop)))))))
+      (setf (job-holder job) nil))))
 
 (defun require-stopped-thread (id)
   (let ((thread (find id (all-threads) :key #'thread-id)))

@@ -1,5 +1,6 @@
 """One call of a tool: its deadline, its progress, and its wait for a job."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -61,7 +62,7 @@ class Call:
 
     async def command(self, job: Job, request: Request) -> Reply:
         """Have a stopped job do something, once it has answered earlier callers."""
-        with trio.move_on_at(self.deadline) as patience:
+        with trio.move_on_at(self.deadline if job.turn.locked() else math.inf) as patience:
             await job.turn.acquire()
         if patience.cancelled_caught:
             raise BridgeError("busy", f"Job {job.id} is still serving another call. Try again.")

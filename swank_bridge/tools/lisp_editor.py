@@ -27,14 +27,15 @@ async def lisp_editor(call: Call, arguments: EditorArguments) -> Reply:
     if action in ("message", "ask"):
         needed(arguments.text or None, "text", action)
 
-    async def work(job: Job) -> Result:
+    async def work(_job: Job) -> Result:
         if not image.connected:
             await image.status()  # Only a connection tells who is there.
-        job.waiting_on = "answer" if action == "ask" else "emacs"
         return await image.pairing.ask(
             action, file=arguments.file, line=arguments.line, text=arguments.text
         )
 
     title = f"{action} {arguments.text or arguments.file or ''}".strip()
     request = Request(Operation(""), title, plain_text, read_only=True, unseen=True)
-    return await call.follow(image.perform(request, work))
+    job = image.perform(request, work)
+    job.waiting_on = "answer" if action == "ask" else "emacs"
+    return await call.follow(job)

@@ -1,0 +1,142 @@
+"""How the two find each other, and part."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from swank_bridge.images.directory import process_exists
+from tests.support.agent import PROGRAM, environment
+from tests.support.machine import eventually, wait_for_exit
+from tests.support.raw import RawClient
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_an_image_that_is_shared_later(person, start_agent, busy):
+    agent = start_agent()
+    own = agent.pid()
+    if busy:
+        agent.eval("(defvar *mine* 1)")
+    person("(test-slime) (test-share)")
+    person.repl("(defvar *theirs* 1)")
+    reply = agent.eval("(boundp '*theirs*)")
+    if busy:
+        assert reply.value == "NIL" and "A person has shared an image" in reply
+        agent.image("attach")
+        assert agent.eval("*theirs*").value == agent.eval("*mine*", image="sbcl").value == "1"
+    else:
+        assert reply.value == "T" and "shared by a person" in reply
+        wait_for_exit(own)
+
+
+def test_which_bridges_take_a_share(person, start_agent, project, tmp_path):
+    person("(test-slime) (test-share)")
+    pid = int(person("(slime-pid)"))
+    for folder in (project / "src", tmp_path / "other"):
+        folder.mkdir()
+    assert start_agent(cwd=project / "src").pid() == pid
+    assert start_agent(cwd="/").pid() == pid
+    assert start_agent(cwd=tmp_path / "other").pid() != pid
+
+
+@pytest.mark.parametrize("first", ["person", "agent"])
+def test_stop_sends_the_agent_away_and_leaves_the_image(person, home, project, first):
+    if first == "person":
+        person("(test-slime) (test-share)")
+    with RawClient(home, cwd=project) as agent:
+        pid = agent.pid()
+        person("(test-share)")
+        agent.call("lisp_eval", code="(defvar *left* nil) (unwind-protect (break) (setf *left* t))")
+        person("(lisply-bridge-stop) (test-settle)")
+        eventually(lambda: "T" in person.repl("*left*").split())
+        assert "has stopped sharing" in agent.call("lisp_eval", code="1")
+        assert agent.pid() != pid
+    assert "3" in person.repl("(+ 1 2)")
+    person("(test-end-lisps)")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_an_image_with_a_person_in_it_outlives_the_bridge(person, start_agent, home, project, how):
+    with RawClient(home, cwd=project) as first:
+        pid = first.pid()
+        first.call("lisp_eval", code="(defun legacy () :alive)")
+        person("(test-share)")
+        assert "[error busy]" in first.call("lisp_image", action="restart")
+        first.process.send_signal(how)
+    assert ":ALIVE" in person.repl("(print (legacy))")
+    second = start_agent()
+    assert second.pid() == pid and "DEFUN LEGACY" in second.image("changes")
+    second.image("stop")
+    person.disconnect()
+    wait_for_exit(pid)
+
+
+def test_what_waited_for_a_person_who_left_does_not_run(person, start_agent):
+    person("(test-slime) (test-share) (lisply-bridge-pause) (test-settle)")
+    agent = start_agent()
+    agent.pid()
+    assert "paused" in agent.eval("(defvar *ran* t)", timeout=0)
+    person.disconnect()
+    assert agent.job("wait").code == "declined"
+    assert agent.eval("(boundp '*ran*)").value == "NIL"
+
+
+def test_plain_slime_connect(person, start_agent, home, tmp_path):
+    agent = start_agent()
+    agent.eval(f'(sb-posix:setenv "HOME" "{tmp_path}" 1) (defvar *plain* :in)')
+    (tmp_path / ".slime-secret").write_text("open sesame\n")
+    (path,) = home.glob("images/*.json")
+    person(
+        f"""(let ((process-environment (cons "HOME={tmp_path}" process-environment)))
+              (slime-connect "127.0.0.1" {json.loads(path.read_text())["port"]}))
+            (test-await (test-said-p "^Connected"))"""
+    )
+    assert ":IN" in person.repl("*plain*")
+    agent.eval("(break)")
+    agent.debug("hand_over", timeout=0)
+    person('(puppet-restart "CONTINUE")')
+    assert agent.job("wait").value == "NIL"
+
+
+def test_with_no_person(agent):
+    assert agent.call("lisp_editor", action="context").code == "no-person"
+    agent.eval("(break)")
+    assert agent.debug("hand_over").code == "no-person"
+    assert agent.debug("take_over").code == "stale-job"
+    assert agent.debug("restart", restart="continue").value == "NIL"
+
+
+def test_stale_and_damaged_records(start_agent, home, project):
+    (home / "images").mkdir(parents=True)
+    gone = subprocess.Popen(["true"])
+    gone.wait()
+    record = {"format": 1, "kind": "shared", "project": str(project), "profile": "sbcl"}
+    record |= {"host": "127.0.0.1", "port": 1, "secret": "x", "pid": gone.pid}
+    (home / "images/dead.json").write_text(json.dumps(record))
+    (home / "images/damaged.json").write_text("{")
+    (home / "images/newer.json").write_text(json.dumps({**record, "format": 99}))
+    assert start_agent().eval("(+ 1 2)") == "=> 3"
+    assert {"damaged", "newer"} == {p.stem for p in home.glob("images/[a-z]*")}
+
+
+def test_start_and_stop(start_agent, home, project):
+    def run(*words):
+        done = subprocess.run(
+            [PROGRAM, *words], env=environment(home), cwd=project, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+    assert "Started SBCL" in run("start")
+    try:
+        assert "Already running" in run("start")
+        run("eval", "(defvar *kept* 42)")
+        agent = start_agent()
+        pid = agent.pid()
+        assert agent.eval("*kept*").value == "42"
+        assert "An agent is in that image" in run("stop")
+    finally:
+        assert "Stopped" in run("stop", "--force")
+    assert not process_exists(pid) and "No kept image" in run("stop")
+    assert agent.eval("1").code == "image-died"
+    assert agent.eval("(boundp '*kept*)").value == "NIL"
