@@ -28,6 +28,7 @@ capabilities:
   - xref
   - threads
   - pairing
+  - view
 
 notes: >-
   Code that you evaluate is compiled at (debug 3) unless it declares or declaims otherwise.

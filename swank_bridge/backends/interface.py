@@ -29,6 +29,8 @@ class Identity(Record):
     lisp: str
     server: str
     pid: int | None = None
+    # A Lisp that cannot read its socket while it computes names a signal that makes it look.
+    signal: str | None = None
     life: str  # Differs between two images, even at one address.
 
 

@@ -30,8 +30,6 @@ CORE = (
     "background",
     "dispatch",
 )
-# Sent on connecting, but compiled when an operation that bears their name is first asked for.
-PARTS = ("inspector", "xref", "describe", "sldb")
 
 
 def _read(name: str) -> str:
@@ -41,7 +39,9 @@ def _read(name: str) -> str:
 @functools.cache
 def _sources() -> tuple[str, list[str], list[tuple[str, str]]]:
     core = [_read(name) for name in CORE]
-    parts = [(name, _read(name)) for name in PARTS]
+    # These are compiled only when an operation that bears their name is first asked for.
+    names = sorted(path.stem for path in RUNTIME.glob("parts/*.lisp"))
+    parts = [(name, _read(f"parts/{name}")) for name in names]
     digest = hashlib.sha256(repr((core, parts)).encode()).hexdigest()
     return f"SWANK-BRIDGE-{digest[:8].upper()}", core, parts
 

@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import logging
+import os
+import signal
 from collections.abc import Mapping
 from typing import Self
 
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _GREETING_SECONDS = 8
 _LOADING_SECONDS = 180
+_NUDGE_SECONDS = (0.15, 0.5, 1)
+_BUILT_IN = Keyword("swank-bridge")
 _session_numbers = itertools.count(1)
 
 
@@ -32,6 +36,8 @@ class SwankBackend:
         self._nursery = nursery
         self._listener = listener
         self._fault: str | None = None
+        self._local = False  # Whether its PID is one of this machine's.
+        self._unheeded: set[int] = set()
 
     @classmethod
     async def connect(
@@ -62,17 +68,17 @@ class SwankBackend:
                 "server in that Lisp with (swank:create-server :port PORT :dont-close t).",
             ) from error
         try:
-            await self._greet(address)
-            await self._open_session(address)
+            await self._open_session(address, await self._greet(address))
         except BaseException:
             with trio.CancelScope(shield=True):
                 await self._connection.aclose()
             raise
 
-    async def _greet(self, address: SwankAddress) -> None:
+    async def _greet(self, address: SwankAddress) -> bool:
+        """Check that this is SWANK. Return whether it has our operations built in."""
         try:
             with trio.fail_after(_GREETING_SECONDS):
-                await self._connection.request((Symbol("swank:ping"), 0))
+                return await self._connection.request((Symbol("swank:ping"), 0)) == _BUILT_IN
         except trio.TooSlowError:
             raise BridgeError(
                 "connect-failed",
@@ -86,11 +92,15 @@ class SwankBackend:
                 f"{address} does not speak SWANK, or refused our secret: {error}. Check the port.",
             ) from error
 
-    async def _open_session(self, address: SwankAddress) -> None:
+    async def _open_session(self, address: SwankAddress, built_in: bool) -> None:
         options = {"number": next(_session_numbers), "borrowed_listener": not address.secret}
+        request: Sexp = (Symbol("swank-bridge:open-session"), *runtime.plist(options))
+        self._local = address.secret is not None
         try:
             with trio.fail_after(_LOADING_SECONDS):
-                reply = await self._connection.request(runtime.opening_request(options))
+                reply = await self._connection.request(
+                    request if built_in else runtime.opening_request(options)
+                )
             session = runtime.fields(reply)
             if "failure" not in session:
                 self.identity, self._channel = Identity.model_validate(session), session["channel"]
@@ -137,9 +147,26 @@ class SwankBackend:
 
     def interrupt(self, key: int) -> None:
         self._send("interrupt", key)
+        self._insist(key)
 
     def cancel(self, key: int, level: int | None = None) -> None:
         self._send("cancel", key, level)
+        self._insist(key)
+
+    def _insist(self, key: int) -> None:
+        """Signal a Lisp that asks for that, unless it reacts by itself."""
+
+        async def nudge(pid: int, number: signal.Signals) -> None:
+            for pause in _NUDGE_SECONDS:
+                await trio.sleep(pause)
+                if key in self._unheeded and not self._connection.closed:
+                    with contextlib.suppress(OSError):
+                        os.kill(pid, number)
+            self._unheeded.discard(key)
+
+        if self._local and self.identity.pid and self.identity.signal in ("SIGINT", "SIGUSR2"):
+            self._unheeded.add(key)
+            self._nursery.start_soon(nudge, self.identity.pid, signal.Signals[self.identity.signal])
 
     def tell_person(self, kind: str, fields: Mapping[str, Sexp]) -> None:
         self._send("to-person", 0, Keyword(kind), *runtime.plist(fields))
@@ -184,6 +211,8 @@ class SwankBackend:
             return
         if kind == "output":
             self._send("acknowledge", key)
+        else:
+            self._unheeded.discard(key)
         for event in events:
             self._listener(key, event)
 

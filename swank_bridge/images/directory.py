@@ -24,7 +24,8 @@ LOOPBACK = ("127.0.0.1", "localhost")
 @dataclass(frozen=True)
 class Listing:
     # `private`: one agent's own. `kept`: it stays when all have left. `shared`: a person's offer.
-    kind: Literal["private", "kept", "shared"]
+    # `served`: on offer only to those who ask for its profile.
+    kind: Literal["private", "kept", "shared", "served"]
     project: str | None
     profile: str
     host: str

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.backends.interface import Endpoint, SwankAddress
+from swank_bridge.errors import BridgeError
 from swank_bridge.folders import state_home
 from swank_bridge.images.directory import Listing, listings
-from swank_bridge.launch.origin import Attached
+from swank_bridge.launch.origin import Attached, Origin
+from swank_bridge.profile import Profile
 
 
 class Lent(Attached):
@@ -19,6 +21,37 @@ class Lent(Attached):
 
     def describe(self) -> str:
         return "shared by a person" if self.listing.kind == "shared" else "kept from earlier"
+
+
+class Expected(Origin):
+    """The Lisp of a profile that launches none: it is in the directory, or at the profile's port."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._address: SwankAddress | None = None
+
+    @property
+    def port(self) -> int | None:
+        return self._address.port if self._address else None
+
+    def describe(self) -> str:
+        return f"attached at {self._address}" if self._address else "to be attached"
+
+    async def reach(self) -> Endpoint:
+        profile = self._profile
+        for listing in listings():
+            if listing.profile == profile.name and listing.kind in ("served", "shared"):
+                self._address = SwankAddress(listing.host, listing.port, listing.secret)
+                return self._address
+        if port := profile.ports.swank_host or profile.ports.swank:
+            self._address = SwankAddress(profile.host, port)
+            return self._address
+        raise BridgeError(
+            "connect-failed",
+            f"Profile {profile.name} has no launch command and no port, and no such Lisp is "
+            f"serving. Start it yourself, then attach with --connect or lisp_image attach. "
+            f"{profile.description}",
+        )
 
 
 def for_project(project: Path | None, kinds: tuple[str, ...] = ("shared", "kept")) -> list[Listing]:

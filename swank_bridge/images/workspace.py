@@ -13,7 +13,7 @@ from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.directory import LOOPBACK, Listing, listings
 from swank_bridge.images.image import Commons, Image
-from swank_bridge.images.sharing import DirectoryWatch, Lent, for_project
+from swank_bridge.images.sharing import DirectoryWatch, Expected, Lent, for_project
 from swank_bridge.images.texts import TextStore
 from swank_bridge.launch.origin import Attached, Origin, parse_address
 from swank_bridge.launch.process import LocalProcess
@@ -120,6 +120,8 @@ class Workspace:
 
     def launch(self, name: str | None, profile_name: str | None) -> Image:
         profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
+        if profile.launch is None:
+            return self._add(name, profile, Expected(profile))
         settings = self.settings
         origin = LocalProcess(profile, settings.project, swank=settings.swank, keep=settings.keep)
         return self._add(name, profile, origin)

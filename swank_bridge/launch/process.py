@@ -13,7 +13,7 @@ import trio
 from swank_bridge.backends.interface import Endpoint, SwankAddress
 from swank_bridge.backends.runtime import plist
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import RUNTIME, state_folder
+from swank_bridge.folders import RUNTIME, shipped, state_folder
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Origin
@@ -33,12 +33,7 @@ class LocalProcess(Origin):
     def __init__(
         self, profile: Profile, project: Path | None, *, swank: Path | None, keep: bool
     ) -> None:
-        if profile.launch is None:
-            raise BridgeError(
-                "bad-profile",
-                f"Profile {profile.name} has no launch command. Start that Lisp yourself, and "
-                "attach to it with --connect or lisp_image attach.",
-            )
+        assert profile.launch is not None
         self.kept = keep
         self._profile = profile
         self._launch: Launch = profile.launch
@@ -87,7 +82,10 @@ class LocalProcess(Origin):
 
     async def _spawn(self, log: ProcessLog) -> trio.Process:
         boot = str(RUNTIME / "boot.lisp")
-        command = [word.replace("{boot}", boot) for word in self._launch.command]
+        command = [
+            word.replace("{boot}", boot).replace("{elisp}", str(shipped("elisp")))
+            for word in self._launch.command
+        ]
         try:
             return await trio.lowlevel.open_process(
                 command,

@@ -35,6 +35,7 @@ class Capability(StrEnum):
     XREF = "xref"
     THREADS = "threads"
     PAIRING = "pairing"
+    VIEW = "view"
 
 
 def _keyword(text: str) -> str:

@@ -162,6 +162,20 @@ In a file that is loaded on first use, NAME starts with that file's name and a s
                  (funcall *part-loader* (second part))
                  (setf *parts* (remove part *parts*))))))))
 
+(defun require-library-parts ()
+  "A part called for-NAME teaches the others about a library, once the image has package NAME."
+  (loop for (part) in *parts*
+        when (and (eql 0 (search "for-" part)) (find-package (string-upcase (subseq part 4))))
+          do (require-part part)))
+
+(defmacro extend-operation (name (next &rest keys) &body body)
+  "Put BODY in front of an operation. It may call the function NEXT, with no arguments."
+  `(let ((inner (gethash ,name *operations*)))
+     (flet ((extension (&rest arguments &key ,@keys &allow-other-keys)
+              (flet ((,next () (apply inner arguments)))
+                ,@body)))
+       (setf (gethash ,name *operations*) #'extension))))
+
 (defun refuse (code control &rest arguments)
   "End the current operation with one of the bridge's error codes."
   (throw 'refusal (list :code code :message (apply #'format nil control arguments))))
@@ -174,7 +188,8 @@ Backtraces end at this function's frame."
           (*interruptible* t))
       (obey-orders)
       (when slash
-        (require-part (subseq name 0 slash)))
+        (require-part (subseq name 0 slash))
+        (require-library-parts))
       (list :result (apply (or (gethash name *operations*)
                                (refuse :unsupported "This image cannot do ~a." name))
                            arguments)))))

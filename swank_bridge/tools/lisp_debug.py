@@ -72,7 +72,7 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
         if action == "take_over":
             return await take_over(call, job)
         return await peek(
-            call, job, show_request(job) if action == "show" else _command(job, arguments)
+            call, job, show_request(job) if action == "show" else _command(call, job, arguments)
         )
     match action:
         case "show":
@@ -92,7 +92,7 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
             if job.outcome == Ended("cancelled"):
                 reply.body = f"; job {job.id} aborted"
             return reply
-    return await call.command(job, _command(job, arguments))
+    return await call.command(job, _command(call, job, arguments))
 
 
 async def _find_job(call: Call, arguments: DebugArguments) -> Job:
@@ -123,19 +123,19 @@ def _aborted_error(call: Call, number: int | None) -> Reply | None:
     return None
 
 
-def _command(job: Job, arguments: DebugArguments) -> Request:
-    operation, render = _operation(job, arguments)
+def _command(call: Call, job: Job, arguments: DebugArguments) -> Request:
+    operation, render = _operation(call, job, arguments)
     words = (arguments.action, arguments.restart, arguments.code)
     looking = arguments.action in ("backtrace", "frame")
     title = arguments.code if arguments.action == "eval" else " ".join(filter(None, words))
     return Request(operation, title or "", render, read_only=looking, kind="debug")
 
 
-def _operation(job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
+def _operation(call: Call, job: Job, arguments: DebugArguments) -> tuple[Operation, Renderer]:
     fields: dict[str, Sexp] = {"frame": arguments.frame}
     action = arguments.action
     if action in ("eval", "return", "restart", "retry_frame"):
-        fields |= code_fields(arguments.code)
+        fields |= code_fields(call.image_of(job), arguments.code)
     match action:
         case "backtrace":
             return Operation("backtrace", fields), _backtrace_text

@@ -29,7 +29,7 @@ async def lisp_eval(call: Call, arguments: EvalArguments) -> Reply:
             "Leave mode out, or start an image from a profile with that transport.",
         )
     request = Request(
-        Operation("eval", code_fields(arguments.code)),
+        Operation("eval", code_fields(image, arguments.code)),
         title=arguments.code,
         render=values_text,
         package=arguments.package,

@@ -42,17 +42,17 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
     deeper. With job, it looks inside a stopped job."""
     if arguments.code and arguments.handle:
         raise BridgeError("bad-argument", "Give code or handle, not both.")
+    image = call.workspace.image(arguments.image)
     operation = Operation(
         "inspector/inspect",
         {
-            **code_fields(arguments.code),
+            **code_fields(image, arguments.code),
             "handle": arguments.handle,
             "part": arguments.part,
             "page": max(arguments.page, 1),
             "frame": arguments.frame,
         },
     )
-    image = call.workspace.image(arguments.image)
     named = arguments.code or arguments.handle
     request = Request(
         operation,

@@ -22,7 +22,7 @@ async def lisp_macroexpand(call: Call, arguments: MacroexpandArguments) -> Reply
     """Show what a macro form expands to, without evaluating the expansion."""
     image = call.workspace.image(arguments.image)
     image.require(Capability.MACROEXPAND)
-    fields = {**code_fields(arguments.code), "depth": Keyword(arguments.depth)}
+    fields = {**code_fields(image, arguments.code), "depth": Keyword(arguments.depth)}
     request = Request(
         Operation("describe/macroexpand", fields),
         title=arguments.code,

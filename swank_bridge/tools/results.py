@@ -3,11 +3,12 @@
 from swank_bridge import limits
 from swank_bridge.backends.events import Record, Result
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
 from swank_bridge.source import find_problem, nesting_depth
 from swank_bridge.wire import Sexp
 
 
-def code_fields(code: str | None) -> dict[str, Sexp]:
+def code_fields(image: Image, code: str | None) -> dict[str, Sexp]:
     """Return `code` as an operation's arguments, with our doubt if it looks unbalanced.
 
     It is only a doubt because the image may have reader macros that we know nothing of.

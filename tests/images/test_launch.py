@@ -103,7 +103,7 @@ def test_a_kept_image_stays(home, start_agent):
         ),
         ("extends: sbcl\nlaunch: {swank: /no/such/folder}", "start-failed", "/no/such/folder"),
         ("extends: sbcl\npakage: x", "bad-profile", "mine.yaml:2"),
-        ("package: x", "bad-profile", "no launch command"),
+        ("package: x", "connect-failed", "no launch command"),
     ],
 )
 def test_a_failure_to_start_is_a_tool_error(start_agent, tmp_path, text, code, words):

@@ -6,6 +6,10 @@
   (:documentation "A phrase that says what OBJECT is, how many parts it has, and a function of
 START and END that lists those parts. A part is (label value), or (label) if it has no value."))
 
+(defstruct (deferred (:constructor defer (state function)))
+  "Stands for a part's value that looking must not compute. Walking into the part does."
+  state function)
+
 (defun listed (summary parts)
   (values summary (length parts) (lambda (start end) (subseq parts start end))))
 
@@ -147,6 +151,8 @@ START and END that lists those parts. A part is (label value), or (label) if it 
                                     or a number from 0 to ~d~]." part count (1- count)))
             ((null (rest found))
              (refuse :bad-argument "Part ~a has no value." part))
+            ((deferred-p (second found))
+             (funcall (deferred-function (second found))))
             (t (second found))))))
 
 (defun inspection (object page)
@@ -161,8 +167,11 @@ START and END that lists those parts. A part is (label value), or (label) if it 
             :parts (loop for (label . value) in (funcall parts start
                                                          (min count (+ start *page-size*)))
                          for number from start
-                         collect (list :number number :label label
-                                       :value (and value (brief (first value) 160))))))))
+                         collect (list* :number number :label label
+                                        (cond ((null value) '())
+                                              ((deferred-p (first value))
+                                               (list :state (deferred-state (first value))))
+                                              (t (list :value (brief (first value) 160))))))))))
 
 (define-operation "inspector/inspect" (code doubt handle frame part (page 1))
   (let ((object (cond (handle (held handle))
