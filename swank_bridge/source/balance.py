@@ -8,6 +8,7 @@ from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
 # Looking a member up on its enum is slow enough to show in these loops.
 _OPEN, _CLOSE, _UNFINISHED = Kind.OPEN, Kind.CLOSE, Kind.UNFINISHED
 
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _UNFINISHED_MESSAGES = {
     '"': "this string is never closed",
     "|": "this | starts a symbol name that is never closed",
@@ -27,22 +28,27 @@ class Problem:
 
 def find_problem(text: str, syntax: Syntax = COMMON_LISP) -> Problem | None:
     """Return the first thing in `text` that is left open or closed twice, if there is one."""
-    depth = form_start = 0
+    opened: list[int] = []  # Where the last character of each opener is.
     for kind, start, end in tokenize(text, syntax):
         if kind is _OPEN:
-            if depth == 0:
-                form_start = start
-            depth += 1
+            opened.append(end - 1)
         elif kind is _CLOSE:
-            if depth == 0:
+            if not opened:
                 return Problem(*position(text, start), f"this {text[start]} closes nothing")
-            depth -= 1
+            if _CLOSERS.get(text[at := opened.pop()], text[start]) != text[start]:
+                line, column = position(text, at)
+                message = (
+                    f"this {text[start]} does not match the {text[at]} "
+                    f"at line {line}, column {column}"
+                )
+                return Problem(*position(text, start), message)
         elif kind is _UNFINISHED:
             opener = text[start:end]
             message = _UNFINISHED_MESSAGES.get(opener, f"this {opener} is never closed")
             return Problem(*position(text, start), message)
-    if depth == 0:
+    if not opened:
         return None
+    depth, form_start = len(opened), opened[0]
     missing = "1 closing parenthesis is" if depth == 1 else f"{depth} closing parentheses are"
     message = f"this {text[form_start]} is never closed; {missing} missing"
     return Problem(*position(text, form_start), message)

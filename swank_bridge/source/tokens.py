@@ -12,6 +12,7 @@ class Kind(Enum):
     ATOM = auto()
     STRING = auto()
     PREFIX = auto()  # Belongs to the form after it: ' ` , #' #+ and the like.
+    DISCARD = auto()  # Makes a comment of the form after it: #; or #_.
     COMMENT = auto()
     BLOCK_COMMENT = auto()
     UNFINISHED = auto()  # The opening of a string, comment or escape that the text never ends.
@@ -24,7 +25,7 @@ _NEVER = "(?!)"
 
 
 class Syntax:
-    """A dialect's tokens, as regular expressions without capturing groups, tried in order.
+    """A dialect's tokens, as regular expressions, tried in order.
 
     The `BLOCK_COMMENT` pattern matches only the opener. These comments nest, up to `comment_end`.
     """
@@ -32,28 +33,29 @@ class Syntax:
     def __init__(
         self, patterns: Mapping[Kind, str], *, whitespace: str, comment_end: str = _NEVER
     ) -> None:
-        choices = "|".join(f"({pattern})" for pattern in patterns.values())
+        choices = "|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in patterns.items())
         opener = patterns.get(Kind.BLOCK_COMMENT, _NEVER)
-        self.kinds = dict[int | None, Kind](enumerate(patterns, start=1))
         self.token = re.compile(f"(?![{whitespace}])(?:{choices})", re.DOTALL)
+        self.kinds = dict[int | None, Kind]((self.token.groupindex[k.name], k) for k in patterns)
         self.comment_edge = re.compile(f"({opener})|{comment_end}")
 
 
-_WHITESPACE = r" \t\n\r\f"
+WHITESPACE = r" \t\n\r\f"
+STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 
 COMMON_LISP = Syntax(
     {
         Kind.OPEN: r"\(",
         Kind.CLOSE: r"\)",
-        Kind.STRING: r'"[^"\\]*+(?:\\.[^"\\]*+)*+"',
+        Kind.STRING: STRING,
         Kind.COMMENT: r";[^\n]*",
         Kind.BLOCK_COMMENT: r"#\|",
         Kind.PREFIX: r"""['`]|,[@.]?|#[0-9]*+(?:['.=+-]|[AaCcPpSs]?(?=[("]))""",
         # A character such as #\( needs no rule of its own: it is a # and an escape.
-        Kind.ATOM: rf"""(?:[^{_WHITESPACE}()"'`,;|\\]++|\\.|\|[^|\\]*(?:\\.[^|\\]*)*\|)+""",
+        Kind.ATOM: rf"""(?:[^{WHITESPACE}()"'`,;|\\]++|\\.|\|[^|\\]*(?:\\.[^|\\]*)*\|)+""",
         Kind.UNFINISHED: r'["|\\]',
     },
-    whitespace=_WHITESPACE,
+    whitespace=WHITESPACE,
     comment_end=r"\|#",
 )
 

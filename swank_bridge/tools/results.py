@@ -4,7 +4,7 @@ from swank_bridge import limits
 from swank_bridge.backends.events import Record, Result
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
-from swank_bridge.source import find_problem, nesting_depth
+from swank_bridge.source import find_problem, nesting_depth, syntax_of
 from swank_bridge.wire import Sexp
 
 
@@ -21,11 +21,13 @@ def code_fields(image: Image, code: str | None) -> dict[str, Sexp]:
             f"The code has {len(code):,} characters, and the limit is "
             f"{limits.CODE_CHARACTERS:,}. Put it in a file and load that.",
         )
-    if len(code) > limits.NESTING and nesting_depth(code) > limits.NESTING:
+    if (syntax := syntax_of(image.profile.dialect)) is None:
+        return {"code": code}
+    if len(code) > limits.NESTING and nesting_depth(code, syntax) > limits.NESTING:
         raise BridgeError(
             "limit", f"The code nests more than {limits.NESTING:,} deep. Build such data by code."
         )
-    if problem := find_problem(code):
+    if problem := find_problem(code, syntax):
         where = f"line {problem.line}, column {problem.column}"
         return {"code": code, "doubt": f"{where}: {problem.message}. Nothing was evaluated."}
     return {"code": code}
