@@ -66,6 +66,7 @@ class Stop(Backtrace, Locals):
 
     level: int
     type: str
+    standard_type: str = ""  # Its nearest ancestor that the language itself defines.
     message: str = ""
     near: tuple[str, ...] = ()
     progress: str = ""  # Such as "form 2 of 3".

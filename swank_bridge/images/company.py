@@ -93,7 +93,7 @@ class Company:
         image.link.drop(
             BridgeError(
                 "connection-lost",
-                f"The person has stopped sharing image {image.name}, and your jobs in it were ended. "
+                f"The person has stopped sharing image {image.name}, and your jobs in it ended. "
                 "The next call gets an image as at the start.",
             )
         )

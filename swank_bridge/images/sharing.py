@@ -24,7 +24,7 @@ class Lent(Attached):
 
 
 class Expected(Origin):
-    """The Lisp of a profile that launches none: it is in the directory, or at the profile's port."""
+    """The Lisp of a profile that launches none: in the directory, or at the profile's port."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile

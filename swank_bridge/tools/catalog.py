@@ -1,5 +1,6 @@
 """The tools, in the order in which clients list them."""
 
+from swank_bridge.tools.lisp_compare import lisp_compare
 from swank_bridge.tools.lisp_debug import lisp_debug
 from swank_bridge.tools.lisp_describe import lisp_describe
 from swank_bridge.tools.lisp_editor import lisp_editor
@@ -26,4 +27,5 @@ TOOLS = (
     ping_lisp,
     lisp_help,
     lisp_editor,
+    lisp_compare,
 )

@@ -19,6 +19,8 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 # Here an empty string is a value. Anywhere else, it is how some models say "not given".
 _MAY_BE_EMPTY = {"text", "body", "content"}
 
+Timeout = Annotated[float, Field(ge=0, le=limits.TIMEOUT_SECONDS)]
+
 
 class Arguments(BaseModel):
     model_config = ConfigDict(
@@ -30,7 +32,7 @@ class InImage(Arguments):
     """Explained once, in the server's instructions, to keep the tool list short."""
 
     image: str | None = None
-    timeout: Annotated[float, Field(ge=0, le=limits.TIMEOUT_SECONDS)] = 30
+    timeout: Timeout = 30
 
 
 class InPackage(InImage):

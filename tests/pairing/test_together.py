@@ -16,7 +16,8 @@ def test_their_repl_stays_theirs(pair):
     person.repl("(list :persons)")
     reply = agent.eval(
         """(defpackage :agents (:use :cl)) (in-package :agents) (setf *print-base* 16)
-           (print :from-the-agent) (print :from-the-agent *error-output*) (warn "FROM-THE-AGENT") 255"""
+           (print :from-the-agent) (print :from-the-agent *error-output*)
+           (warn "FROM-THE-AGENT") 255"""
     )
     assert reply.value == "FF"
     shown = person.repl('(list * 255 (package-name *package*) (princ "typed"))')
