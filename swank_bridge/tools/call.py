@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import trio
 
-from swank_bridge.backends.events import Ended, Outcome, Unwound
+from swank_bridge.backends.events import Ended, Outcome, Result, Unwound
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Renderer, Request, State
 from swank_bridge.images.workspace import Workspace
-from swank_bridge.tools.reply import Reply, scrub
+from swank_bridge.tools.reply import Picture, Reply, scrub
 from swank_bridge.tools.stops import stop_text
 
 # Takes the seconds waited so far and a line about what is happening.
@@ -179,4 +179,9 @@ def _outcome_reply(job: Job, outcome: Outcome, render: Renderer) -> Reply:
             return Reply(f"; job {job.id} is the person's again")
         case Ended(how):
             return Reply(f"; job {job.id} {how}")
-    return Reply(render(outcome))
+    return Reply(render(outcome), pictures=_pictures(outcome))
+
+
+def _pictures(result: Result) -> list[Picture]:
+    """Any result may hold a picture, which goes to whichever call collects it."""
+    return [Picture(result["media_type"], result["base64"])] if "base64" in result else []

@@ -11,6 +11,7 @@ from swank_bridge.tools.lisp_inspect import lisp_inspect
 from swank_bridge.tools.lisp_job import lisp_job
 from swank_bridge.tools.lisp_macroexpand import lisp_macroexpand
 from swank_bridge.tools.lisp_output import lisp_output
+from swank_bridge.tools.lisp_view import lisp_view
 from swank_bridge.tools.lisp_xref import lisp_xref
 from swank_bridge.tools.ping_lisp import ping_lisp
 
@@ -28,4 +29,5 @@ TOOLS = (
     lisp_help,
     lisp_editor,
     lisp_compare,
+    lisp_view,
 )
