@@ -29,6 +29,11 @@ capabilities:
   - threads
   - pairing
   - view
+  - compile
+  - systems
+  - tests
+  - measure
+  - data
 
 notes: >-
   Define a type with (define-object table (base-object) :input-slots ((size 10 :settable))

@@ -29,6 +29,11 @@ capabilities:
   - threads
   - pairing
   - view
+  - compile
+  - systems
+  - tests
+  - measure
+  - data
 
 notes: >-
   Code that you evaluate is compiled at (debug 3) unless it declares or declaims otherwise.

@@ -9,6 +9,7 @@ CODES = {
     "bad-profile": "A profile is missing or invalid. The message gives the file, line and key.",
     "busy": "The job or image is doing something else. Wait for it or cancel it with lisp_job.",
     "cancelled": "The job was cancelled. What it had already done stays done.",
+    "compile-failed": "The compiler found errors, which the notes show. Nothing was loaded.",
     "connect-failed": "Nothing usable answers at the address. Check the host, port and secret.",
     "connection-lost": "The connection broke and its jobs ended. The next call reconnects.",
     "declined": "The person did not allow it. Ask them with lisp_editor, or do something else.",

@@ -102,6 +102,13 @@ class Adopted:
 
 
 @dataclass(frozen=True, slots=True)
+class Doing:
+    """A line for progress reports."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class WantsInput:
     pass
 
@@ -160,6 +167,7 @@ JobEvent: TypeAlias = (
     | Defined
     | PackageChanged
     | Adopted
+    | Doing
     | WantsInput
     | Stopped
     | Resumed

@@ -105,6 +105,8 @@ def decode(kind: str, items: Any) -> Iterator[JobEvent]:
             yield events.Stopped(Stop.model_validate(message["stop"]))
         case "resumed":
             yield events.Resumed(message["level"])
+        case "doing":
+            yield events.Doing(message["text"])
         case "input":
             yield events.WantsInput()
         case "defined":

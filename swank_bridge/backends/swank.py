@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _GREETING_SECONDS = 8
 _LOADING_SECONDS = 180
 _NUDGE_SECONDS = (0.15, 0.5, 1)
+_PIECE = 250_000  # An argument or result called `bulk` may outgrow a frame, and goes in pieces.
 _BUILT_IN = Keyword("swank-bridge")
 _session_numbers = itertools.count(1)
 
@@ -37,6 +38,7 @@ class SwankBackend:
         self._listener = listener
         self._fault: str | None = None
         self._local = False  # Whether its PID is one of this machine's.
+        self._pieces: dict[int, list[str]] = {}
         self._unheeded: set[int] = set()
 
     @classmethod
@@ -124,9 +126,14 @@ class SwankBackend:
         current_package: str,
         abort_on_error: bool,
     ) -> None:
+        arguments = dict(operation.arguments)
+        if isinstance(bulk := arguments.get("bulk"), str) and len(bulk) > _PIECE:
+            for start in range(0, len(bulk), _PIECE):
+                self._send("piece", key, bulk[start : start + _PIECE])
+            del arguments["bulk"]
         fields: dict[str, Sexp] = {
             "operation": operation.name,
-            "arguments": runtime.plist(operation.arguments),
+            "arguments": runtime.plist(arguments),
             "package": package,
             "current_package": current_package,
             "abort_on_error": abort_on_error,
@@ -186,6 +193,8 @@ class SwankBackend:
         # Code can reach SWANK's own debugger and prompts by calling SWANK. Nobody is at this
         # end of them, so they are declined.
         match event:
+            case wire.ChannelSend(channel=key, message=[Keyword(name="piece"), str(piece)]):
+                self._pieces.setdefault(key, []).append(piece)
             case wire.ChannelSend(channel=key, message=[Keyword(name=kind), *rest]):
                 self._hear_runtime(key, kind, rest)
             case wire.Debug(thread=thread):
@@ -214,6 +223,10 @@ class SwankBackend:
         else:
             self._unheeded.discard(key)
         for event in events:
+            if isinstance(event, Finished):
+                pieces = self._pieces.pop(key, None)
+                if pieces and isinstance(event.outcome, dict):
+                    event.outcome["bulk"] = "".join(pieces)
             self._listener(key, event)
 
 

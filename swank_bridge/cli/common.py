@@ -26,6 +26,8 @@ def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settin
         project=find_project(arguments.project),
         swank=arguments.swank,
         keep=arguments.keep,
+        tools=arguments.tools,
+        read_only=arguments.read_only,
     )
 
 

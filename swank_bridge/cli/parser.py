@@ -25,7 +25,7 @@ def _project_flags() -> argparse.ArgumentParser:
     add("--project", metavar="DIR", type=_path, help="the project (default: the current folder)")
     add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
     add("--debug", action="store_true", help="log in detail")
-    flags.set_defaults(connect=None, keep=False)
+    flags.set_defaults(connect=None, keep=False, tools="all", read_only=False)
     return flags
 
 
@@ -33,6 +33,13 @@ def _image_flags() -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(add_help=False, parents=[_project_flags()])
     add = flags.add_argument
     add("--connect", metavar="HOST:PORT", help="attach to a running SWANK server")
+    add(
+        "--tools",
+        metavar="SET",
+        default="all",
+        help="core, all (the default), or names with commas",
+    )
+    add("--read-only", action="store_true", help="only tools that run none of the caller's code")
     add("--keep", action="store_true", help="leave a launched image running at the end")
     return flags
 

@@ -161,8 +161,8 @@ class Image:
             self.cancel(job)
         return job
 
-    async def ask(self, operation: Operation) -> Result:
-        match (await self.errand(operation)).outcome:
+    async def ask(self, operation: Operation, package: str | None = None) -> Result:
+        match (await self.errand(operation, package)).outcome:
             case dict() as result:
                 return result
             case BridgeError() as error:

@@ -12,7 +12,8 @@ from swank_bridge.backends.events import JobEvent, Outcome, Result, Stop, Stream
 from swank_bridge.backends.interface import Operation
 from swank_bridge.images.texts import Transcript
 
-# Puts a result into words. It goes with the job, since any later call may collect the result.
+# Puts a result into words, or raises BridgeError if it is a failure. It goes with the job, since
+# any later call may collect the result.
 Renderer: TypeAlias = Callable[[Result], str]
 
 
@@ -57,6 +58,7 @@ class Job:
     outcome: Outcome | None = None
     answer: Outcome | None = None  # To the last command, if not yet shown.
     render_answer: Renderer = str
+    doing: str = ""
     watchers: int = 0  # Calls that are waiting on it.
     known: bool = False  # Whether the agent has been told its number.
     announced: bool = False  # Whether the agent has been told that it finished.
@@ -77,6 +79,9 @@ class Job:
         match event:
             case events.Output(stream, text):
                 self.output.setdefault(stream, Transcript()).add(text)
+                return
+            case events.Doing(text):
+                self.doing = text
                 return
             case events.Resumed(level):
                 del self.stops[level - 1 :]

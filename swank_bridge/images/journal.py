@@ -42,10 +42,14 @@ def latest(entries: Iterable[Entry]) -> list[Entry]:
     return list(found.values())
 
 
+def project_key(project: Path | None) -> str:
+    digest = hashlib.sha256(os.fsencode(project or "")).hexdigest()[:12]
+    return f"{project.name[:40] if project else 'no-project'}-{digest}"
+
+
 def project_folder(kind: str, project: Path | None) -> Path:
     """Return the folder that holds a project's stored files of one kind."""
-    digest = hashlib.sha256(os.fsencode(project or "")).hexdigest()[:12]
-    return state_folder(kind, f"{project.name[:40] if project else 'no-project'}-{digest}")
+    return state_folder(kind, project_key(project))
 
 
 class Journal:

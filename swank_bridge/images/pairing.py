@@ -156,6 +156,8 @@ class Pairing:
             case _:
                 try:
                     text = render(outcome)
+                except BridgeError as error:
+                    text = str(error)
                 except Exception:  # The agent's own call will report it.
                     log.exception("Job %d's result cannot be shown", job.id)
                     text = ""

@@ -13,6 +13,7 @@ from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.directory import LOOPBACK, Listing, listings
 from swank_bridge.images.image import Commons, Image
+from swank_bridge.images.registry import Registry
 from swank_bridge.images.sharing import DirectoryWatch, Expected, Lent, for_project
 from swank_bridge.images.texts import TextStore
 from swank_bridge.launch.origin import Attached, Origin, parse_address
@@ -29,6 +30,8 @@ class Settings:
     project: Path | None = None
     swank: Path | None = None
     keep: bool = False
+    tools: str = "all"
+    read_only: bool = False
 
 
 class Workspace:
@@ -37,6 +40,7 @@ class Workspace:
         self.images: dict[str, Image] = {}
         self.current: Image | None = None
         self.texts = TextStore()
+        self.registry = Registry(settings.project)
         self.commons = Commons(nursery, settings.project)
         self.jobs = self.commons.jobs
         self.notes = self.commons.notes

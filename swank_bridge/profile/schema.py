@@ -36,6 +36,11 @@ class Capability(StrEnum):
     THREADS = "threads"
     PAIRING = "pairing"
     VIEW = "view"
+    COMPILE = "compile"
+    SYSTEMS = "systems"
+    TESTS = "tests"
+    MEASURE = "measure"
+    DATA = "data"
 
 
 def _keyword(text: str) -> str:

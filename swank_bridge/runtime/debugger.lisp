@@ -25,7 +25,8 @@
   (call-with-job-streams
    (lambda ()
      (let ((*package* (job-package *job*))
-           (*read-suppress* nil))
+           (*read-suppress* nil)
+           (*collecting-warnings* t))
        (handler-bind ((warning #'collect-warning))
          (call-with-debugger-hook #'debugger-hook function))))))
 

@@ -10,6 +10,7 @@
     (let ((job (find-job session id)))
       (case kind
         (:start (apply #'start-job session id arguments))
+        (:piece (push (first arguments) (session-pieces session)))
         (:to-person (tell-person session arguments))
         (:acknowledge (with-session (session) (decf (session-unacknowledged session))))
         (t (when job

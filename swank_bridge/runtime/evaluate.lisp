@@ -87,11 +87,14 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
 (defun write-warning (text)
   (write-line text (make-job-stream *job* :warnings)))
 
+(defvar *collecting-warnings* t "NIL while something else is taking notes.")
+
 (defun collect-warning (warning)
   ;; Muffled under COMPILE or COMPILE-FILE, it would turn a failed compilation into a good one.
   (let ((muffle (find-restart 'muffle-warning warning))
         (name (undefined-function-name warning)))
     (when (and muffle
+               *collecting-warnings*
                (not (or *compile-file-pathname* (under-compile-p) (muffled-by-default-p warning))))
       (if name                          ; a later form may yet define it
           (pushnew (cons name (warning-text warning)) (job-undefined *job*) :test #'equal)

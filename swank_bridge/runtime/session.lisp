@@ -14,6 +14,7 @@
   (adopted 0)                           ; counts down: the ids of jobs that we did not start
   (unacknowledged 0)                    ; output messages on their way to the bridge
   (ticking nil)
+  (pieces '())                          ; of the bulk argument of the job that starts next
   (bindings '())                        ; the private variables that the agent has set
   (objects '())                         ; (handle . object), newest first
   (object-count 0))

@@ -98,9 +98,29 @@
     (send (job-thread job) (cons job task))))
 
 (defun start-job (session id &key operation arguments package current-package abort-on-error)
-  (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error))))
+  (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)))
+        (pieces (reverse (shiftf (session-pieces session) '()))))
     (add-job job)
-    (assign job (lambda () (perform operation arguments package current-package)))))
+    (assign job (lambda ()
+                  (send-bulk (perform operation (add-bulk pieces arguments)
+                                      package current-package))))))
+
+;;; An argument or a result called :BULK is a string that may outgrow a frame. It goes in pieces.
+
+(defun add-bulk (pieces arguments)
+  (if pieces
+      (list* :bulk (apply #'concatenate 'string pieces) arguments)
+      arguments))
+
+(defun send-bulk (outcome)
+  (let ((bulk (getf (getf outcome :result) :bulk))
+        (size 250000))
+    (when (> (length bulk) size)
+      (loop for start from 0 below (length bulk) by size
+            do (post (session) (job-id *job*)
+                     (list :piece (subseq bulk start (min (length bulk) (+ start size))))))
+      (remf (getf outcome :result) :bulk))
+    outcome))
 
 (defun cancel-job (job &optional level)
   "End JOB, or if it is still stopped at LEVEL, only what it is doing there."

@@ -3,21 +3,24 @@
 from typing import Any
 
 from mcp import types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from swank_bridge import __version__
 from swank_bridge.images.workspace import Workspace
+from swank_bridge.server import library
 from swank_bridge.server.stdio import open_stdio
-from swank_bridge.tools.declaration import Tool
 from swank_bridge.tools.manual import INSTRUCTIONS
-from swank_bridge.tools.toolbox import Answer, Toolbox
+from swank_bridge.tools.toolbox import Answer, Listed, Toolbox
 
 _Context = ServerRequestContext[Any, Any]
 
 
 def build_server(toolbox: Toolbox) -> Server[Any]:
+    bus = InMemorySubscriptionBus()
+
     async def list_tools(_context: _Context, _params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_listed(tool) for tool in toolbox.tools.values()])
+        return types.ListToolsResult(tools=list(map(_tool, toolbox.listed())))
 
     async def call_tool(
         context: _Context, params: types.CallToolRequestParams
@@ -27,7 +30,33 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
 
         if (client := context.session.client_params) is not None:
             toolbox.workspace.name_agent(client.client_info.name[:40])
-        return _result(await toolbox.call(params.name, params.arguments or {}, progress))
+        answer = await toolbox.call(params.name, params.arguments or {}, progress)
+        if answer.tools_changed:
+            # Each era of client hears only one of these.
+            await context.session.send_tool_list_changed()
+            await bus.publish(ToolsListChanged())
+        return _result(answer)
+
+    async def list_resources(_context: _Context, _params: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(resources=library.resources())
+
+    async def list_templates(
+        _context: _Context, _params: object
+    ) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=library.TEMPLATES)
+
+    async def read_resource(
+        _context: _Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        return library.read(toolbox.workspace, params.uri)
+
+    async def list_prompts(_context: _Context, _params: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(prompts=library.PROMPTS)
+
+    async def get_prompt(
+        _context: _Context, params: types.GetPromptRequestParams
+    ) -> types.GetPromptResult:
+        return library.prompt(params.name, params.arguments or {})
 
     return Server(
         "swank-bridge",
@@ -35,14 +64,20 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_resources=list_resources,
+        on_list_resource_templates=list_templates,
+        on_read_resource=read_resource,
+        on_list_prompts=list_prompts,
+        on_get_prompt=get_prompt,
+        on_subscriptions_listen=ListenHandler(bus),
     )
 
 
-def _listed(tool: Tool) -> types.Tool:
-    listed = types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema())
-    if tool.read_only:
-        listed.annotations = types.ToolAnnotations(read_only_hint=True)
-    return listed
+def _tool(listed: Listed) -> types.Tool:
+    tool = types.Tool(name=listed.name, description=listed.description, input_schema=listed.schema)
+    if listed.read_only:
+        tool.annotations = types.ToolAnnotations(read_only_hint=True)
+    return tool
 
 
 def _result(answer: Answer) -> types.CallToolResult:
@@ -57,5 +92,6 @@ def _result(answer: Answer) -> types.CallToolResult:
 
 async def serve_stdio(workspace: Workspace) -> None:
     server = build_server(Toolbox(workspace))
+    options = server.create_initialization_options(NotificationOptions(tools_changed=True))
     async with open_stdio() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+        await server.run(incoming, outgoing, options)

@@ -120,7 +120,7 @@ class Call:
         image = self.workspace.images.get(job.image)
         if image and image.link.starting:
             return f"Starting {image.name}. {image.origin.latest_line()}".strip()
-        return f"{_WAITS.get(job.waiting_on or '', f'Job {job.id} is running')}."
+        return _WAITS.get(job.waiting_on or "") or job.doing or f"Job {job.id} is running"
 
     def report(self, job: Job) -> Reply:
         """Tell where the job stands, behind the output that has not been shown yet."""
@@ -150,7 +150,11 @@ class Call:
                 f"[running job={job.id}] {_WAITS[job.waiting_on]}. lisp_job can wait or cancel."
             )
         image = self.workspace.images.get(job.image)
-        doing = f"Image {job.image} is starting" if image and image.link.starting else "Still going"
+        doing = (
+            f"Image {job.image} is starting"
+            if image and image.link.starting
+            else job.doing or "Still going"
+        )
         return Reply(
             f"[running job={job.id}] {doing} after {trio.current_time() - job.started:.1f} s. "
             "lisp_job can wait, interrupt or cancel."
@@ -179,7 +183,10 @@ def _outcome_reply(job: Job, outcome: Outcome, render: Renderer) -> Reply:
             return Reply(f"; job {job.id} is the person's again")
         case Ended(how):
             return Reply(f"; job {job.id} {how}")
-    return Reply(render(outcome), pictures=_pictures(outcome))
+    try:
+        return Reply(render(outcome), pictures=_pictures(outcome))
+    except BridgeError as error:
+        return Reply.failure(error)
 
 
 def _pictures(result: Result) -> list[Picture]:

@@ -1,6 +1,8 @@
 """The tools, in the order in which clients list them."""
 
 from swank_bridge.tools.lisp_compare import lisp_compare
+from swank_bridge.tools.lisp_compile import lisp_compile
+from swank_bridge.tools.lisp_data import lisp_data
 from swank_bridge.tools.lisp_debug import lisp_debug
 from swank_bridge.tools.lisp_describe import lisp_describe
 from swank_bridge.tools.lisp_editor import lisp_editor
@@ -10,7 +12,10 @@ from swank_bridge.tools.lisp_image import lisp_image
 from swank_bridge.tools.lisp_inspect import lisp_inspect
 from swank_bridge.tools.lisp_job import lisp_job
 from swank_bridge.tools.lisp_macroexpand import lisp_macroexpand
+from swank_bridge.tools.lisp_measure import lisp_measure
 from swank_bridge.tools.lisp_output import lisp_output
+from swank_bridge.tools.lisp_system import lisp_system
+from swank_bridge.tools.lisp_tool import lisp_tool
 from swank_bridge.tools.lisp_view import lisp_view
 from swank_bridge.tools.lisp_xref import lisp_xref
 from swank_bridge.tools.ping_lisp import ping_lisp
@@ -28,6 +33,12 @@ TOOLS = (
     ping_lisp,
     lisp_help,
     lisp_editor,
-    lisp_compare,
+    lisp_compile,
+    lisp_system,
+    lisp_measure,
+    lisp_data,
+    lisp_tool,
     lisp_view,
+    lisp_compare,
 )
+CORE = TOOLS[:12]

@@ -1,13 +1,15 @@
 """A tool is declared once. Its schema, its validation and its reference page follow from that."""
 
 import inspect
+import json
+import re
 import types
 import typing
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic.fields import FieldInfo
 
 from swank_bridge import limits
@@ -19,6 +21,16 @@ _JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 # Here an empty string is a value. Anywhere else, it is how some models say "not given".
 _MAY_BE_EMPTY = {"text", "body", "content"}
 
+
+def _split_names(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    if given.startswith("["):
+        return json.loads(given)
+    return re.findall(r"\([^)]*\)|[^\s,]+", given)  # (setf name) is one name.
+
+
+Names = Annotated[list[str], BeforeValidator(_split_names)]
 Timeout = Annotated[float, Field(ge=0, le=limits.TIMEOUT_SECONDS)]
 
 
@@ -32,7 +44,7 @@ class InImage(Arguments):
     """Explained once, in the server's instructions, to keep the tool list short."""
 
     image: str | None = None
-    timeout: Timeout = 30
+    timeout: Timeout = limits.DEFAULT_TIMEOUT_SECONDS
 
 
 class InPackage(InImage):

@@ -1,11 +1,9 @@
-import json
 import re
 import textwrap
 from dataclasses import dataclass
 from typing import Annotated
 
 import trio
-from pydantic import BeforeValidator
 
 from swank_bridge import limits
 from swank_bridge.backends.events import Ended, Result, Unwound
@@ -15,23 +13,15 @@ from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Request, State
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import Arguments, Timeout, about, tool
+from swank_bridge.tools.declaration import Arguments, Names, Timeout, about, tool
 from swank_bridge.tools.reply import Reply, cut, shorten
 from swank_bridge.tools.results import Values, code_fields, plain_text, values_text
 
 
-def _names(given: object) -> object:
-    if not isinstance(given, str):
-        return given
-    return json.loads(given) if given.startswith("[") else given.replace(",", " ").split()
-
-
 class CompareArguments(Arguments):
     code: str
-    images: Annotated[
-        list[str], BeforeValidator(_names), about("Image or profile names", min_length=2)
-    ]
-    timeout: Timeout = 30
+    images: Annotated[Names, about("Image or profile names", min_length=2)]
+    timeout: Timeout = limits.DEFAULT_TIMEOUT_SECONDS
 
 
 @dataclass(frozen=True)

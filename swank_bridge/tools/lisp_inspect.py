@@ -59,7 +59,7 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
         named or "the stopped job",
         _inspection_text,
         arguments.package,
-        read_only=not arguments.code,
+        read_only=not (arguments.code or arguments.part),  # A part may be computed on demand.
         kind="inspect",
     )
     if named and arguments.job is None and arguments.frame is None:

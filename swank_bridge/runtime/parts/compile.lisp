@@ -1,0 +1,202 @@
+;;;; Compiling, and the compiler's notes.
+;;;;
+;;;; Notes are written to the job's warnings as they come, so that an error later on does not
+;;;; lose them. The compiler's own chatter is dropped.
+
+(require "asdf")
+
+(borrow #'host-symbol :call-with-compilation-hooks :compiler-condition)
+
+(defparameter *most-notes* 200)
+
+(defun note-field (condition name)
+  (funcall (host-symbol name) condition))
+
+(defun note-place (condition stand-in)
+  "STAND-IN is (scratch-file . name), if a scratch file is being compiled in another's stead."
+  (let ((place (first (places (lambda () (list (list (note-field condition :location))))))))
+    (when (and stand-in (equal (getf place :file) (car stand-in)))
+      (setf (getf place :file) (cdr stand-in)))
+    place))
+
+(defun write-note (condition severity stand-in)
+  (let ((place (note-place condition stand-in)))
+    (write-warning (format nil "~@[~a: ~]~(~a~): ~a~@[~%    ~a~]"
+                           (and place (place-label place))
+                           severity
+                           (one-line (let ((message (note-field condition :message)))
+                                       (subseq message 0 (min 1500 (or (search "Stream: #<" message)
+                                                                      (length message))))))
+                           (getf place :source)))))
+
+(defun write-without-chatter (text)
+  (with-input-from-string (in text)
+    (loop for line = (read-line in nil)
+          while line
+          unless (or (string= "" (string-trim " " line)) (char= #\; (char line 0)))
+            do (write-line line *error-output*))))
+
+(defun call-collecting-notes (function &key stand-in (efficiency-notes t))
+  "Call FUNCTION. Return its value, and the number of notes of each severity and of files."
+  (let ((counts '())
+        (files '())
+        (chatter (make-string-output-stream))
+        (expand *macroexpand-hook*))
+    (flet ((note (condition)
+             (let ((severity (note-field condition :severity))
+                   (original (note-field condition :original-condition)))
+               (unless (or (eq severity :redefinition)
+                           (muffled-by-default-p original)
+                           (typep original 'uiop:compile-condition)
+                           (and (typep original 'error) (not *compile-file-pathname*)))
+                 (when (<= (incf (getf counts severity 0)) *most-notes*)
+                   (write-note condition severity stand-in)))))
+           (quieten (warning)
+             (unless *compile-file-pathname*
+               (let ((muffle (find-restart 'muffle-warning warning)))
+                 (when muffle (invoke-restart muffle)))))
+           (watch-files (expander form environment)
+             (let ((file *compile-file-truename*))
+               (when (and file (not (member file files)))
+                 (push file files)
+                 (tell *job* :doing :text (format nil "Compiling ~a" (file-namestring file)))))
+             (funcall expand expander form environment)))
+      (let ((value (unwind-protect
+                        (let ((*error-output* chatter)
+                              (*compile-verbose* nil)
+                              (*compile-print* nil)
+                              (*load-verbose* nil)
+                              (*macroexpand-hook* #'watch-files)
+                              (*collecting-warnings* nil))
+                          (handler-bind ((compiler-condition #'note))
+                            (call-with-notes-heard #'quieten function efficiency-notes)))
+                     (write-without-chatter (get-output-stream-string chatter)))))
+        (values value
+                (list :files (length files)
+                      :notes (loop for (severity count) on counts by #'cddr
+                                   collect (list :severity severity :count count))))))))
+
+(defun call-with-notes-heard (quieten function efficiency-notes)
+  "SWANK passes each warning to outer handlers before it makes a note of it, and again after."
+  (declare (ignorable efficiency-notes))
+  (let ((noted nil))
+    (handler-bind ((compiler-condition
+                     (lambda (note) (setf noted (note-field note :original-condition))))
+                   (warning
+                     (lambda (warning) (when (eq warning noted) (funcall quieten warning)))))
+      (call-with-compilation-hooks
+       (lambda ()
+         (handler-bind (#+sbcl (sb-ext:compiler-note
+                                 (lambda (note) (unless efficiency-notes (muffle-warning note)))))
+           (funcall function)))))))
+
+(defun compile-and-load (file load &optional stand-in)
+  "Leave no compiled file behind. As in SLIME, code with warnings is loaded; with errors, not."
+  (uiop:with-temporary-file (:pathname fasl :type (pathname-type (compile-file-pathname "x")))
+    (multiple-value-bind (output record)
+        (call-collecting-notes
+         (lambda ()
+           (with-compilation-unit (:override t #+sbcl :source-namestring #+sbcl (cdr stand-in))
+             (compile-file file :output-file fasl :external-format (file-encoding file))))
+         :stand-in stand-in)
+      (let ((broken (or (null output)
+                        (find-if (lambda (severity) (member severity '(:error :read-error)))
+                                 (getf record :notes) :key #'second))))
+        (when (and load (not broken))
+          (handler-bind (#+sbcl (sb-kernel:redefinition-warning #'muffle-warning))
+            (load output :verbose nil)))
+        (list* :loaded (and load (not broken)) :failed (and broken t) record)))))
+
+(defun file-encoding (file)
+  (let ((utf-8 (uiop:encoding-external-format :utf-8)))
+    (if (ignore-errors (uiop:read-file-string file :external-format utf-8))
+        utf-8
+        (find-external-format "iso-latin-1-unix"))))
+
+(defun require-file (name)
+  (or (uiop:file-exists-p (merge-pathnames (uiop:parse-native-namestring name)))
+      (refuse :bad-argument "The image sees no file ~a." name)))
+
+(defun compile-text (text load name &optional date)
+  "Compile TEXT as if it were the file NAME, written at DATE."
+  (uiop:with-temporary-file (:stream out :pathname file :type "lisp"
+                             :external-format (uiop:encoding-external-format :utf-8))
+    (write-string text out)
+    :close-stream
+    (when date
+      (set-write-date file date))
+    (compile-and-load file load (cons (uiop:native-namestring (truename file)) name))))
+
+(defun set-write-date (file date)
+  (declare (ignorable file date))
+  #+sbcl (let ((seconds (- date (encode-universal-time 0 0 0 1 1 1970 0))))
+           (sb-posix:utime file seconds seconds)))
+
+(defun map-form-texts (function text end)
+  "Call FUNCTION on the start and end of each top-level form of TEXT that starts before END."
+  (let ((in (make-string-input-stream text)))
+    (loop for start = (form-start text (file-position in))
+          while (and (< start end)
+                     (not (eq in (let ((*read-suppress* t))
+                                   (read-preserving-whitespace in nil in)))))
+          do (funcall function start (file-position in)))))
+
+(defun context-form-p (text start)
+  (some (lambda (prefix)
+          (string-equal prefix text :start2 start
+                                    :end2 (min (length text) (+ start (length prefix)))))
+        '("(in-package" "(cl:in-package" "(in-readtable" "(named-readtables:in-readtable"
+          "(declaim (optimize")))
+
+(defun isolate (text start end)
+  "TEXT up to END, with each form before START that does not set the scene blanked to NIL.
+What is left keeps its lines, its columns and its number among the forms, so the compiled code
+has true source locations."
+  (let ((copy (subseq text 0 end)))
+    (map-form-texts (lambda (from to)
+                      (unless (or (> to start) (context-form-p text from))
+                        (nsubstitute-if-not #\Space (lambda (char) (char= char #\Newline)) copy
+                                            :start from :end to)
+                        (replace copy (if (> (- to from) 1) "()" "0") :start1 from)))
+                    text start)
+    copy))
+
+(defun journal-text (text start)
+  "Journal the definitions in TEXT from START on, which have been compiled and loaded."
+  (let ((*package* *package*))
+    (map-form-texts
+     (lambda (from to)
+       (when (or (> to start) (context-form-p text from))
+         (let* ((code (subseq text from to))
+                (form (ignore-errors (let ((*read-eval* nil)) (read-from-string code)))))
+           (cond ((typep form '(cons (eql in-package)))
+                  (setf *package* (or (find-package (second form)) *package*)))
+                 ((> to start)
+                  (evaluate-and-journal form code *package* (constantly nil)))))))
+     text (length text))))
+
+(defun compile-and-journal (text start &rest arguments)
+  (let ((result (apply #'compile-text text arguments)))
+    (when (getf result :loaded)
+      (journal-text text start))
+    result))
+
+(define-operation "compile/code" (code doubt load)
+  (check-syntax code doubt)
+  (compile-and-journal code 0 load "<code>"))
+
+(define-operation "compile/file" (file load)
+  (let* ((path (require-file file))
+         (result (compile-and-load path load)))
+    (when (getf result :loaded)
+      (let ((form `(load ,(namestring path) :external-format ,(file-encoding path))))
+        (evaluate-and-journal form (with-standard-io-syntax
+                                     (write-to-string form :readably nil :case :downcase))
+                              *package* (constantly nil))))
+    result))
+
+(define-operation "compile/region" (file text start)
+  ;; TEXT is the file's, decoded, up to the end of the new forms, which begin at START.
+  (let ((path (require-file file)))
+    (compile-and-journal (isolate text start (length text)) start
+                         t (namestring path) (file-write-date path))))

@@ -1,0 +1,165 @@
+;;;; Timing, profiling and tracing one piece of code. Nothing is left switched on.
+
+#+sbcl (require :sb-sprof)
+
+(defun code-function (code doubt)
+  "CODE compiled, so that the compiler is not what gets measured."
+  (check-syntax code doubt)
+  (let ((forms (loop with start = 0
+                     for (form end) = (multiple-value-list (read-form code start))
+                     while end
+                     collect form
+                     do (setf start end))))
+    (eval `(lambda () ,@forms))))
+
+(defun clocks ()
+  "Seconds of real time, of run time and in the collector, and bytes allocated."
+  (flet ((seconds (units) (/ units 1d0 internal-time-units-per-second)))
+    (list #+sbcl (multiple-value-bind (seconds microseconds) (sb-ext:get-time-of-day)
+                   (+ seconds (/ microseconds 1d6)))
+          #-sbcl (seconds (get-internal-real-time))
+          (seconds (get-internal-run-time))
+          #+sbcl (seconds sb-ext:*gc-run-time*) #-sbcl nil
+          #+sbcl (sb-ext:get-bytes-consed) #-sbcl nil)))
+
+(defun measure-time (function)
+  (let* ((before (clocks))
+         (values (multiple-value-list (funcall function))))
+    (destructuring-bind (real run gc bytes)
+        (mapcar (lambda (end start) (and end (- end start))) (clocks) before)
+      (values values
+              (format nil "real ~,4f s, run ~,4f s~@[, GC ~,4f s~]~@[, ~:d bytes allocated~]"
+                      real run gc bytes)))))
+
+#+sbcl
+(defun profile-rows (graph)
+  "The busiest functions. Of those that only call others, just the user's are of interest."
+  (let ((samples (max 1 (sb-sprof::call-graph-nsamples graph))))
+    (flet ((percent (count) (min 100 (/ (* 100.0 count) samples))))
+      (loop for node in (sb-sprof::call-graph-flat-nodes graph)
+            for name = (sb-sprof::node-name node)
+            for self = (percent (sb-sprof::node-count node))
+            when (or (>= self 1) (eq (name-owner name) :user))
+              collect (format nil "~6,1f ~6,1f  ~a"
+                              self (percent (sb-sprof::node-accrued-count node)) (brief name 100))
+                into rows
+            until (= (length rows) 15)
+            finally (return (values rows samples))))))
+
+(defun measure-profile (function mode)
+  (declare (ignorable function mode))
+  #-sbcl (refuse :unsupported "This Lisp has no profiler that the bridge can use. Try time.")
+  #+sbcl
+  (let ((values '()))
+    (when sb-sprof::*profiling*
+      (refuse :busy "The profiler is in use already, and there is only one. Try again later."))
+    (unwind-protect
+         (handler-bind ((warning (lambda (warning)
+                                   (when (search "ampl" (princ-to-string warning))
+                                     (muffle-warning warning)))))
+           (sb-sprof:with-profiling (:mode mode :max-samples 100000 :sample-interval 0.002
+                                     :threads (list (current-thread)) :reset t :report nil)
+             (setf values (multiple-value-list (funcall function))))
+           (multiple-value-bind (rows samples)
+               (let ((graph (let ((*standard-output* (make-broadcast-stream)))
+                              (sb-sprof:report :type :flat))))
+                 (and graph (profile-rows graph)))
+             (values values
+                     (if rows
+                         (format nil "~:d samples of ~:[CPU time~;allocation~]~%~
+                                      ~6@a ~6@a  function~{~%~a~}"
+                                 samples (eq mode :alloc) "self%" "total%" rows)
+                         "Too little work to sample. Run the code in a loop."))))
+      (sb-sprof:reset))))
+
+(defparameter *most-traced-calls* 300)
+
+(defun call-intercepting (names interceptor function)
+  "Call FUNCTION while each call to one of NAMES goes through (INTERCEPTOR name inner arguments)."
+  (if (null names)
+      (funcall function)
+      (let ((name (first names))
+            (key (gensym)))
+        (declare (ignorable key))
+        (flet ((go-on () (call-intercepting (rest names) interceptor function)))
+          ;; Unlike TRACE and UNTRACE, this leaves the person's own traces alone.
+          #+sbcl (unwind-protect
+                      (progn (sb-int:encapsulate name key
+                                                 (lambda (inner &rest arguments)
+                                                   (funcall interceptor name inner arguments)))
+                             (go-on))
+                   (sb-int:unencapsulate name key))
+          #-sbcl (let* ((inner (fdefinition name))
+                        (outer (lambda (&rest arguments)
+                                 (funcall interceptor name inner arguments))))
+                   (unwind-protect (progn (setf (fdefinition name) outer) (go-on))
+                     (when (eq (fdefinition name) outer)
+                       (setf (fdefinition name) inner))))))))
+
+(defun traceable (text)
+  (let* ((name (require-name text))
+         (symbol (name-symbol name)))
+    (cond ((not (fboundp name))
+           (refuse-name (symbol-name symbol) "~a is not a function." (brief name)))
+          ((or (macro-function symbol) (special-operator-p symbol))
+           (refuse :bad-argument "~a is a macro or special operator, and is never called." text))
+          ((or (system-p symbol) (our-package-p (symbol-package symbol)))
+           (refuse :bad-argument "~a is part of the Lisp, and the tracer itself may need it. ~
+                                  Trace your function that calls it." text)))
+    name))
+
+(defun measure-trace (function names)
+  (let ((job *job*) (out *standard-output*) (depth 0) (calls 0) (printing nil))
+    (labels ((show (control name objects)
+               (setf printing t)
+               (unwind-protect
+                    (format out "~&~v@t~?~%" (* 2 (min depth 20)) control
+                            (list (brief name) (mapcar (lambda (item) (brief item 80)) objects)))
+                 (setf printing nil)))
+             (intercept (name inner arguments)
+               (if (or printing (not (eq *job* job)) (> (incf calls) *most-traced-calls*))
+                   (apply inner arguments)
+                   (let ((values :unwound))
+                     (show "(~a~{ ~a~})" name arguments)
+                     (incf depth)
+                     (unwind-protect
+                          (values-list (setf values (multiple-value-list (apply inner arguments))))
+                       (decf depth)
+                       (if (listp values)
+                           (show "~a returned~{ ~a~}" name values)
+                           (show "~a was unwound" name '())))))))
+      (values (multiple-value-list (call-intercepting names #'intercept function))
+              (format nil "~:d call~:p traced~:[~*~;, and the first ~d shown~]~
+                           ~:[~;. Inlined calls cannot be seen~]"
+                      calls (> calls *most-traced-calls*) *most-traced-calls* (zerop calls))))))
+
+(defun measure-memory (function)
+  (declare (ignorable function))
+  #-sbcl (if function
+             (refuse :unsupported "This Lisp cannot tell what code retains. Leave code out.")
+             (values '() (with-output-to-string (*standard-output*) (room nil))))
+  #+sbcl
+  (flet ((settled () (sb-ext:gc :full t) (sb-kernel:dynamic-usage))
+         (megabytes (bytes) (/ bytes 1048576d0)))
+    (let* ((before (and function (settled)))
+           (values (and function (multiple-value-list (funcall function))))
+           (retained (and function (- (settled) before))))
+      (values values
+              (format nil "heap ~,1f of ~,1f MiB in use; ~,1f MiB allocated and ~,2f s in GC ~
+                           since the start; ~d threads~@[~%the code and its values retain ~:d ~
+                           bytes, between two full collections~]"
+                      (megabytes (sb-kernel:dynamic-usage)) (megabytes (sb-ext:dynamic-space-size))
+                      (megabytes (sb-ext:get-bytes-consed)) (third (clocks))
+                      (length (all-threads)) retained)))))
+
+(define-operation "measure/code" (kind code doubt functions)
+  (let ((names (remove-duplicates (mapcar #'traceable functions) :test #'equal))
+        (function (and code (code-function code doubt))))
+    (multiple-value-bind (values text)
+        (ecase kind
+          (:time (measure-time function))
+          ((:cpu :alloc) (measure-profile function kind))
+          (:trace (measure-trace function names))
+          (:memory (measure-memory function)))
+      (list :text (format nil "~a~{~%=> ~a~}" text
+                          (loop for value in values repeat 10 collect (brief value 300)))))))

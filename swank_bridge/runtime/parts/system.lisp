@@ -1,0 +1,186 @@
+;;;; ASDF systems, and Quicklisp where the image has it.
+
+(require-part "compile")
+
+(defun project-systems (project)
+  "The .asd files under the folder PROJECT, nearest first. Hidden and vast folders are left out."
+  (let ((queue (and project (list (uiop:ensure-directory-pathname
+                                   (uiop:parse-native-namestring project))))))
+    (loop for folder = (pop queue)
+          repeat 3000
+          while folder
+          append (uiop:directory-files folder "*.asd")
+          do (setf queue (append queue
+                                 (remove-if (lambda (sub)
+                                              (let ((name (first (last (pathname-directory sub)))))
+                                                (or (not (stringp name))
+                                                    (char= #\. (char name 0))
+                                                    (string= name "node_modules"))))
+                                            (ignore-errors (uiop:subdirectories folder))))))))
+
+(defun register-project (project)
+  "Have ASDF find the project's systems, also for the agent's own code. Return their files."
+  (let ((files (project-systems project)))
+    (dolist (file (reverse files) files)
+      (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))))
+
+(defun quietly (function)
+  (let ((*collecting-warnings* nil) (*error-output* (make-broadcast-stream)))
+    (funcall function)))
+
+(defun find-system (name)
+  (quietly (lambda () (asdf:find-system name nil))))
+
+(defun findable-names ()
+  "The primary systems in ASDF's source registry."
+  (asdf:ensure-source-registry)
+  (let ((registry (symbol-value (uiop:find-symbol* :*source-registry* :asdf/source-registry))))
+    (loop for name being the hash-keys of registry collect name)))
+
+(defun require-system (name project)
+  (let ((files (register-project project))
+        (name (string-downcase (string-trim "\"" (string-left-trim "#:" name)))))
+    (or (find-system name)
+        ;; A system may be defined in a file that is named after another.
+        (loop for file in files
+                thereis (progn (ignore-errors (find-system (pathname-name file)))
+                               (asdf:registered-system name)))
+        (refuse :not-found "ASDF finds no system ~a.~a~:[~; Try lisp_system quickload.~]" name
+                (did-you-mean
+                 (best (loop for other in (append (mapcar #'pathname-name files)
+                                                  (asdf:registered-systems) (findable-names))
+                             for distance = (or (typo-distance name other)
+                                                (and (word-of-p name other) 3))
+                             when distance collect (cons distance other))))
+                (find-package :ql)))))
+
+(defun dependency-name (specification)
+  "The system that a :DEPENDS-ON entry names in this image, or NIL."
+  (typecase specification
+    (atom (asdf:coerce-name specification))
+    ((cons (eql :feature)) (and (uiop:featurep (second specification))
+                                (dependency-name (third specification))))
+    (t (dependency-name (second specification)))))
+
+(defun dependencies (system)
+  (remove nil (mapcar #'dependency-name (append (asdf:system-defsystem-depends-on system)
+                                                (asdf:system-depends-on system)))))
+
+(defun dependency-graph (system)
+  "(name system . dependencies) for SYSTEM and all that it needs. A missing system is NIL."
+  (let ((graph '()))
+    (labels ((visit (name)
+               (unless (assoc name graph :test #'string=)
+                 (let* ((system (ignore-errors (find-system name)))
+                        (needs (and system (dependencies system))))
+                   (push (list* name system needs) graph)
+                   (mapc #'visit needs)))))
+      (visit (asdf:component-name system)))
+    (reverse graph)))
+
+(defun source-files (component)
+  (typecase component
+    (asdf:parent-component (mapcan #'source-files (asdf:component-children component)))
+    (asdf:cl-source-file (list component))))
+
+(defun distrust-close-dates (system project)
+  "ASDF's dates are whole seconds, so it misses an edit made in the second of the compilation."
+  (loop for (nil needed) in (and project (dependency-graph system))
+        do (dolist (file (and needed (source-files needed)))
+             (let ((source (asdf:component-pathname file)))
+               (when (eql 0 (search project (uiop:native-namestring source)))
+                 (dolist (fasl (asdf:output-files 'asdf:compile-op file))
+                   (when (eql (uiop:safe-file-write-date fasl) (uiop:safe-file-write-date source))
+                     (uiop:delete-file-if-exists fasl))))))))
+
+(defun journal-load (label form)
+  (tell *job* :defined :label label :package "COMMON-LISP-USER"
+                       :code (with-standard-io-syntax
+                               (let ((*print-readably* nil) (*print-case* :downcase))
+                                 (format nil "(require \"asdf\")~%~{~s~^~%~}" form)))))
+
+(defun load-system (system project)
+  "Load SYSTEM, and whatever has changed in it. Return the counts of files and notes."
+  (let ((name (asdf:component-name system)))
+    (distrust-close-dates system project)
+    (prog1 (nth-value 1 (call-collecting-notes (lambda () (asdf:load-system name))
+                                               :efficiency-notes nil))
+      (show-indentation nil)
+      (journal-load (format nil "LOAD-SYSTEM ~s" name)
+                    `(,@(loop for (nil needed) in (reverse (dependency-graph system))
+                              for file = (and needed (asdf:system-source-file needed))
+                              when (and file project
+                                        (eql 0 (search project (uiop:native-namestring file))))
+                                collect `(asdf:load-asd ,file))
+                      (asdf:load-system ,name))))))
+
+(define-operation "system/load" (system project)
+  (let ((system (require-system system project)))
+    (list* :name (asdf:component-name system) (load-system system project))))
+
+(defun system-record (system)
+  (let ((file (asdf:system-source-file system)))
+    (flet ((text (value) (and value (one-line (princ-to-string value)))))
+      (list :name (asdf:component-name system)
+            :version (text (asdf:component-version system))
+            :description (text (asdf:system-description system))
+            :license (text (asdf:system-license system))
+            :file (and file (uiop:native-namestring file))
+            :loaded (and (asdf:component-loaded-p system) t)))))
+
+(define-operation "system/list" (project)
+  (let* ((files (register-project project))
+         (broken (loop for file in files
+                       for error = (nth-value 1 (ignore-errors (find-system (pathname-name file))))
+                       when error collect (format nil "~a: ~a" (uiop:native-namestring file)
+                                                  (one-line (report error 200)))))
+         (truenames (remove nil (mapcar #'probe-file files)))
+         (own (loop for name in (sort (asdf:registered-systems) #'string<)
+                    for system = (asdf:registered-system name)
+                    when (member (uiop:truename* (asdf:system-source-file system)) truenames
+                                 :test #'equal)
+                      collect system))
+         (loaded (set-difference (asdf:already-loaded-systems) (mapcar #'asdf:component-name own)
+                                 :test #'string=)))
+    (list :systems (mapcar #'system-record own)
+          :broken broken
+          :loaded (sort (copy-list loaded) #'string<)
+          :findable (sort (set-difference (findable-names) loaded :test #'string=) #'string<))))
+
+(define-operation "system/describe" (system project)
+  (let ((system (require-system system project)))
+    (list* :needs (dependencies system)
+           :files (loop for file in (source-files system)
+                        collect (uiop:native-namestring
+                                 (uiop:enough-pathname (asdf:component-pathname file)
+                                                       (asdf:system-source-directory system))))
+           (system-record system))))
+
+(define-operation "system/graph" (system project)
+  (list :nodes (loop for (name found . needs) in (dependency-graph (require-system system project))
+                     collect (list :name name :missing (null found) :needs needs))))
+
+;;; Quicklisp
+
+(defun quicklisp (name &rest arguments)
+  (unless (find-package :quicklisp-client)
+    (refuse :unsupported "This image has no Quicklisp. If it is installed, evaluate (load ~
+                          \"~~/quicklisp/setup.lisp\"); if not, see quicklisp.org. lisp_system ~
+                          load takes the systems that are already on disk."))
+  (apply #'uiop:symbol-call :quicklisp-client name arguments))
+
+(define-operation "system/search" (system)
+  (text-record
+   (lambda ()
+     (let ((found (quicklisp :system-apropos-list system)))
+       (format t "~d system~:p in Quicklisp~%~{~a~%~}" (length found)
+               (loop for each in found collect (uiop:symbol-call :ql-dist :name each)))))))
+
+(define-operation "system/quickload" (system project)
+  (register-project project)
+  (let ((name (string-downcase (string-left-trim "#:" system))))
+    (prog1 (list* :name name
+                  (nth-value 1 (call-collecting-notes (lambda ()
+                                                        (quicklisp :quickload name :silent t))
+                                                      :efficiency-notes nil)))
+      (journal-load (format nil "QUICKLOAD ~s" name) `((uiop:symbol-call :ql :quickload ,name))))))
