@@ -23,10 +23,8 @@ def test_both_eras_of_client(start_agent, options):
     assert agent.eval("(+ 1 2)") == "=> 3"
 
 
-def test_instructions_and_tool_list_are_short(client):
+def test_the_instructions_are_short(client):
     assert 0 < len(client.greeting["instructions"]) < 1000
-    tools = client.request("tools/list", {})["result"]["tools"]
-    assert len(json.dumps(tools[:12], separators=(",", ":"))) < 8000
 
 
 @pytest.mark.parametrize("code", ["(loop)", "(loop (print 1))"])

@@ -41,7 +41,8 @@
             for self = (percent (sb-sprof::node-count node))
             when (or (>= self 1) (eq (name-owner name) :user))
               collect (format nil "~6,1f ~6,1f  ~a"
-                              self (percent (sb-sprof::node-accrued-count node)) (brief name 100))
+                              self (percent (sb-sprof::node-accrued-count node))
+                              (if (stringp name) name (brief name 100)))
                 into rows
             until (= (length rows) 15)
             finally (return (values rows samples))))))
