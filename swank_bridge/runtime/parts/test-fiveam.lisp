@@ -1,0 +1,76 @@
+;;;; FiveAM.
+
+(defun fiveam-objects (type)
+  (loop for name in (fiveam:test-names)
+        for object = (fiveam:get-test name)
+        when (and name (typep object type)) collect object))
+
+(defun fiveam-members (suite)
+  (let ((members (fiveam::tests suite)))
+    (if (hash-table-p members)          ; until version 1.4.2
+        (loop for name being the hash-keys of members collect name)
+        (fiveam::%test-names members))))
+
+(defmethod framework-tests ((framework (eql :fiveam)))
+  (let ((parents (make-hash-table)))
+    (dolist (suite (fiveam-objects 'fiveam::test-suite))
+      (dolist (name (fiveam-members suite))
+        (push (fiveam::name suite) (gethash name parents))))
+    (loop for object in (fiveam-objects 'fiveam::test-case)
+          for name = (fiveam::name object)
+          collect (make-test :name name
+                             :package (fiveam::runtime-package object)
+                             :suites (closure (lambda (name) (gethash name parents))
+                                              (gethash name parents))
+                             :object object))))
+
+(defun fiveam-arguments (reason)
+  "The printed arguments of a failed call. FiveAM keeps them only in the words of its REASON."
+  (flet ((after (words &optional (start 0))
+           (let ((marker (format nil "~2% ~a" words)))
+             (let ((found (and start (search marker reason :start2 start))))
+               (values (and found (+ found (length marker))) found)))))
+    (let* ((value (after "evaluated to"))
+           (other (after "to " (after "which is not" value)))
+           (end (nth-value 1 (after (if other "which is not" "which does not satisfy") value))))
+      (and end (mapcar #'clipped `(,@(and other (list (subseq reason other)))
+                                   ,(subseq reason value end)))))))
+
+(defun fiveam-failure (result)
+  (if (typep result 'fiveam::unexpected-test-failure)
+      (error-failure (fiveam::actual-condition result))
+      (let* ((form (fiveam::test-expr result))
+             (reason (or (fiveam::reason result) ""))
+             (arguments (and (consp form) (fiveam-arguments reason))))
+        (list* :form (and form (shown form))
+               (if arguments
+                   (call-failure form arguments)
+                   (list :message (one-line (clipped (remove-blank-lines reason)))))))))
+
+(defun remove-blank-lines (text)
+  (format nil "~{~a~^~%~}"
+          (remove "" (uiop:split-string text :separator '(#\Newline)) :test #'string=)))
+
+(defun fiveam-verdict (results)
+  (let ((checks (count-if #'fiveam::test-passed-p results))
+        (skip (find-if #'fiveam::test-skipped-p results)))
+    (verdict :failures (mapcar #'fiveam-failure (remove-if-not #'fiveam::test-failure-p results))
+             :checks checks
+             :skipped (and skip (zerop checks) (or (fiveam::reason skip) t)))))
+
+(defmethod run-tests ((framework (eql :fiveam)) tests)
+  ;; A test runs once, and that may be as the dependency of another.
+  (let ((fiveam:*test-dribble* (make-broadcast-stream))
+        (fiveam:*on-error* nil)
+        (fiveam:*on-failure* nil)
+        (results (make-hash-table)))
+    (dolist (object (fiveam-objects 'fiveam::test-case))
+      (setf (fiveam::status object) :unknown))
+    (flet ((run (object)
+             (dolist (result (fiveam::return-result-list (lambda () (fiveam::%run object))))
+               (push result (gethash (fiveam::test-case result) results)))
+             (when (member (fiveam::status object) '(:resolving :circular))
+               (error "The test's dependencies cannot be resolved."))
+             (fiveam-verdict (gethash object results))))
+      (loop for test in tests
+            collect (attempt-test test (lambda () (run (test-object test))))))))

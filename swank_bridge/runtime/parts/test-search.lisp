@@ -1,0 +1,229 @@
+;;;; Which tests are a system's, and where they are.
+;;;;
+;;;; Frameworks keep one table for the whole image, and hardly any records a source location.
+;;;; So the system's files are searched, without the reader, for lines that name a test.
+
+(require-part "system")
+(require-part "test-framework")
+
+;;; From a system to the systems that hold its tests
+
+(defun test-op-needs (system)
+  (loop for (operation . needs) in (asdf/component:component-in-order-to system)
+        when (string= operation :test-op)
+          append (loop for (nil . names) in needs
+                       append (remove nil (mapcar #'dependency-name names)))))
+
+(defun conventional-test-systems (system)
+  (loop for suffix in '("/test" "/tests" "-test" "-tests" ".test" ".tests")
+        for name = (concatenate 'string (asdf:component-name system) suffix)
+        ;; A package-inferred system claims every name below its own.
+        for found = (ignore-errors (find-system name))
+        when found return (list found)))
+
+(defun closure (function start)
+  "START and all that FUNCTION leads to from there."
+  (let ((seen '()))
+    (labels ((visit (item)
+               (unless (member item seen)
+                 (push item seen)
+                 (mapc #'visit (funcall function item)))))
+      (mapc #'visit start))
+    (reverse seen)))
+
+(defun test-systems (system project)
+  "SYSTEM, and the systems that test it."
+  (let ((declared (closure (lambda (system)
+                             (loop for name in (test-op-needs system)
+                                   collect (require-system name project)))
+                           (list system))))
+    (if (rest declared) declared (cons system (conventional-test-systems system)))))
+
+(defun subsystems (system)
+  "The systems that stand in for SYSTEM's files, if it has none of its own to list."
+  (when (or (typep system 'asdf:package-inferred-system) (null (source-files system)))
+    (loop for name in (dependencies system)
+          when (string= (asdf:primary-system-name name) (asdf:primary-system-name system))
+            collect (find-system name))))
+
+(defun only-system (project)
+  "The project's one system, not counting those that test it. NIL if it has none."
+  (let* ((systems (remove-duplicates
+                   (loop for file in (register-project project)
+                         when (find-system (pathname-name file)) collect it)))
+         (main (or (set-difference systems
+                                   (loop for system in systems
+                                         append (rest (test-systems system project))))
+                   systems)))
+    (when (rest main)
+      (refuse :bad-argument "The project has several systems. Give one as system: ~{~a~^, ~}."
+              (sort (mapcar #'asdf:component-name main) #'string<)))
+    (first main)))
+
+;;; What files define
+
+(defstruct mention package place order doubt)
+
+(defun leading-tokens (text start)
+  "Up to three tokens from the line that starts a form at START. A string keeps its first quote."
+  (let ((end (or (position #\Newline text :start start) (length text))))
+    (flet ((gap-p (char) (or (char<= char #\Space) (find char "()"))))
+      (loop repeat 3
+            for from = (position-if-not #'gap-p text :start start :end end)
+            while from
+            do (setf start (or (if (char= #\" (char text from))
+                                   (position #\" text :start (1+ from) :end end)
+                                   (position-if #'gap-p text :start from :end end))
+                               end))
+            collect (subseq text from start)
+            do (setf start (min end (1+ start)))))))
+
+(defun token-name (token)
+  (if (char= #\" (char token 0))
+      (subseq token 1)
+      (let ((name (subseq token (1+ (or (position #\: token :from-end t) -1)))))
+        (if (find #\| name) (remove #\| name) (string-upcase name)))))
+
+(defun operator-doubt (operator)
+  "How unlikely it is that OPERATOR defines a test or a suite. NIL if it surely does not."
+  (cond ((search "TEST" operator) 0)
+        ((string= operator "IN-SUITE") nil)
+        ((search "SUITE" operator) 100)
+        ((and (eql 0 (search "DEF" operator)) (not (find-symbol operator :common-lisp))) 200)))
+
+(defun map-line-forms (function text)
+  "Call FUNCTION on the offset, line and column of each form that starts a line of TEXT."
+  (loop with line = 1
+        for previous = 0 then start
+        for start = (form-start text 0) then (form-start text end)
+        for end = (and (< start (length text))
+                       (or (position #\Newline text :start start) (length text)))
+        while end
+        do (incf line (count #\Newline text :start previous :end start))
+           (when (char= #\( (char text start))
+             (funcall function start line
+                      (- start (or (position #\Newline text :end start :from-end t) -1))))))
+
+(defun index-file (file index)
+  "Add to INDEX, under each name, its MENTIONs in FILE, and under :PACKAGES those that it is in."
+  (let ((text (uiop:read-file-string file :external-format (file-encoding file)))
+        (package (find-package :common-lisp-user)))
+    (map-line-forms
+     (lambda (start line column)
+       (destructuring-bind (&optional (operator "") name other)
+           (mapcar #'token-name (leading-tokens text start))
+         (flet ((mention (name doubt)
+                  (push (make-mention :package package :doubt (+ doubt column)
+                                      :order (incf (gethash :count index 0))
+                                      :place (list :file (uiop:native-namestring file)
+                                                   :line line :column column))
+                        (gethash name index))))
+           (let ((doubt (operator-doubt operator)))
+             (cond ((null name))
+                   ((string= operator "IN-PACKAGE")
+                    (setf package (or (find-package name) package))
+                    (pushnew package (gethash :packages index)))
+                   (doubt
+                    (mention name doubt)
+                    (when (and other (string= operator "DEFINE-TEST")) ; (parent name)
+                      (mention other (+ doubt 50)))))))))
+     text)))
+
+(defun index-systems (systems)
+  (let ((index (make-hash-table :test #'equal)))
+    (dolist (file (mapcan #'source-files systems) index)
+      (when (probe-file (asdf:component-pathname file))
+        (index-file (asdf:component-pathname file) index)))))
+
+(defun find-mention (name package index)
+  "The likeliest definition in INDEX of NAME, which was defined in PACKAGE if that is known."
+  (flet ((fits-p (mention)
+           (let ((there (mention-package mention)))
+             (or (eq package there)
+                 (if (and (symbolp name) (symbol-package name))
+                     (or (eq name (find-symbol (symbol-name name) there))
+                         (and (keywordp name) (null package)))
+                     (null package))))))
+    (and (typep name '(or symbol string))
+         (first (stable-sort (loop for mention in (gethash (string name) index)
+                                   when (fits-p mention) collect mention)
+                             #'< :key #'mention-doubt)))))
+
+(defun test-mention (test index)
+  (find-mention (test-name test) (test-package test) index))
+
+;;; A system's tests
+
+(defvar *tests-seen-in-files* (make-hash-table :test #'equal)
+  "By this, a test that was renamed or deleted is told from one that a macro or the REPL made.")
+
+(defun test-key (test)
+  (list (test-framework test) (test-name test) (test-package test)))
+
+(defun neighbour-p (test index)
+  "True if TEST is in a package or a suite of the indexed files."
+  (or (and (member (test-package test) (gethash :packages index))
+           (not (eq (test-package test) (find-package :common-lisp-user))))
+      (let ((suite (first (test-suites test))))
+        (and suite (symbolp suite) (find-mention suite (test-package test) index)))))
+
+(defun sibling-systems (systems)
+  "The other loaded systems that are defined in the same folders as SYSTEMS."
+  (loop with folders = (remove nil (mapcar #'asdf:system-source-directory systems))
+        for name in (asdf:already-loaded-systems)
+        for other = (asdf:registered-system name)
+        when (and (not (member other systems))
+                  (member (asdf:system-source-directory other) folders :test #'equal))
+          collect other))
+
+(defun system-tests (systems)
+  "The tests of SYSTEMS in the order of their files, and those that have left their files."
+  (let* ((systems (closure #'subsystems systems))
+         (index (index-systems systems))
+         (located '())
+         (strays '()))
+    (dolist (test (image-tests))
+      (let ((mention (test-mention test index)))
+        (cond (mention (setf (test-place test) (mention-place mention)
+                             (gethash (test-key test) *tests-seen-in-files*) t)
+                       (push (cons (mention-order mention) test) located))
+              ((neighbour-p test index) (push test strays)))))
+    (loop with elsewhere = (and strays (index-systems (sibling-systems systems)))
+          for test in (reverse strays)
+          unless (test-mention test elsewhere)
+            if (gethash (test-key test) *tests-seen-in-files*)
+              collect test into removed
+            else
+              collect test into unlocated
+          finally (return (values (append (mapcar #'cdr (sort located #'< :key #'car)) unlocated)
+                                  removed)))))
+
+;;; By name
+
+(defun test-aliases (test)
+  "The names that select TEST: its own, its suites' and its package's."
+  (let ((package (and (test-package test) (package-name (test-package test)))))
+    (append (mapcar #'name-text (cons (test-name test) (test-suites test)))
+            (and package (list (string-downcase package))))))
+
+(defun tests-named (text tests)
+  "TEXT may have a package prefix, and may end in a * that stands for anything."
+  (let* ((colon (position #\: text))
+         (package (and colon (plusp colon) (package-named (subseq text 0 colon))))
+         (name (string-left-trim "#':" (if package (subseq text colon) text)))
+         (prefix (and (uiop:string-suffix-p name "*") (subseq name 0 (1- (length name))))))
+    (flet ((fits-p (alias)
+             (or (string-equal name alias)
+                 (and prefix (eql 0 (search prefix alias :test #'char-equal))))))
+      (or (remove-if-not (lambda (test)
+                           (and (or (null package) (eq package (test-package test)))
+                                (some #'fits-p (if prefix
+                                                   (list (test-label test))
+                                                   (test-aliases test)))))
+                         tests)
+          (refuse :not-found "No test or suite is called ~a.~a Nothing was run." text
+                  (did-you-mean
+                   (best (loop for alias in (mapcan #'test-aliases tests)
+                               for distance = (or (typo-distance name alias)
+                                                  (and (word-of-p name alias) 3))
+                               when distance collect (cons distance alias)))))))))

@@ -1,0 +1,115 @@
+;;;; Listing and running tests. tools/lisp_test.py describes the results.
+
+(require-part "test-search")
+
+(defparameter *most-listed-tests* 5000)
+(defparameter *most-detailed-tests* 100)
+(defparameter *most-failures* 10 "Of one test.")
+
+(defun load-tests (systems project)
+  (handler-bind ((simple-warning
+                   (lambda (warning)    ; RT's, for each test of a file that is loaded again
+                     (when (eql 0 (search "Redefining test" (report warning 20)))
+                       (muffle-warning warning)))))
+    (dolist (system systems)
+      (load-system system project))))
+
+(defun test-op-defined-p (system)
+  "False if all that TEST-OP would do to SYSTEM is ASDF's own nothing."
+  (flet ((custom-p (specializer)
+           (or (typep specializer 'eql-specializer)
+               (not (eql 0 (search "ASDF/" (package-name
+                                            (symbol-package (class-name specializer)))))))))
+    (loop for method in (compute-applicable-methods
+                         #'asdf:perform (list (asdf:make-operation 'asdf:test-op) system))
+          for (operation component) = (method-specializers method)
+            thereis (and (eq operation (find-class 'asdf:test-op))
+                         (not (eq component (find-class t)))
+                         (custom-p component)))))
+
+(defun opaque-system (systems)
+  "The one of SYSTEMS, the first of which the rest test, on which TEST-OP runs something."
+  (let ((defined (find-if #'test-op-defined-p systems)))
+    (if (and defined (test-op-needs (first systems))) (first systems) defined)))
+
+(defun frameworks-of (tests)
+  (remove-duplicates (mapcar #'test-framework tests) :from-end t))
+
+(defun choose-tests (system name project)
+  "Load what has changed. Return the tests, a record of where they are from and, if there are
+no tests but TEST-OP does something, the system to ask for that."
+  (let* ((system (if system (require-system system project) (only-system project)))
+         (systems (and system (test-systems system project))))
+    (unless (or system name)
+      (refuse :bad-argument "The project has no ASDF system. Give system, or the name of a ~
+                             test or suite that is in the image."))
+    (load-tests systems project)
+    (multiple-value-bind (all removed) (if system (system-tests systems) (image-tests))
+      (let ((opaque (and (null all) (opaque-system systems))))
+        (when (and opaque name)
+          (refuse :unsupported "~a has no tests of a known framework, so they can only be run ~
+                                as a whole. Leave out name." (asdf:component-name system)))
+        (let ((tests (if name (tests-named name all) all)))
+          (values tests
+                  (list :systems (mapcar #'asdf:component-name (or (rest systems) systems))
+                        :frameworks (if opaque
+                                        '("asdf:test-op")
+                                        (loop for framework in (frameworks-of tests)
+                                              collect (second (assoc framework *frameworks*))))
+                        :removed (and (not name) (mapcar #'test-label removed))
+                        :opaque (and opaque t))
+                  opaque))))))
+
+(defun test-record (test)
+  (list :name (test-label test)
+        :suite (format nil "~{~a~^ > ~}" (mapcar #'name-text (reverse (test-suites test))))
+        :place (test-place test)))
+
+(define-operation "test/list" (system name project)
+  (multiple-value-bind (tests record) (choose-tests system name project)
+    (list* :tests (loop for test in tests repeat *most-listed-tests* collect (test-record test))
+           :omitted (max 0 (- (length tests) *most-listed-tests*))
+           record)))
+
+(defun verdict-record (test verdict room)
+  "ROOM is for how many failures."
+  (destructuring-bind (&key status failures reason) verdict
+    (list* :status (string-downcase status)
+           :reason reason
+           :failures (loop for failure in failures repeat room collect failure)
+           :omitted (max 0 (- (length failures) room))
+           (test-record test))))
+
+(defun run-record (tests verdicts)
+  (loop with detailed = 0
+        for test in tests
+        for verdict in verdicts
+        if (eq :passed (getf verdict :status))
+          count t into passed
+          and when (zerop (getf verdict :checks)) collect (test-label test) into unchecked end
+        else
+          collect (verdict-record test verdict
+                                  (if (and (getf verdict :failures)
+                                           (<= (incf detailed) *most-detailed-tests*))
+                                      *most-failures*
+                                      0))
+            into others
+        finally (return (list :passed passed :verdicts others :unchecked unchecked))))
+
+(defun run-by-framework (tests)
+  (loop for framework in (frameworks-of tests)
+        for own = (remove framework tests :key #'test-framework :test-not #'eq)
+        append own into ordered
+        append (run-tests framework own) into verdicts
+        finally (return (run-record ordered verdicts))))
+
+(defun run-test-op (system)
+  "TEST-OP has no result, so only an error tells us anything."
+  (let* ((test (make-test :name (asdf:component-name system)))
+         (verdict (attempt-test test (lambda () (asdf:test-system system) nil))))
+    (and verdict (run-record (list test) (list verdict)))))
+
+(define-operation "test/run" (system name project)
+  (multiple-value-bind (tests record opaque) (choose-tests system name project)
+    (append (if opaque (run-test-op opaque) (run-by-framework tests))
+            record)))
