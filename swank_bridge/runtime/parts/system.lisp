@@ -37,6 +37,11 @@
   (let ((registry (symbol-value (uiop:find-symbol* :*source-registry* :asdf/source-registry))))
     (loop for name being the hash-keys of registry collect name)))
 
+(defun near-names (name others)
+  (best (loop for other in others
+              for distance = (or (typo-distance name other) (and (word-of-p name other) 3))
+              when distance collect (cons distance other))))
+
 (defun require-system (name project)
   (let ((files (register-project project))
         (name (string-downcase (string-trim "\"" (string-left-trim "#:" name)))))
@@ -46,12 +51,9 @@
                 thereis (progn (ignore-errors (find-system (pathname-name file)))
                                (asdf:registered-system name)))
         (refuse :not-found "ASDF finds no system ~a.~a~:[~; Try lisp_system quickload.~]" name
-                (did-you-mean
-                 (best (loop for other in (append (mapcar #'pathname-name files)
-                                                  (asdf:registered-systems) (findable-names))
-                             for distance = (or (typo-distance name other)
-                                                (and (word-of-p name other) 3))
-                             when distance collect (cons distance other))))
+                (did-you-mean (near-names name (append (mapcar #'pathname-name files)
+                                                       (asdf:registered-systems)
+                                                       (findable-names))))
                 (find-package :ql)))))
 
 (defun dependency-name (specification)
@@ -83,15 +85,25 @@
     (asdf:parent-component (mapcan #'source-files (asdf:component-children component)))
     (asdf:cl-source-file (list component))))
 
-(defun distrust-close-dates (system project)
+(defvar *fresh-texts* (make-hash-table :test #'equal)
+  "The texts of files that were loaded so soon after an edit that their dates may not tell.")
+
+(defun distrust-close-date (file)
   "ASDF's dates are whole seconds, so it misses an edit made in the second of the compilation."
+  (let* ((source (asdf:component-pathname file))
+         (date (uiop:safe-file-write-date source))
+         (doubtful (remove date (asdf:output-files 'asdf:compile-op file)
+                           :key #'uiop:safe-file-write-date :test-not #'eql)))
+    (when (and date (or doubtful (>= date (1- (get-universal-time)))))
+      (let ((text (uiop:read-file-string source :external-format (file-encoding source))))
+        (unless (equal text (shiftf (gethash source *fresh-texts*) text))
+          (mapc #'uiop:delete-file-if-exists doubtful))))))
+
+(defun distrust-close-dates (system project)
   (loop for (nil needed) in (and project (dependency-graph system))
         do (dolist (file (and needed (source-files needed)))
-             (let ((source (asdf:component-pathname file)))
-               (when (eql 0 (search project (uiop:native-namestring source)))
-                 (dolist (fasl (asdf:output-files 'asdf:compile-op file))
-                   (when (eql (uiop:safe-file-write-date fasl) (uiop:safe-file-write-date source))
-                     (uiop:delete-file-if-exists fasl))))))))
+             (when (eql 0 (search project (uiop:native-namestring (asdf:component-pathname file))))
+               (distrust-close-date file)))))
 
 (defun journal-load (label form)
   (tell *job* :defined :label label :package "COMMON-LISP-USER"
@@ -167,20 +179,33 @@
     (refuse :unsupported "This image has no Quicklisp. If it is installed, evaluate (load ~
                           \"~~/quicklisp/setup.lisp\"); if not, see quicklisp.org. lisp_system ~
                           load takes the systems that are already on disk."))
-  (apply #'uiop:symbol-call :quicklisp-client name arguments))
+  (let ((*standard-output* (make-broadcast-stream)) ; its progress bars
+        (*trace-output* (make-broadcast-stream)))
+    (apply #'uiop:symbol-call :quicklisp-client name arguments)))
+
+(defun quicklisp-names (term)
+  (loop for system in (quicklisp :system-apropos-list term)
+        collect (uiop:symbol-call :ql-dist :name system)))
+
+(defun quickload (name)
+  "Unless it is verbose, Quicklisp hides the compiler's warnings."
+  (handler-bind ((error (lambda (error)
+                          (when (and (string= (class-name (class-of error)) :system-not-found)
+                                     (equal name (quicklisp :system-not-found-name error)))
+                            (refuse :not-found "Quicklisp has no system ~a.~a" name
+                                    (did-you-mean (near-names name (quicklisp-names ""))))))))
+    (quicklisp :quickload name :verbose t)))
 
 (define-operation "system/search" (system)
   (text-record
    (lambda ()
-     (let ((found (quicklisp :system-apropos-list system)))
-       (format t "~d system~:p in Quicklisp~%~{~a~%~}" (length found)
-               (loop for each in found collect (uiop:symbol-call :ql-dist :name each)))))))
+     (let ((found (quicklisp-names system)))
+       (format t "~d system~:p in Quicklisp~%~{~a~%~}" (length found) found)))))
 
 (define-operation "system/quickload" (system project)
   (register-project project)
   (let ((name (string-downcase (string-left-trim "#:" system))))
     (prog1 (list* :name name
-                  (nth-value 1 (call-collecting-notes (lambda ()
-                                                        (quicklisp :quickload name :silent t))
+                  (nth-value 1 (call-collecting-notes (lambda () (quickload name))
                                                       :efficiency-notes nil)))
       (journal-load (format nil "QUICKLOAD ~s" name) `((uiop:symbol-call :ql :quickload ,name))))))
