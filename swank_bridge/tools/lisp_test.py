@@ -56,11 +56,18 @@ class Selection(Record):
     systems: tuple[str, ...] = ()
     frameworks: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()  # Tests that are still in the image, but no longer in a file.
+    outside: tuple[str, ...] = ()  # Tests of the system that are not in the suite that it runs.
     opaque: bool = False  # The tests can only be run as a whole, and give no verdict.
 
     def origin(self) -> str:
         names = ", ".join((*self.systems, *self.frameworks))
         return f" ({names})" if names else ""
+
+    def left_out(self) -> list[str]:
+        return [
+            *_names("Left out, being no longer in their files", self.removed),
+            *_names("Left out, being outside the suite that test-op runs", self.outside),
+        ]
 
 
 class Listing(Selection):
@@ -118,8 +125,7 @@ def _run_text(result: Result) -> str:
     ]
     lines += _names("Skipped", tuple(skipped))
     lines += _names("Passed without making a check", run.unchecked)
-    lines += _names("Left out, being no longer in their files", run.removed)
-    return "\n".join(lines)
+    return "\n".join(lines + run.left_out())
 
 
 def _counts(run: Run) -> str:
@@ -169,7 +175,7 @@ def _list_text(result: Result) -> str:
         ]
     if found.omitted:
         lines.append(f"And {found.omitted:,} more. Narrow the list with name.")
-    return "\n".join(lines + _names("Left out, being no longer in their files", found.removed))
+    return "\n".join(lines + found.left_out())
 
 
 def _group(case: Case) -> tuple[str, str | None]:

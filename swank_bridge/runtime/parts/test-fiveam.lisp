@@ -1,7 +1,7 @@
 ;;;; FiveAM.
 
 (defun fiveam-objects (type)
-  (loop for name in (fiveam:test-names)
+  (loop for name in (remove-duplicates (fiveam:test-names))
         for object = (fiveam:get-test name)
         when (and name (typep object type)) collect object))
 
@@ -36,20 +36,21 @@
       (and end (mapcar #'clipped `(,@(and other (list (subseq reason other)))
                                    ,(subseq reason value end)))))))
 
+(defun join-lines (text)
+  (format nil "~{~a~^ ~}" (loop for line in (uiop:split-string text :separator '(#\Newline))
+                                for words = (string-trim " " line)
+                                unless (string= words "") collect words)))
+
 (defun fiveam-failure (result)
   (if (typep result 'fiveam::unexpected-test-failure)
       (error-failure (fiveam::actual-condition result))
       (let* ((form (fiveam::test-expr result))
-             (reason (or (fiveam::reason result) ""))
+             (reason (or (fiveam::reason result) "No reason was given."))
              (arguments (and (consp form) (fiveam-arguments reason))))
-        (list* :form (and form (shown form))
+        (list* :form (and form (not (typep form '(cons string))) (shown form)) ; as from FAIL
                (if arguments
                    (call-failure form arguments)
-                   (list :message (one-line (clipped (remove-blank-lines reason)))))))))
-
-(defun remove-blank-lines (text)
-  (format nil "~{~a~^~%~}"
-          (remove "" (uiop:split-string text :separator '(#\Newline)) :test #'string=)))
+                   (list :message (clipped (join-lines reason))))))))
 
 (defun fiveam-verdict (results)
   (let ((checks (count-if #'fiveam::test-passed-p results))

@@ -12,7 +12,7 @@
 (defstruct test
   framework
   name                                  ; as the framework has it: mostly a symbol
-  package                               ; in which it was defined
+  package                               ; in which it was defined, if that is known
   suites                                ; their names, innermost first
   object                                ; the framework's own
   place)
@@ -38,11 +38,17 @@ last run are the person's: bind them, never set them.")
                           (dolist (test tests tests)
                             (setf (test-framework test) framework))))))
 
-(defun name-text (name)
+(defun name-label (name)
   (if (symbolp name) (string-downcase name) (princ-to-string name)))
 
 (defun test-label (test)
-  (name-text (test-name test)))
+  (name-label (test-name test)))
+
+(defun test-home (test)
+  "TEST's package, or else its name's."
+  (let ((name (test-name test)))
+    (or (test-package test)
+        (and (symbolp name) (not (keywordp name)) (symbol-package name)))))
 
 (defun announce-test (test)
   (tell *job* :doing :text (format nil "Testing ~a" (test-label test))))
@@ -50,7 +56,7 @@ last run are the person's: bind them, never set them.")
 (defun attempt-test (test function)
   "The verdict that FUNCTION returns, or one on the error that the framework let through."
   (announce-test test)
-  (let ((*package* (or (test-package test) *package*)))
+  (let ((*package* (or (test-home test) *package*)))
     (handler-case (funcall function)
       (serious-condition (condition)
         (verdict :failures (list (error-failure condition)))))))

@@ -34,18 +34,27 @@
   (loop for child across (parachute:results result)
         append (typecase child
                  (parachute:test-result '())
+                 (parachute:controlling-result (list child))
                  (parachute:parent-result (cons child (parachute-checks child)))
                  (t (list child)))))
+
+(defun parachute-forced-p (result status)
+  (and (typep result 'parachute:controlling-result) (eq status (parachute:child-status result))))
+
+(defun parachute-description (result)
+  (let ((description (parachute:description result)))
+    (and description (report description *longest-test-text*))))
 
 (defun parachute-failure (result report)
   "NIL if RESULT passed, or failed only because something within it did."
   (let ((condition (gethash result (report-errors report)))
         (check (not (typep result 'parachute:parent-result))))
-    (when (or condition (and check (eq :failed (parachute:status result))))
-      (append (and check (list :form (shown (parachute:expression result))
-                               :message (and (parachute:description result)
-                                             (report (parachute:description result)
-                                                     *longest-test-text*))))
+    (when (or condition
+              (and check (eq :failed (parachute:status result)))
+              (parachute-forced-p result :failed))
+      (append (and (or check (not condition))
+                   (list :form (shown (parachute:expression result))
+                         :message (parachute-description result)))
               (cond (condition (error-failure condition))
                     ((and (typep result 'parachute:comparison-result)
                           (slot-boundp result 'parachute:value))
@@ -72,8 +81,8 @@
 (defun parachute-verdict (object report)
   (let* ((result (parachute:find-child-result object report))
          (all (and result (remove-duplicates (parachute-checks result))))
-         (checks (remove-if (lambda (check) (typep check 'parachute:parent-result)) all))
-         (made (count :skipped checks :key #'parachute:status :test-not #'eq)))
+         (made (count-if-not (lambda (check) (typep check 'parachute:parent-result)) all))
+         (skip (find-if (lambda (check) (parachute-forced-p check :skipped)) all)))
     (verdict :failures (remove nil (append (loop for each in (and result `(,@all ,result))
                                                  collect (parachute-failure each report))
                                            (list (and result (parachute-overrun result)))
@@ -81,7 +90,7 @@
              :checks made
              :skipped (or (null result)
                           (eq :skipped (parachute:status result))
-                          (and all (zerop made))))))
+                          (and skip (zerop made) (or (parachute-description skip) t))))))
 
 (defun parachute-roots (objects)
   "The outermost tests that hold only OBJECTS. Running those brings in the suites' fixtures."

@@ -11,11 +11,7 @@
 
 (defun rt-tests (framework)
   (loop for entry in (rest (symbol-value (rt-symbol framework :*entries*)))
-        for name = (rt-call framework :name entry)
-        collect (make-test :name name
-                           :package (and (symbolp name) (not (keywordp name))
-                                         (symbol-package name))
-                           :object entry)))
+        collect (make-test :name (rt-call framework :name entry) :object entry)))
 
 (defun rt-values (framework test form)
   (progv (list (rt-symbol framework :*test*) (rt-symbol framework :*in-test*))

@@ -21,6 +21,19 @@
         for found = (ignore-errors (find-system name))
         when found return (list found)))
 
+(defun test-system-p (system)
+  (some (lambda (word) (word-of-p word (asdf:component-name system))) '("test" "tests")))
+
+(defun test-systems-beside (system)
+  "The other systems of SYSTEM's .asd file that are named like tests."
+  (loop with file = (asdf:system-source-file system)
+        for name in (and file (asdf:registered-systems))
+        for other = (asdf:registered-system name)
+        when (and (not (eq other system))
+                  (equal file (asdf:system-source-file other))
+                  (test-system-p other))
+          collect other))
+
 (defun closure (function start)
   "START and all that FUNCTION leads to from there."
   (let ((seen '()))
@@ -37,7 +50,10 @@
                              (loop for name in (test-op-needs system)
                                    collect (require-system name project)))
                            (list system))))
-    (if (rest declared) declared (cons system (conventional-test-systems system)))))
+    (if (rest declared)
+        declared
+        (cons system (or (conventional-test-systems system)
+                         (and (not (test-system-p system)) (test-systems-beside system)))))))
 
 (defun subsystems (system)
   "The systems that stand in for SYSTEM's files, if it has none of its own to list."
@@ -139,11 +155,10 @@
   "The likeliest definition in INDEX of NAME, which was defined in PACKAGE if that is known."
   (flet ((fits-p (mention)
            (let ((there (mention-package mention)))
-             (or (eq package there)
-                 (if (and (symbolp name) (symbol-package name))
-                     (or (eq name (find-symbol (symbol-name name) there))
-                         (and (keywordp name) (null package)))
-                     (null package))))))
+             (cond (package (eq package there))
+                   ((and (symbolp name) (symbol-package name) (not (keywordp name)))
+                    (eq name (find-symbol (symbol-name name) there)))
+                   (t t)))))
     (and (typep name '(or symbol string))
          (first (stable-sort (loop for mention in (gethash (string name) index)
                                    when (fits-p mention) collect mention)
@@ -162,8 +177,8 @@
 
 (defun neighbour-p (test index)
   "True if TEST is in a package or a suite of the indexed files."
-  (or (and (member (test-package test) (gethash :packages index))
-           (not (eq (test-package test) (find-package :common-lisp-user))))
+  (or (and (member (test-home test) (gethash :packages index))
+           (not (eq (test-home test) (find-package :common-lisp-user))))
       (let ((suite (first (test-suites test))))
         (and suite (symbolp suite) (find-mention suite (test-package test) index)))))
 
@@ -184,8 +199,9 @@
          (strays '()))
     (dolist (test (image-tests))
       (let ((mention (test-mention test index)))
-        (cond (mention (setf (test-place test) (mention-place mention)
-                             (gethash (test-key test) *tests-seen-in-files*) t)
+        (cond (mention (setf (gethash (test-key test) *tests-seen-in-files*) t
+                             (test-place test) (mention-place mention)
+                             (test-package test) (mention-package mention))
                        (push (cons (mention-order mention) test) located))
               ((neighbour-p test index) (push test strays)))))
     (loop with elsewhere = (and strays (index-systems (sibling-systems systems)))
@@ -198,12 +214,37 @@
           finally (return (values (append (mapcar #'cdr (sort located #'< :key #'car)) unlocated)
                                   removed)))))
 
+(defun test-op-words (system)
+  "The words of SYSTEM's .asd file from each PERFORM to the end of its top-level form."
+  (let* ((file (asdf:system-source-file system))
+         (text (if file (uiop:read-file-string file :external-format (file-encoding file)) "")))
+    (loop for start = (search "perform" text :test #'char-equal)
+            then (search "perform" text :test #'char-equal :start2 end)
+          for end = (and start (or (search (format nil "~%(") text :start2 start) (length text)))
+          while start
+          append (uiop:split-string (subseq text start end)
+                                    :separator (format nil " ~%~c()'\"#:" #\Return)))))
+
+(defun tests-of-test-op (tests systems)
+  "If the SYSTEMS hand suites to FiveAM's RUN!, the TESTS in those, and the others.
+The others may be specimens that are meant to fail."
+  (let ((words (mapcan #'test-op-words systems)))
+    (flet ((named-p (name) (member (name-label name) words :test #'string-equal)))
+      (loop for test in tests
+            if (or (not (eq :fiveam (test-framework test))) (some #'named-p (test-suites test)))
+              collect test into named
+            else
+              collect test into others
+            finally (return (if (and (named-p :run!) (find :fiveam named :key #'test-framework))
+                                (values named others)
+                                tests))))))
+
 ;;; By name
 
 (defun test-aliases (test)
   "The names that select TEST: its own, its suites' and its package's."
-  (let ((package (and (test-package test) (package-name (test-package test)))))
-    (append (mapcar #'name-text (cons (test-name test) (test-suites test)))
+  (let ((package (and (test-home test) (package-name (test-home test)))))
+    (append (mapcar #'name-label (cons (test-name test) (test-suites test)))
             (and package (list (string-downcase package))))))
 
 (defun tests-named (text tests)
@@ -216,14 +257,10 @@
              (or (string-equal name alias)
                  (and prefix (eql 0 (search prefix alias :test #'char-equal))))))
       (or (remove-if-not (lambda (test)
-                           (and (or (null package) (eq package (test-package test)))
+                           (and (or (null package) (eq package (test-home test)))
                                 (some #'fits-p (if prefix
                                                    (list (test-label test))
                                                    (test-aliases test)))))
                          tests)
           (refuse :not-found "No test or suite is called ~a.~a Nothing was run." text
-                  (did-you-mean
-                   (best (loop for alias in (mapcan #'test-aliases tests)
-                               for distance = (or (typo-distance name alias)
-                                                  (and (word-of-p name alias) 3))
-                               when distance collect (cons distance alias)))))))))
+                  (did-you-mean (near-names name (mapcan #'test-aliases tests))))))))

@@ -49,7 +49,8 @@ no tests but TEST-OP does something, the system to ask for that."
         (when (and opaque name)
           (refuse :unsupported "~a has no tests of a known framework, so they can only be run ~
                                 as a whole. Leave out name." (asdf:component-name system)))
-        (let ((tests (if name (tests-named name all) all)))
+        (multiple-value-bind (tests outside)
+            (if name (tests-named name all) (tests-of-test-op all systems))
           (values tests
                   (list :systems (mapcar #'asdf:component-name (or (rest systems) systems))
                         :frameworks (if opaque
@@ -57,12 +58,13 @@ no tests but TEST-OP does something, the system to ask for that."
                                         (loop for framework in (frameworks-of tests)
                                               collect (second (assoc framework *frameworks*))))
                         :removed (and (not name) (mapcar #'test-label removed))
+                        :outside (mapcar #'test-label outside)
                         :opaque (and opaque t))
                   opaque))))))
 
 (defun test-record (test)
   (list :name (test-label test)
-        :suite (format nil "~{~a~^ > ~}" (mapcar #'name-text (reverse (test-suites test))))
+        :suite (format nil "~{~a~^ > ~}" (mapcar #'name-label (reverse (test-suites test))))
         :place (test-place test)))
 
 (define-operation "test/list" (system name project)
@@ -103,10 +105,18 @@ no tests but TEST-OP does something, the system to ask for that."
         append (run-tests framework own) into verdicts
         finally (return (run-record ordered verdicts))))
 
+(defun perform-test-op (system)
+  (let ((*error-output* *error-output*))
+    ;; On the way out, the compiler would say that ASDF's compilation unit was aborted.
+    (handler-bind ((error (lambda (error)
+                            (declare (ignore error))
+                            (setf *error-output* (make-broadcast-stream)))))
+      (asdf:test-system system))))
+
 (defun run-test-op (system)
   "TEST-OP has no result, so only an error tells us anything."
   (let* ((test (make-test :name (asdf:component-name system)))
-         (verdict (attempt-test test (lambda () (asdf:test-system system) nil))))
+         (verdict (attempt-test test (lambda () (perform-test-op system) nil))))
     (and verdict (run-record (list test) (list verdict)))))
 
 (define-operation "test/run" (system name project)

@@ -1,0 +1,140 @@
+"""From a system to its tests, and what is said when there are none to be seen."""
+
+import pytest
+
+from tests.support.agent import open_agent
+from tests.support.machine import missing, need
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("project").resolve()
+
+
+@pytest.fixture(scope="module")
+def shared_agent(tmp_path_factory, folder):
+    need("sbcl")
+    with open_agent(tmp_path_factory.mktemp("state"), "--project", folder) as agent:
+        if agent.call("lisp_system", action="load", system="fiveam", timeout=300).is_error:
+            missing("cl-fiveam")
+        yield agent
+
+
+def write_system(folder, name, tests, options=""):
+    (folder / f"{name}.asd").write_text(
+        f'(defsystem "{name}" :components ((:file "{name}")))\n'
+        f'(defsystem "{name}/tests" :depends-on ("{name}" "fiveam")\n'
+        f'  :components ((:file "{name}-tests")) {options})'
+    )
+    (folder / f"{name}.lisp").write_text(
+        f"(defpackage :{name} (:use :cl) (:export :add))\n(in-package :{name})\n"
+        "(defun add (a b) (- a b))\n"
+    )
+    (folder / f"{name}-tests.lisp").write_text(
+        f"(defpackage :{name}/tests (:use :cl :{name} :fiveam))\n(in-package :{name}/tests)\n"
+        + tests
+    )
+
+
+def replace(file, old, new):
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_from_red_to_green_in_the_projects_only_system(start_agent, project):
+    agent = start_agent("--project", project)
+    assert "has no ASDF system" in agent.call("lisp_test", timeout=300)
+    write_system(project, "sums", "(test adds (is (= 3 (add 1 2))))")
+    reply = agent.call("lisp_test", timeout=300)
+    assert "0 passed, 1 failed (sums/tests, FiveAM)\nFAILED adds at " in reply
+    replace(project / "sums.lisp", "(- a b)", "(+ a b)")
+    assert agent.call("lisp_test") == "1 passed, 0 failed (sums/tests, FiveAM)"
+    write_system(project, "second", "")
+    assert "Give one as system: second, sums." in agent.call("lisp_test")
+
+
+def test_generated_tests_are_run_and_deleted_ones_are_not(agent, folder):
+    tests = "(macrolet ((make () '(test made (pass)))) (make))\n(test old (fail))"
+    write_system(folder, "renamed", tests)
+    assert agent.call("lisp_test", system="renamed").startswith("1 passed, 1 failed")
+    replace(folder / "renamed-tests.lisp", "old (fail)", "new (pass)")
+    reply = agent.call("lisp_test", system="renamed")
+    assert reply.startswith("2 passed, 0 failed")
+    assert reply.endswith("Left out, being no longer in their files: old")
+
+
+def test_a_namesake_in_another_system_is_not_run(agent, folder):
+    write_system(folder, "one", "(test length (fail))")
+    write_system(folder, "other", "#|\n(test length)\n|#\n  (test length (fail))")
+    agent.call("lisp_test", system="one")
+    reply = agent.call("lisp_test", system="other")
+    assert reply.startswith("0 passed, 1 failed")
+    assert "other-tests.lisp:6:3" in reply
+
+
+def test_the_suite_that_test_op_names_is_the_one_to_run(agent, folder):
+    tests = "(def-suite :main) (test specimen (fail))\n(test (sound :suite :main) (pass))"
+    write_system(folder, "named", tests, ":perform (test-op (o c) (symbol-call :5am :run! :main))")
+    reply = agent.call("lisp_test", system="named")
+    assert reply.startswith("1 passed, 0 failed")
+    assert reply.endswith("outside the suite that test-op runs: specimen")
+    assert agent.call("lisp_test", system="named", name="spec*").startswith("0 passed, 1 failed")
+    reply = agent.call("lisp_test", system="named", name="suond")
+    assert (reply.code, "Did you mean sound?" in reply) == ("not-found", True)
+
+
+def test_package_inferred_systems(agent, folder):
+    (folder / "inferred/tests").mkdir(parents=True)
+    (folder / "inferred/inferred.asd").write_text(
+        '(defsystem "inferred" :class :package-inferred-system\n'
+        '  :in-order-to ((test-op (test-op "inferred/all"))))\n'
+        '(defsystem "inferred/all" :depends-on ("inferred/tests/a"))'
+    )
+    (folder / "inferred/tests/a.lisp").write_text(
+        "(defpackage :inferred/tests/a (:use :cl :fiveam))\n"
+        "(in-package :inferred/tests/a)\n(test deep (pass))"
+    )
+    assert agent.call("lisp_test", system="inferred").startswith("1 passed, 0 failed")
+
+
+def test_no_tests_is_not_success(agent, folder):
+    write_system(folder, "bare", "")
+    for action in ("run", "list"):
+        reply = agent.call("lisp_test", system="bare", action=action)
+        assert reply.startswith("[error not-found] No tests found")
+
+
+def test_test_op_tells_only_of_errors(agent, folder):
+    write_system(folder, "quiet", "", ':perform (test-op (o c) (princ "Fine"))')
+    assert agent.call("lisp_test", system="quiet").startswith("[stdout]\nFine\nOutcome unknown")
+    assert agent.call("lisp_test", system="quiet", name="x").code == "unsupported"
+    write_system(folder, "loud", "", ':perform (test-op (o c) (error "Two failed"))')
+    reply = agent.call("lisp_test", system="loud")
+    assert reply.startswith("0 passed, 1 failed (1 error)")
+    assert "SIMPLE-ERROR: Two failed" in reply
+
+
+def test_an_error_in_loading_is_a_live_debugger(agent, folder):
+    write_system(folder, "unloadable", '(cerror "Go on" "Not yet")\n(test fine (pass))')
+    assert "[debugger job=" in agent.call("lisp_test", system="unloadable")
+    assert "1 passed, 0 failed" in agent.debug("restart", restart=0)
+
+
+def test_a_long_run_is_a_job_that_names_its_test(agent, folder, gate):
+    write_system(folder, "slow", f"(test waits (is-true {gate}))")
+    agent.call("lisp_test", system="slow", action="list")
+    reply = agent.call("lisp_test", system="slow", timeout=0.2)
+    while "Testing waits" not in reply:
+        assert reply.startswith("[running job=")
+        reply = agent.job("wait", timeout=0.2)
+    gate.open()
+    assert agent.job("wait").startswith("1 passed, 0 failed")
+
+
+def test_many_failures_are_all_counted(agent, folder):
+    write_system(folder, "many", "(test often (dotimes (n 500) (is (= -1 n))))")
+    assert agent.call("lisp_test", system="many").endswith("490 failures not shown")
+
+
+def test_alexandria(agent):
+    reply = agent.call("lisp_test", system="alexandria", timeout=300)
+    assert int(reply.find_one(r"(\d+) passed, \d+ failed \(alexandria-tests, sb-rt\)")) > 200
