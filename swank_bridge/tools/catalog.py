@@ -5,6 +5,7 @@ from swank_bridge.tools.lisp_compile import lisp_compile
 from swank_bridge.tools.lisp_data import lisp_data
 from swank_bridge.tools.lisp_debug import lisp_debug
 from swank_bridge.tools.lisp_describe import lisp_describe
+from swank_bridge.tools.lisp_edit import lisp_edit
 from swank_bridge.tools.lisp_editor import lisp_editor
 from swank_bridge.tools.lisp_eval import lisp_eval
 from swank_bridge.tools.lisp_help import lisp_help
@@ -14,7 +15,9 @@ from swank_bridge.tools.lisp_job import lisp_job
 from swank_bridge.tools.lisp_macroexpand import lisp_macroexpand
 from swank_bridge.tools.lisp_measure import lisp_measure
 from swank_bridge.tools.lisp_output import lisp_output
+from swank_bridge.tools.lisp_source import lisp_source
 from swank_bridge.tools.lisp_system import lisp_system
+from swank_bridge.tools.lisp_test import lisp_test
 from swank_bridge.tools.lisp_tool import lisp_tool
 from swank_bridge.tools.lisp_view import lisp_view
 from swank_bridge.tools.lisp_xref import lisp_xref
@@ -33,8 +36,11 @@ TOOLS = (
     ping_lisp,
     lisp_help,
     lisp_editor,
+    lisp_source,
+    lisp_edit,
     lisp_compile,
     lisp_system,
+    lisp_test,
     lisp_measure,
     lisp_data,
     lisp_tool,

@@ -14,6 +14,8 @@ from swank_bridge.images.workspace import Workspace
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, needed, tool
+from swank_bridge.tools.drift import standings
+from swank_bridge.tools.editing import project_of
 from swank_bridge.tools.reply import Reply, plural, shorten
 from swank_bridge.tools.results import plain_text
 
@@ -53,7 +55,7 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
         case "stop":
             return Reply(await _stop(workspace, workspace.image(name)))
         case "changes":
-            return Reply(_changes(workspace.image(name)))
+            return Reply(await _changes(call, workspace.image(name)))
         case "threads":
             return await _threads(call, workspace.image(name))
 
@@ -140,23 +142,31 @@ async def _stop(workspace: Workspace, image: Image) -> str:
     return f"{done} The current image is {workspace.image().name}."
 
 
-def _changes(image: Image) -> str:
+async def _changes(call: Call, image: Image) -> str:
     journal = image.journal
-    life = image.identity.life if image.identity and image.connected else None
     if journal.entries:
-        return _entries_text("You have made", journal.entries, life)
+        return await _entries_text(call, image, "You have made", journal.entries)
     if earlier := journal.earlier():
-        listed = _entries_text("An earlier session left", earlier[1], life)
+        listed = await _entries_text(call, image, "An earlier session left", earlier[1])
         return f"You have defined nothing in {image.name}. {listed}"
     return f"; you have defined nothing in {image.name}"
 
 
-def _entries_text(lead: str, entries: list[Entry], life: str | None) -> str:
-    newest = latest(entries)
+async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry]) -> str:
+    life = image.identity.life if image.identity and image.connected else None
+    newest, project = latest(entries), project_of(call.workspace, image)
+    filed: dict[Entry, str] = {}
+    with trio.move_on_at(call.deadline) as comparing:
+        filed = await trio.to_thread.run_sync(
+            standings, newest, project, image.profile.dialect, abandon_on_cancel=True
+        )
     lines = [f"{lead} {plural(len(newest), 'definition')}:"]
     for entry in newest:
         absent = "  [not in the image]" * (entry.life != life)
-        lines.append(f"  {entry.label}, in {entry.package}{absent}")
+        standing = f"  [{filed[entry]}]" if entry in filed else ""
+        lines.append(f"  {entry.label}, in {entry.package}{absent}{standing}")
+    if comparing.cancelled_caught:
+        lines.append("There was no time to compare them with the project's files.")
     if any(entry.life != life for entry in newest):
         lines.append("lisp_image restart with replay=true evaluates them again.")
     return "\n".join(lines)

@@ -3,9 +3,9 @@ from typing import Annotated, Literal
 
 from swank_bridge.backends.events import Record, Result
 from swank_bridge.backends.interface import Operation
-from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Renderer, Request
 from swank_bridge.profile import Capability
+from swank_bridge.tools.add_dependency import add_dependency
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, needed, tool
 from swank_bridge.tools.dependencies import graph_text, why_text
@@ -53,7 +53,8 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
     system = None if action == "list" else needed(arguments.system, "system", action)
     project = call.workspace.settings.project
     if action == "add_dependency":
-        raise BridgeError("unsupported", "pending")
+        dependency = needed(arguments.dependency, "dependency", action)
+        return await add_dependency(call, image, system or "", dependency)
     render: Renderer = _RENDERERS.get(action, plain_text)
     if action == "why":
         render = partial(why_text, needed(arguments.dependency, "dependency", action))

@@ -132,21 +132,61 @@
   #+sbcl (let ((seconds (- date (encode-universal-time 0 0 0 1 1 1970 0))))
            (sb-posix:utime file seconds seconds)))
 
+(defun read-without-evaluating (code)
+  "The form in CODE, or NIL. Each #. in it is left for the compiler to run."
+  (let ((*readtable* (copy-readtable)))
+    (set-dispatch-macro-character #\# #\. (lambda (in char count)
+                                            (declare (ignore char count))
+                                            (read in t nil t)))
+    (ignore-errors (read-from-string code))))
+
+(defun next-form-start (in text)
+  "Move IN, a stream of TEXT, past comments, feature expressions and the forms that they omit."
+  (loop for start = (form-start text (file-position in))
+        for wanted = (text-at-p "#+" text start)
+        while (or wanted (text-at-p "#-" text start))
+        do (file-position in (+ start 2))
+           (unless (eq (not wanted)
+                       (not (uiop:featurep (let ((*package* (find-package :keyword)))
+                                             (read-preserving-whitespace in)))))
+             (let ((*read-suppress* t))
+               (read-preserving-whitespace in nil)))
+        finally (return start)))
+
 (defun map-form-texts (function text end)
   "Call FUNCTION on the start and end of each top-level form of TEXT that starts before END."
   (let ((in (make-string-input-stream text)))
-    (loop for start = (form-start text (file-position in))
+    (loop for start = (next-form-start in text)
           while (and (< start end)
                      (not (eq in (let ((*read-suppress* t))
                                    (read-preserving-whitespace in nil in)))))
           do (funcall function start (file-position in)))))
 
-(defun context-form-p (text start)
-  (some (lambda (prefix)
-          (string-equal prefix text :start2 start
-                                    :end2 (min (length text) (+ start (length prefix)))))
-        '("(in-package" "(cl:in-package" "(in-readtable" "(named-readtables:in-readtable"
-          "(declaim (optimize")))
+(defun operator-at-p (name text start)
+  "Whether the form at START is a call of NAME, in whatever package."
+  (when (text-at-p "(" text start)
+    (let* ((from (form-start text (1+ start)))
+           (to (position-if-not (lambda (char) (or (alphanumericp char) (find char ":-")))
+                                text :start from))
+           (colon (position #\: text :start from :end to :from-end t)))
+      (string-equal name text :start2 (if colon (1+ colon) from) :end2 to))))
+
+(defun context-form-p (text start end)
+  (or (operator-at-p "in-package" text start)
+      (operator-at-p "in-readtable" text start)
+      (and (operator-at-p "declaim" text start)
+           (search "(optimize" text :start2 start :end2 end :test #'char-equal))))
+
+(defun require-packages (text end)
+  "Refuse if TEXT goes, before END, into a package that the image lacks."
+  (map-form-texts
+   (lambda (from to)
+     (when (operator-at-p "in-package" text from)
+       (let ((name (second (read-without-evaluating (subseq text from to)))))
+         (when (and name (typep name '(or string symbol)) (not (find-package name)))
+           (refuse :unknown-package "It has no package ~a. Load the file's system with ~
+                                     lisp_system load." (string name))))))
+   text end))
 
 (defun isolate (text start end)
   "TEXT up to END, with each form before START that does not set the scene blanked to NIL.
@@ -154,7 +194,7 @@ What is left keeps its lines, its columns and its number among the forms, so the
 has true source locations."
   (let ((copy (subseq text 0 end)))
     (map-form-texts (lambda (from to)
-                      (unless (or (> to start) (context-form-p text from))
+                      (unless (or (> to start) (context-form-p text from to))
                         (nsubstitute-if-not #\Space (lambda (char) (char= char #\Newline)) copy
                                             :start from :end to)
                         (replace copy (if (> (- to from) 1) "()" "0") :start1 from)))
@@ -166,9 +206,9 @@ has true source locations."
   (let ((*package* *package*))
     (map-form-texts
      (lambda (from to)
-       (when (or (> to start) (context-form-p text from))
+       (when (or (> to start) (context-form-p text from to))
          (let* ((code (subseq text from to))
-                (form (ignore-errors (let ((*read-eval* nil)) (read-from-string code)))))
+                (form (read-without-evaluating code)))
            (cond ((typep form '(cons (eql in-package)))
                   (setf *package* (or (find-package (second form)) *package*)))
                  ((> to start)
@@ -198,5 +238,11 @@ has true source locations."
 (define-operation "compile/region" (file text start)
   ;; TEXT is the file's, decoded, up to the end of the new forms, which begin at START.
   (let ((path (require-file file)))
+    (require-packages text start)
     (compile-and-journal (isolate text start (length text)) start
                          t (namestring path) (file-write-date path))))
+
+(define-operation "compile/system" (file)
+  ;; ASDF would miss a change made in the second in which it last read the file.
+  (call-collecting-notes (lambda () (asdf:load-asd (require-file file))))
+  (list :text "ASDF has read the file again. lisp_system load loads what is new."))

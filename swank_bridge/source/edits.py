@@ -1,0 +1,162 @@
+"""Changes to one form of a text, which leave every other character as it is."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.source.definitions import Definition, find, outline
+from swank_bridge.source.repair import apply_fixes, diagnose, find_fixes
+from swank_bridge.source.tokens import Kind, Syntax, tokenize
+from swank_bridge.source.tree import Node, newline_of, parse
+
+Action: TypeAlias = Literal["replace", "insert_before", "insert_after", "append", "delete"]
+
+_REST_OF_LINE = re.compile(r"[ \t]*(;[^\r\n]*)?(?=\r?\n|\Z)")
+_BLANK_LINE = re.compile(r"[ \t]*(\r?\n|\Z)")
+
+
+@dataclass(frozen=True)
+class Edit:
+    text: str  # All of it, as it is to be.
+    start: int  # Of what is new in it.
+    end: int
+    removed: Definition | None = None
+
+
+def readable_forms(text: str, syntax: Syntax, name: str) -> list[Definition]:
+    """Return the outline of the text called `name`, or refuse it with a diagnosis."""
+    if diagnosis := diagnose(text, syntax, name):
+        raise BridgeError("syntax", diagnosis)
+    try:
+        return outline(text, syntax)
+    except ValueError as error:
+        raise BridgeError("syntax", f"{name}: {error}.") from None
+
+
+def edit(text: str, syntax: Syntax, file: str, action: Action, name: str, code: str) -> Edit:
+    """Carry out an action of lisp_edit on `text`, which is that of `file`."""
+    if action != "delete":
+        code = _prepare(code, syntax, newline_of(text))
+    if action == "replace" and (mended := _replace_broken(text, syntax, file, name, code)):
+        return mended
+    forms = readable_forms(text, syntax, file)
+    if action == "append":
+        return _append(text, code)
+    target = find(forms, name, syntax)
+    match action:
+        case "replace":
+            return _replace(text, syntax, target, code)
+        case "insert_before":
+            return _insert_before(text, syntax, target.node, code)
+        case "insert_after":
+            return _insert_after(text, syntax, target.node, code)
+    return _delete(text, target)
+
+
+def diff(old: str, new: str, name: str) -> str:
+    """Return a unified diff, without the carriage returns of CRLF."""
+    before, after = (re.findall(r".*\n|.+", text.replace("\r\n", "\n")) for text in (old, new))
+    lines = difflib.unified_diff(before, after, name, name, n=2)
+    return "\n".join(line.removesuffix("\n") for line in lines)
+
+
+def _prepare(code: str, syntax: Syntax, newline: str) -> str:
+    code = code.removeprefix("\ufeff").replace("\r\n", "\n")
+    forms = readable_forms(code, syntax, "code")
+    if not forms:
+        raise BridgeError("bad-argument", "The code holds no form. To remove one, use delete.")
+    if forms[0].top.text.startswith("```"):
+        raise BridgeError("syntax", "The code is in a Markdown fence. Send it bare.")
+    end = forms[-1].top.end  # A form may end in a blank, as the character for a space may.
+    return (code[:end].lstrip() + code[end:].rstrip()).replace("\n", newline)
+
+
+def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "") -> Edit:
+    at = start + len(lead)
+    return Edit(text[:start] + lead + code + tail + text[end:], at, at + len(code))
+
+
+def _separator(text: str, at: int, code: str, syntax: Syntax) -> str:
+    """Return what must follow `code`, lest it run into the text from `at` on."""
+    *_, (kind, _, _) = tokenize(code, syntax)
+    if _BLANK_LINE.match(text, at):
+        return ""
+    return newline_of(text) if kind is Kind.COMMENT else " " * (kind is Kind.ATOM)
+
+
+def _replace(text: str, syntax: Syntax, target: Definition, code: str) -> Edit:
+    node = target.node
+    start = node.start if parse(code, syntax)[0].guard else node.body
+    done = _splice(text, start, node.end, "", code, _separator(text, node.end, code, syntax))
+    return Edit(done.text, done.start, done.end, target)
+
+
+def _replace_broken(text: str, syntax: Syntax, file: str, name: str, code: str) -> Edit | None:
+    """An unbalanced text can be edited if the form that goes holds all that is wrong."""
+    if not (fixes := find_fixes(text, syntax)):
+        return None
+    mended = apply_fixes(text, fixes)
+    target = find(readable_forms(mended, syntax, file), name, syntax)
+    before, after = mended[: target.node.body], mended[target.node.end :]
+    if text.startswith(before) and text.endswith(after):
+        return _replace(mended, syntax, target, code)
+    return None
+
+
+def _margin(text: str, offset: int) -> str:
+    return text[text.rfind("\n", 0, offset) + 1 : offset]
+
+
+def _gap(text: str, node: Node) -> str:
+    return newline_of(text) * 2 + re.sub(r"[^\t]", " ", _margin(text, node.start))
+
+
+def _insert_before(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
+    """The comments right above a form are its own, unless they head the file."""
+    at = node.start
+    comments = [(s, e) for kind, s, e in tokenize(text[:at], syntax) if kind is Kind.COMMENT]
+    for start, end in reversed(comments):
+        if not re.fullmatch(r"\n[ \t]*", text[end:at]) or _margin(text, start).strip():
+            break
+        at = start
+    if at == 0:
+        at = node.start
+    return _splice(text, at, at, "", code, _gap(text, node))
+
+
+def _insert_after(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
+    rest = _REST_OF_LINE.match(text, node.end)
+    at = rest.end() if rest else node.end
+    return _splice(text, at, at, _gap(text, node), code, _separator(text, at, code, syntax))
+
+
+def _append(text: str, code: str) -> Edit:
+    newline = newline_of(text)
+    # These stay last: Emacs and its package manager look for them there.
+    footer = re.search(
+        r"^(?:\(provide '[^\s()]+\)\s*)?(?:^;+ *Local Variables:.*\n(?:;.*\n|\s*\n)*?)?"
+        r"^;;; \S+ ends here\s*\Z",
+        text,
+        re.MULTILINE,
+    )
+    if footer:
+        return _splice(text, footer.start(), footer.start(), "", code, newline * 2)
+    present = text[len(text.rstrip()) :].count("\n") if text else 2
+    lead = newline * max(2 - present, 0)
+    return _splice(text, len(text), len(text), lead, code, newline)
+
+
+def _delete(text: str, target: Definition) -> Edit:
+    """A form alone on its lines takes them with it, and one of the blank lines around it."""
+    start, end = target.node.start, target.node.end
+    margin = _margin(text, start)
+    if not margin.strip() and (rest := _BLANK_LINE.match(text, end)):
+        start, end = start - len(margin), rest.end()
+        above = re.search(r"(?:\A|\n)(\r?\n)\Z", text[:start])
+        if above and end == len(text):
+            start = above.start(1)
+        elif (above or not start) and (below := _BLANK_LINE.match(text, end)):
+            end = below.end()
+    return Edit(text[:start] + text[end:], start, start, target)

@@ -1,0 +1,63 @@
+"""The defsystem forms of an .asd file."""
+
+from itertools import pairwise
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.source.definitions import Definition, designated, tidy
+from swank_bridge.source.edits import Edit
+from swank_bridge.source.tokens import COMMON_LISP
+from swank_bridge.source.tree import Node, column, newline_of
+
+
+def add_dependency(system: Definition, dependency: str) -> Edit:
+    """Add to the system's :depends-on, in the style of what is there, unless it is there."""
+    text = system.node.source
+    _, name, *options = system.node.items
+    lists = [value for key, value in pairwise(options) if tidy(key, COMMON_LISP) == ":depends-on"]
+    if not lists:
+        gap = _gap_before(options[0]) if options else newline_of(text) + "  "
+        addition = f":depends-on ({_spell(dependency, name)})"
+        if options:
+            return _insert(text, options[0].start, options[0].start, addition + gap)
+        return _insert(text, name.end, name.end, gap + addition)
+    needs = lists[0]
+    is_empty = not needs.items and (needs.is_list or tidy(needs, COMMON_LISP) == "nil")
+    if len(lists) > 1 or needs.guard or not (needs.is_list or is_empty):
+        raise BridgeError(
+            "unsupported",
+            f"The :depends-on of {system.name} is computed or conditional. Use lisp_edit.",
+        )
+    if is_empty:
+        at = needs.end - 1
+        if needs.is_list:
+            return _insert(text, at, at, _spell(dependency, name))
+        return _insert(text, needs.body, needs.end, f"({_spell(dependency, name)})")
+    if any(_needed(item) == dependency and not item.guard for item in needs.items):
+        return Edit(text, needs.start, needs.start)
+    last = needs.items[-1]
+    model = next((item for item in reversed(needs.items) if not item.items), name)
+    addition = _gap_before(last) + _spell(dependency, model)
+    if ";" in text[last.end : needs.end]:  # The comment stays with the entry that it is about.
+        return _insert(text, needs.end - 1, needs.end - 1, _spell(dependency, model))
+    return _insert(text, last.end, last.end, addition)
+
+
+def _needed(entry: Node) -> str:
+    versioned = len(entry.items) > 1 and tidy(entry.items[0], COMMON_LISP) == ":version"
+    return designated(entry.items[1] if versioned else entry, COMMON_LISP)
+
+
+def _spell(name: str, model: Node) -> str:
+    prefix = next((one for one in ("#:", ":") if model.text.startswith(one)), None)
+    return prefix + name if prefix else f'"{name}"'
+
+
+def _gap_before(node: Node) -> str:
+    text = node.source
+    if text[text.rfind("\n", 0, node.start) + 1 : node.start].strip():
+        return " "
+    return newline_of(text) + " " * column(text, node.start)
+
+
+def _insert(text: str, start: int, end: int, new: str) -> Edit:
+    return Edit(text[:start] + new + text[end:], start, start + len(new))

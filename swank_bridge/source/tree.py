@@ -1,0 +1,91 @@
+"""Forms as a tree of places in their text. Nothing is interned or evaluated."""
+
+from dataclasses import dataclass, field
+
+from swank_bridge.source.tokens import Kind, Syntax, tokenize
+
+COMMENTS = (Kind.COMMENT, Kind.BLOCK_COMMENT)
+GUARDS = ("#+", "#-")
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    source: str = field(repr=False)
+    start: int  # Of all that belongs to it, with any #+feature.
+    body: int  # After the features, but before any quote.
+    end: int
+    items: list["Node"] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return self.source[self.body : self.end]
+
+    @property
+    def guard(self) -> str:
+        return " ".join(self.source[self.start : self.body].split())
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it is a list with no quote or other prefix."""
+        return self.source[self.body] == "("
+
+
+@dataclass(slots=True)
+class _Level:
+    """An open list, and the prefixes in it that still wait for their form."""
+
+    items: list[Node]
+    start: int | None = None
+    body: int | None = None
+    features: int = 0
+
+    def begin(self, at: int, *, guard: bool) -> None:
+        if self.start is None:
+            self.start = at
+        if self.body is None and not guard and not self.features:
+            self.body = at
+        self.features += guard
+
+    def end(self, text: str, at: int, items: list[Node]) -> None:
+        if self.features:
+            self.features -= 1
+        else:
+            assert self.start is not None and self.body is not None
+            self.items.append(Node(text, self.start, self.body, at, items))
+            self.start = self.body = None
+
+
+def parse(text: str, syntax: Syntax) -> list[Node]:
+    """Return the top-level forms of a balanced text.
+
+    Raises ValueError if the text ends where a form is still owed, as it does after a quote.
+    """
+    levels = [_Level([])]
+    for kind, start, end in tokenize(text, syntax):
+        if kind is Kind.CLOSE:
+            items = levels.pop().items
+            levels[-1].end(text, end, items)
+        elif kind not in COMMENTS:
+            levels[-1].begin(start, guard=kind is Kind.PREFIX and text[start:end] in GUARDS)
+            if kind is Kind.OPEN:
+                levels.append(_Level([]))
+            elif kind is not Kind.PREFIX:
+                levels[-1].end(text, end, [])
+    if levels[0].start is not None:
+        raise ValueError("the text ends where a form should follow")
+    return levels[0].items
+
+
+def words(text: str, syntax: Syntax) -> list[str]:
+    """Return the tokens that the Lisp's reader would heed."""
+    return [text[start:end] for kind, start, end in tokenize(text, syntax) if kind not in COMMENTS]
+
+
+def column(text: str, offset: int) -> int:
+    """Return how far from the margin an editor shows `text[offset]`."""
+    return len(text[text.rfind("\n", 0, offset) + 1 : offset].expandtabs())
+
+
+def newline_of(text: str) -> str:
+    """Return the line ending that most of the text's lines have."""
+    return "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"

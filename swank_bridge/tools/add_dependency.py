@@ -1,0 +1,57 @@
+"""lisp_system's add_dependency, which edits the system's .asd file."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import trio
+
+from swank_bridge.errors import BridgeError, suggest
+from swank_bridge.images.image import Image
+from swank_bridge.source import COMMON_LISP, files, systems
+from swank_bridge.source.definitions import Definition, find
+from swank_bridge.source.edits import Edit, readable_forms
+from swank_bridge.source.files import SourceFile
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.editing import Change, project_of
+from swank_bridge.tools.reply import Reply
+
+
+async def add_dependency(call: Call, image: Image, system: str, dependency: str) -> Reply:
+    system, dependency = _system_name(system), _system_name(dependency)
+    if system == dependency:
+        raise BridgeError("bad-argument", f"{system} cannot depend on itself.")
+    project = files.require_project(project_of(call.workspace, image))
+    path = await trio.to_thread.run_sync(_file_of, system, project)
+
+    def make(old: SourceFile) -> Edit:
+        found = find(_systems(old), f'defsystem "{system}"', COMMON_LISP)
+        return systems.add_dependency(found, dependency)
+
+    return await Change(call, image, str(path.relative_to(project)), make).carry_out()
+
+
+def _system_name(given: str) -> str:
+    name = given.strip().lstrip("#:").strip('"').lower()
+    if not re.fullmatch(r"[\w+*][\w+*./@-]*", name):
+        raise BridgeError("bad-argument", f"{given!r} is not the name of one system.")
+    return name
+
+
+def _systems(file: SourceFile) -> list[Definition]:
+    forms = readable_forms(file.text, COMMON_LISP, str(file.path))
+    return [form for form in forms if form.operator == "defsystem"]
+
+
+def _file_of(system: str, project: Path) -> Path:
+    """ASDF looks in the file that is named after the system, so its faults are reported."""
+    paths = [path for path in files.project_files(project) if path.suffix == ".asd"]
+    if own := [path for path in paths if path.stem == system.partition("/")[0]]:
+        return own[0]
+    known: dict[str, Path] = {}
+    for path in reversed(paths):
+        with contextlib.suppress(BridgeError):
+            known |= {form.name: path for form in _systems(files.read(path))}
+    if system in known:
+        return known[system]
+    raise BridgeError("not-found", f"The project has no system {system}. {suggest(system, known)}")

@@ -1,0 +1,169 @@
+"""A change to a file, as a job: the person allows it, it is written, and the image takes it."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from swank_bridge.backends.events import STREAMS, Output, Result
+from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.images.job import Job, Request, State
+from swank_bridge.images.sharing import Lent
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.profile import Capability
+from swank_bridge.source import files, position
+from swank_bridge.source.edits import Edit, diff
+from swank_bridge.source.files import SourceFile
+from swank_bridge.source.tree import parse
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.lisp_compile import compilation_text
+from swank_bridge.tools.reply import Reply
+from swank_bridge.tools.results import plain_text
+
+_REFRESH_SECONDS = 3
+_NOT_IN_IMAGE = "The file is changed, and the image is not"
+
+
+def project_of(workspace: Workspace, image: Image | None) -> Path | None:
+    """Return the bridge's project, or else the one that the image was shared for."""
+    listing = image.origin.listing if image and isinstance(image.origin, Lent) else None
+    shared = Path(listing.project) if listing and listing.project else None
+    return workspace.settings.project or shared
+
+
+@dataclass(frozen=True)
+class Change:
+    call: Call
+    image: Image
+    file: str
+    make: Callable[[SourceFile], Edit]
+    compile: bool = True
+    may_be_new: bool = False
+    # Says what the image keeps of the old text, given whether it took the new.
+    remarks: Callable[[SourceFile, Edit, bool], list[str]] = lambda *_: []
+
+    async def carry_out(self) -> Reply:
+        """Try it out first, so that the person is asked only about an edit that can be made."""
+        path = files.locate_writable(self.file, self._project)
+        old = files.read(path, may_be_new=self.may_be_new)
+        edit = await trio.to_thread.run_sync(self.make, old)
+        old.encode(edit.text)
+        await self._meet_the_person()
+        request = Request(
+            Operation(""),
+            diff(old.text, edit.text, self.file) or f"edit {self.file}",
+            plain_text,
+            kind="edit",
+            file=str(path),
+            line=position(edit.text, edit.start)[0],
+        )
+        return await self.call.follow(self.image.perform(request, self._work))
+
+    @property
+    def _project(self) -> Path | None:
+        return project_of(self.call.workspace, self.image)
+
+    async def _meet_the_person(self) -> None:
+        """Only a connection tells who is in an image that is not ours, and what they allow."""
+        if self.image.connected or self.image.origin.owned:
+            return
+        with trio.move_on_at(self.call.deadline):
+            await self.image.status()
+            return
+        raise BridgeError("timeout", f"{self.image.name} is not reached yet. Nothing was written.")
+
+    async def _work(self, job: Job) -> Result:
+        job.waiting_on = "emacs"
+        unsaved = await self._ask_everyone("unsaved", job)
+        job.waiting_on = None
+        if any(answer.get("unsaved") for answer in unsaved):
+            raise BridgeError(
+                "declined",
+                f"The person has unsaved changes to {self.file} in Emacs, so nothing was written. "
+                "Ask them to save it, with lisp_editor ask.",
+            )
+        old, edit = await files.rewrite(
+            self.file, self._project, self.make, may_be_new=self.may_be_new
+        )
+        changes = diff(old.text, edit.text, self.file)
+        try:
+            await self._refresh(job)
+            taken, outcome = await self._load(job, old, edit)
+        except BridgeError as error:
+            raise BridgeError(error.code, f"{error.message}\n{changes}".rstrip()) from None
+        except trio.Cancelled:
+            self.image.commons.note(f"{self.file} was written before its edit was cancelled.")
+            raise
+        lines = [changes or f"{self.file} has that already.", outcome]
+        return {"text": "\n".join(filter(None, lines + self.remarks(old, edit, taken)))}
+
+    async def _ask_everyone(self, operation: str, job: Job) -> list[Result]:
+        answers = []
+        for image in list(self.call.workspace.images.values()):
+            try:
+                if image.pairing.present:
+                    answers.append(await image.pairing.ask(operation, file=job.request.file))
+            except BridgeError as error:
+                if error.code not in ("bad-argument", "no-person"):  # Not shared, or just left.
+                    raise
+        return answers
+
+    async def _refresh(self, job: Job) -> None:
+        with trio.move_on_after(_REFRESH_SECONDS), contextlib.suppress(BridgeError):
+            await self._ask_everyone("refresh", job)
+            return
+        self.image.commons.note(f"The person's Emacs may still show the old {self.file}.")
+
+    async def _load(self, job: Job, old: SourceFile, edit: Edit) -> tuple[bool, str]:
+        """Return whether the image took the new text, and what to say about it."""
+        is_system = old.path.suffix.lower() == ".asd"
+        profile = self.image.profile
+        if edit.start == edit.end:
+            return False, ""
+        if not self.compile:
+            return False, f"{_NOT_IN_IMAGE}, as compile=false asks."
+        capability = Capability.SYSTEMS if is_system else Capability.COMPILE
+        if capability not in profile.capabilities or profile.dialect != old.dialect:
+            return False, f"{_NOT_IN_IMAGE}: {self.image.name} cannot compile it."
+        request = Request(
+            Operation("compile/system", {"file": str(old.path)})
+            if is_system
+            else await trio.to_thread.run_sync(_region, old, edit),
+            f"compile the edit of {self.file}",
+            plain_text if is_system else compilation_text,
+            read_only=True,  # The person allowed this with the edit.
+            kind="compile",
+            file=job.request.file,
+            line=job.request.line,
+        )
+        try:
+            loading = self.image.submit(request)
+        except BridgeError as error:
+            raise BridgeError(error.code, f"{_NOT_IN_IMAGE}. {error.message}") from None
+        reply = await Call(self.call.workspace, math.inf).follow(loading)
+        for stream in STREAMS:
+            if text := reply.output.get(stream):
+                job.apply(Output(stream, text))
+        if isinstance(loading.outcome, dict) and not reply.is_error:
+            return True, reply.body
+        if loading.state is not State.DONE:
+            lead = "The file is changed, and the image is not yet: loading it has stopped."
+            raise BridgeError("compile-failed", f"{lead}\n{reply.body}")
+        code = loading.outcome.code if isinstance(loading.outcome, BridgeError) else None
+        why = reply.body.partition("] ")[2] if reply.is_error else "Compiling was stopped."
+        raise BridgeError(code or "compile-failed", f"{_NOT_IN_IMAGE}. {why}")
+
+
+def _region(old: SourceFile, edit: Edit) -> Operation:
+    """A definition in a wrapper, such as let or eval-when, is compiled with all of that."""
+    forms = parse(edit.text, old.syntax)
+    touched = [form for form in forms if form.end > edit.start and form.start < edit.end]
+    text = edit.text[: touched[-1].end]
+    return Operation(
+        "compile/region", {"file": str(old.path), "text": text, "start": touched[0].start}
+    )

@@ -1,0 +1,54 @@
+from typing import Annotated
+
+from swank_bridge import limits
+from swank_bridge.source.definitions import outline
+from swank_bridge.source.edits import Action, Edit, edit
+from swank_bridge.source.files import SourceFile
+from swank_bridge.tools.call import Call
+from swank_bridge.tools.declaration import InImage, about, needed, tool
+from swank_bridge.tools.editing import Change
+from swank_bridge.tools.reply import Reply
+
+
+class EditArguments(InImage):
+    file: str
+    action: Action
+    name: Annotated[str | None, about("foo, defun foo, area :around (circle t), or @LINE")] = None
+    code: Annotated[str | None, about("", max_length=limits.CODE_CHARACTERS)] = None
+    compile: Annotated[bool, about("Default true")] = True
+
+
+@tool()
+async def lisp_edit(call: Call, arguments: EditArguments) -> Reply:
+    """Change one top-level form of a project file and compile it into the image. Returns the
+    diff and notes."""
+    action = arguments.action
+    name = "" if action == "append" else needed(arguments.name, "name", action)
+    code = "" if action == "delete" else needed(arguments.code, "code", action)
+    return await Change(
+        call,
+        call.workspace.image(arguments.image),
+        arguments.file,
+        lambda old: edit(old.text, old.syntax, arguments.file, action, name, code),
+        compile=arguments.compile,
+        may_be_new=action == "append",
+        remarks=_remarks,
+    ).carry_out()
+
+
+def _remarks(old: SourceFile, done: Edit, taken: bool) -> list[str]:
+    """Name the ways in which the image now differs from one that loaded the file afresh."""
+    forms = outline(done.text, old.syntax)
+    new = [form for form in forms if done.start <= form.node.body < done.end]
+    remarks = []
+    if (gone := done.removed) and not any(form.label == gone.label for form in new):
+        what = gone.label if gone.defines else f"The effect of {gone.label}"
+        remarks.append(f"{what} stays in the image, if it was loaded. Undo it with lisp_eval.")
+    for form in new if taken else []:
+        if guard := form.node.guard or form.top.guard:
+            remarks.append(f"{form.label} was compiled only if {guard} holds in the image.")
+        if form.operator in ("defvar", "defcustom") and gone and gone.name == form.name:
+            remarks.append(f"{form.operator} leaves {form.name} the value that it had, if any.")
+        if form.operator in ("defmacro", "cl-defmacro", "defsubst") and gone:
+            remarks.append(f"Code that uses {form.name} keeps the old one until it is compiled.")
+    return remarks
