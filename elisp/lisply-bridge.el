@@ -1530,7 +1530,7 @@ This is a courtesy between partners, not a sandbox."
 
 \(defpackage #:swank-bridge-listener
   (:use #:common-lisp)
-  (:export #:start #:stop #:clients
+  (:export #:start #:stop #:clients #:serve-alone
            #:join #:leave #:set-mode #:tell #:offer
            #:*partners* #:*mode* #:*offers*))
 
@@ -1613,10 +1613,14 @@ This is a courtesy between partners, not a sandbox."
 
 \;;; Listening
 
+\(defun threads-p ()
+  (eq (swank/backend:preferred-communication-style) :spawn))
+
 \(defun read-greeting (stream)
   \"The first packet, if it comes soon and is short.\"
   (flet ((text (length)
            (let ((octets (make-array length :element-type '(unsigned-byte 8))))
+             #+clisp (assert (socket:socket-status (cons stream :input) 2)) ; others are waiting
              (assert (= length (read-sequence octets stream)))
              (swank/backend:utf8-to-string octets))))
     (handler-case
@@ -1634,27 +1638,44 @@ This is a courtesy between partners, not a sandbox."
        (zerop (reduce #'logior (map 'list (lambda (a b) (logxor (char-code a) (char-code b)))
                                     given secret)))))
 
+\(defun serve (connection)
+  (if (threads-p)
+      (swank::serve-requests connection)
+      (swank::handle-requests connection))) ; SWANK would run a REPL on our standard input too
+
 \(defun admit (socket stream)
-  (let ((greeting (read-greeting stream)))
+  (let ((greeting (read-greeting stream))
+        (style (and (threads-p) :spawn)))
     (cond ((same-secret-p greeting (and *secret* (concatenate 'string \"agent \" *secret*)))
            ;; Made by hand, so that SWANK neither lists it nor resets the debugger hook.
-           (let ((connection (swank::make-multithreaded-connection
-                              :socket socket :socket-io stream :communication-style :spawn)))
+           (let ((connection (funcall (if style
+                                          'swank::make-multithreaded-connection
+                                          'swank::make-singlethreaded-connection)
+                                      :socket socket :socket-io stream :communication-style style)))
              (with-lock (push connection *agents*))
-             (swank::serve-requests connection)))
+             (serve connection)))
           ((or (same-secret-p greeting *secret*)
                (same-secret-p greeting (ignore-errors (swank::slime-secret))))
-           (swank::serve-requests (swank::make-connection socket stream :spawn)))
+           (serve (swank::make-connection socket stream style)))
           (t (close stream :abort t)))))
+
+\(defun accept (socket)
+  (handler-case (swank/backend:accept-connection socket :external-format nil :buffering t)
+    (error () (sleep 0.1))))            ; out of descriptors, perhaps
 
 \(defun accept-clients (socket)
   (loop while (eq socket *socket*)
-        do (handler-case
-               (let ((stream (swank/backend:accept-connection socket :external-format nil
-                                                                     :buffering t)))
-                 (swank/backend:spawn (lambda () (ignore-errors (admit socket stream)))
-                                      :name \"swank-bridge greeter\"))
-             (error () (sleep 0.1)))))    ; out of descriptors, perhaps
+        do (let ((stream (accept socket)))
+             (when stream
+               (ignore-errors
+                (swank/backend:spawn (lambda () (ignore-errors (admit socket stream)))
+                                     :name \"swank-bridge greeter\"))))))
+
+\(defun serve-alone ()
+  \"In a Lisp without threads, serve one client after another, for ever.\"
+  (loop (let ((stream (accept *socket*)))
+          (when stream
+            (admit *socket* stream)))))
 
 \(defun start (secret)
   \"Listen, unless we do already. Return the port and the secret that is in force.\"
@@ -1666,8 +1687,9 @@ This is a courtesy between partners, not a sandbox."
         (setf *socket* socket
               *port* (swank/backend:local-port socket)
               *secret* secret
-              *thread* (swank/backend:spawn (lambda () (accept-clients socket))
-                                            :name \"swank-bridge listener\"))))
+              *thread* (and (threads-p)
+                            (swank/backend:spawn (lambda () (accept-clients socket))
+                                                 :name \"swank-bridge listener\")))))
     (list *port* *secret*)))
 
 \(defun stop ()

@@ -15,6 +15,7 @@ from swank_bridge.wire import Keyword, Sexp, Symbol
 CORE = (
     "host",
     "platform",
+    "platform-stack",
     "session",
     "private",
     "streams",
@@ -27,6 +28,7 @@ CORE = (
     "evaluate",
     "debugger",
     "workers",
+    "solo",
     "background",
     "dispatch",
 )

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Self
 
 import trio
@@ -44,7 +45,7 @@ class SwankBackend:
         cls, nursery: trio.Nursery, address: SwankAddress, listener: Listener
     ) -> Self:
         self = cls(nursery, listener)
-        secret = f"agent {address.secret}" if address.secret else read_slime_secret()
+        secret = f"agent {address.secret}" if address.secret else _users_secret()
         try:
             await self._open(address, secret)
         except BridgeError as error:
@@ -215,6 +216,16 @@ class SwankBackend:
             self._unheeded.discard(key)
         for event in events:
             self._listener(key, event)
+
+
+def _users_secret() -> str | None:
+    """Return the secret that the user keeps for SLIME or, failing that, for SLY."""
+    if (secret := read_slime_secret()) is not None:
+        return secret
+    with contextlib.suppress(OSError):
+        content = (Path.home() / ".sly-secret").read_bytes()
+        return content.partition(b"\n")[0].decode(errors="replace")
+    return None
 
 
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError)

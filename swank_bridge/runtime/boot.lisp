@@ -17,10 +17,21 @@
   (format t "~&swank-bridge: ~?~%" control arguments)
   (finish-output))
 
+(defun hasten-swank-loader ()
+  ;; SLIME asks for the contribs that it wants, and SWANK then loads their source.
+  #-sbcl (setf (symbol-value (find-symbol "*CONTRIBS*" :swank-loader)) '())
+  ;; ECL's compiler needs a C compiler and a minute. The source loads in a second.
+  #+ecl (setf (fdefinition (find-symbol "COMPILE-FILES" :swank-loader))
+              (lambda (files folder load quiet)
+                (declare (ignore folder quiet))
+                (when load (mapc #'load files)))))
+
 (defun load-swank (folder)
+  (say "loading SWANK, which is compiled the first time")
   (cond ((find-package :swank))
         (folder (load (concatenate 'string folder "/swank-loader.lisp"))
-                (call :swank-loader :init))
+                (hasten-swank-loader)
+                (call :swank-loader :init :quiet nil))
         ((ignore-errors (require "asdf") (call :asdf :find-system "swank" nil))
          (call :asdf :load-system "swank"))
         (t (error "SWANK was not found."))))
@@ -34,7 +45,7 @@
                                                         :external-format '(:utf-8 :replacement #\?))
                sb-sys:*stderr* sb-sys:*stdout*)
   ;; A person who joins gets the output of other threads, as after M-x slime.
-  (set (intern "*GLOBALLY-REDIRECT-IO*" :swank) t))
+  (setf (symbol-value (intern "*GLOBALLY-REDIRECT-IO*" :swank)) t))
 
 (defun trim-log (log)
   "With no bridge to read the log, keep it from filling the disk."
@@ -50,6 +61,20 @@
   #+abcl (ext:quit :status status)
   #+ccl (ccl:quit status))
 
+#+clisp
+(defun serve-without-threads (keep)
+  "A busy CLISP cannot watch standard input, so a shell does. It signals our process group where
+we lead one, since no other process can take that number while the shell is in it."
+  (unless keep
+    (ext::launch "/bin/sh" :wait nil :input :terminal
+                           :arguments (list "-c" "cat >/dev/null; kill -TERM -$0 || kill $0"
+                                            (princ-to-string (os:process-id)))))
+  ;; What the agent defines does not come from this file.
+  (let ((*load-pathname* nil) (*load-truename* nil) (sys::*current-source-file* nil))
+    ;; A signal may come just after the job that it was meant for has ended.
+    (handler-bind ((sys::interrupt-condition #'continue))
+      (call :swank-bridge-listener :serve-alone))))
+
 (defun boot (&key swank listener secret keep log)
   (handler-case
       (let ((*package* (find-package :common-lisp-user)))
@@ -60,6 +85,7 @@
     (error (condition)
       (say "~a" condition)
       (leave 1)))
+  #+(and clisp (not mt)) (serve-without-threads keep)
   (loop while (ignore-errors (read-line *standard-input* nil)))
   (loop while (or keep (call :swank-bridge-listener :clients))
         do (sleep 0.2)

@@ -5,7 +5,7 @@
 
 (defstruct stop
   level condition restarts frames callee
-  (top (first (compute-backtrace 0 1))))
+  (top (top-frame)))
 
 (defvar *stop* nil "This thread's innermost stop.")
 (defvar *outer-stops* '())
@@ -27,7 +27,16 @@
      (let ((*package* (job-package *job*))
            (*read-suppress* nil))
        (handler-bind ((warning #'collect-warning))
-         (call-with-debugger-hook #'debugger-hook function))))))
+         (call-with-debugger #'debugger-hook (lambda () (call-attentively function))))))))
+
+(defun standard-type (condition)
+  "The most telling standard type that CONDITION has. Lisps mix in the simple ones as they like."
+  (let ((name (loop for class in (class-precedence-list (class-of condition))
+                    for name = (class-name class)
+                    when (and (eq (symbol-package name) (find-package :common-lisp))
+                              (not (search "SIMPLE-" (symbol-name name))))
+                      return name)))
+    (symbol-name (if (and (eq name 'error) (typep condition 'simple-error)) 'simple-error name))))
 
 (defun stop-record (stop count)
   "What the first reply shows of STOP."
@@ -35,6 +44,7 @@
         (frames (stop-frames stop)))
     `(:level ,(stop-level stop)
       :type ,(if (typep condition 'interrupt) "INTERRUPT" (brief (class-name (class-of condition))))
+      :standard-type ,(standard-type condition)
       :message ,(report condition 4000)
       :near ,(ignore-errors (near-matches condition))
       :progress ,(and (= (stop-level stop) 1) (job-progress *job*) (funcall (job-progress *job*)))
@@ -53,7 +63,7 @@
         (*short-of-stack* (or *short-of-stack* (stack-exhausted-p condition)))
         (restarts (remove-if (lambda (restart) (member restart *foreign-restarts*))
                              (compute-restarts condition))))
-    (call-with-debugging-environment
+    (call-with-backtrace
      (lambda ()
        (call-afresh
         (lambda ()
@@ -125,7 +135,8 @@
                                  corrupt the image. A local's name or a constant works; so do ~
                                  lisp_debug frame, and lisp_inspect with frame and part."))
           ((and variables (not *short-of-stack*))
-           (eval-in-frame (bind-namesakes form variables) (frame-index frame)))
+           (evaluate-in-raw-frame (bind-namesakes form variables)
+                                  (frame-raw frame) (frame-index frame)))
           (t (eval (debuggable form))))))
 
 (defun evaluate-in-frame (code doubt number)

@@ -12,7 +12,7 @@
         (:start (apply #'start-job session id arguments))
         (:to-person (tell-person session arguments))
         (:acknowledge (with-session (session) (decf (session-unacknowledged session))))
-        (t (when job
+        (t (when (and job (or *threads* (reachable-p job kind)))
              (ecase kind
                ((:command :input) (deliver job (cons kind arguments)))
                (:interrupt (give-order job #'interrupt-here))
@@ -39,7 +39,7 @@
   (dolist (session *sessions*)
     (cond ((eq connection (session-connection session))
            (setf (session-open session) nil)
-           (send (session-dispatcher session) 'closed))
+           (if *threads* (send (session-dispatcher session) 'closed) (close-session session)))
           (t (wake (session-dispatcher session))
              (dolist (job (session-jobs session))
                (destructuring-bind (&optional holder . level) (job-holder job)
@@ -79,20 +79,21 @@
 (defun open-session (&key number borrowed-listener)
   (let* ((connection *emacs-connection*)
          (session (make-session :connection connection :number number)))
-    (unless (eq (connection.communication-style connection) :spawn)
+    (when (and *threads* (not (eq (connection.communication-style connection) :spawn)))
       (error "Its SWANK server must use the :SPAWN communication style."))
     ;; SWANK gives background errors to the newest listed connection, and points the global
     ;; streams at it when SLIME leaves, which crashes the image. So we are not listed.
     (setf *connections* (remove connection *connections*))
     (disable-nagle (connection.socket-io connection))
-    (when borrowed-listener
+    (when (and borrowed-listener *threads*)
       (reopen-listener connection))
     (with-lock (*lock*)
-      (setf (session-ticker session) (spawn (lambda () (tick session))
-                                            :name "swank-bridge ticker")
-            (session-dispatcher session) (spawn (lambda () (serve-session session))
-                                                :name "swank-bridge dispatcher")
-            (session-channel session) (open-channel (session-dispatcher session)))
+      (when *threads*
+        (setf (session-ticker session) (spawn (lambda () (tick session))
+                                              :name "swank-bridge ticker")
+              (session-dispatcher session) (spawn (lambda () (serve-session session))
+                                                  :name "swank-bridge dispatcher")))
+      (setf (session-channel session) (open-channel session (session-dispatcher session)))
       (push session *sessions*)
       (pushnew 'note-closed-connection *connection-closed-hook*))
     (setf *features-shown* nil)         ; our first request may have swallowed an update
@@ -100,8 +101,9 @@
     (list :channel (session-channel session)
           :life *life*
           :pid (getpid)
-          :lisp (format nil "~a ~a" (lisp-implementation-type) (lisp-implementation-version))
-          :server (format nil "SWANK ~a" (host-version)))))
+          :lisp (lisp-title)
+          :signal (and (not *threads*) *signal*)
+          :server (host-title))))
 
 (define-operation "status" ()
   (list :package (package-name *package*)
@@ -109,6 +111,8 @@
         :agents (length *sessions*)))
 
 (define-operation "threads" ()
+  (unless *threads*
+    (refuse :unsupported "This Lisp has no threads."))
   (list :threads (loop for thread in (all-threads)
                        for job = (find thread (session-jobs (session)) :key #'job-thread)
                        repeat 1000

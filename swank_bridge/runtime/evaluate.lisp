@@ -33,7 +33,7 @@
            (lambda (condition)
              (when (eq (stream-error-stream condition) in)
                (refuse-syntax code (form-start code start) "this form is never closed. ~a" done))))
-         ((or reader-error package-error)
+         ((satisfies reading-error-p)
            (lambda (condition)
              (multiple-value-bind (offset token) (token-before code (file-position in))
                (refuse-syntax code offset "~a.~a ~a"

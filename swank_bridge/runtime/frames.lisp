@@ -41,7 +41,7 @@
 (defun printed-frame (raw limit)
   (brief-text raw limit (lambda (stream)
                           (let ((*print-circle* t))
-                            (print-frame raw stream)))))
+                            (write-frame raw stream)))))
 
 (defun name-in-printed-frame (raw)
   "The first word of a printed frame that names a function."
@@ -59,7 +59,7 @@
 
 (defun stack-frames ()
   "The frames to show, as a vector, and the Lisp's own frame that the first of them called."
-  (let* ((frames (loop for raw in (compute-backtrace 0 *most-frames*)
+  (let* ((frames (loop for raw in (raw-frames)
                        for index from 0
                        for name = (or (frame-function-name raw) (name-in-printed-frame raw))
                        until (eq name 'attempt)
@@ -123,7 +123,7 @@
 
 (defun frame-variables (frame)
   "FRAME's locals, as (symbol . value). Several called X are told apart as X, X#1, X#2."
-  (loop for local in (ignore-errors (frame-locals (frame-index frame)))
+  (loop for local in (ignore-errors (raw-locals (frame-raw frame) (frame-index frame)))
         for name = (getf local :name)
         for namesakes = (count name seen)
         when (and (symbolp name) (symbol-package name))

@@ -1,25 +1,44 @@
 ;;;; What the runtime borrows from the server that hosts it.
 ;;;;
-;;;; No other file names a SWANK package, so differences between versions stay here.
+;;;; No other file names a SWANK package, so differences between versions stay here. Slynk, SLY's
+;;;; fork of SWANK, has other names for some things. We write SWANK's, and the loader swaps them.
+
+(defparameter *slynk* (get 'host :slynk))
 
 (defparameter *host-packages*
-  (remove nil (mapcar #'find-package '(:swank :swank/backend :swank-mop))))
+  (remove nil (mapcar #'find-package
+                      (if *slynk*
+                          '(:slynk :slynk-backend :slynk-mop :slynk-sbcl :slynk-source-file-cache)
+                          '(:swank :swank/backend :swank-mop
+                            :swank/sbcl :swank/source-file-cache)))))
+
+(defun slynk-name (name)
+  (loop for (old new) on '("SWANK" "SLYNK" "SLDB" "SLY-DB" "SLIME" "SLY"
+                           "CONNECTION." "CONNECTION-")
+          by #'cddr
+        for at = (search old name)
+        when at
+          return (concatenate 'string (subseq name 0 at) new (subseq name (+ at (length old))))
+        finally (return name)))
 
 (defun host-symbol (name)
-  "The host's symbol called NAME, or NIL."
-  (some (lambda (package) (find-symbol (string name) package)) *host-packages*))
+  "The host's symbol for what SWANK calls NAME, or NIL."
+  (let ((name (if *slynk* (slynk-name (string name)) (string name))))
+    (some (lambda (package) (find-symbol name package)) *host-packages*)))
 
 (defun borrow (find &rest names)
   (dolist (name names)
-    (shadowing-import (list (or (funcall find (string name))
-                                (error "This SWANK has no ~a. Version 2.27 or later is needed."
-                                       name))))))
+    (let ((symbol (or (funcall find (string name))
+                      (error "This SWANK has no ~a. Version 2.27 or later is needed." name))))
+      (if (string= symbol name)
+          (shadowing-import (list symbol))
+          (push (cons (intern (string name)) symbol) (get 'host :renamings))))))
 
 (borrow #'host-symbol
         ;; Connections
         :*emacs-connection* :*connections* :*connection-closed-hook* :*send-counter*
         :send-to-emacs :close-connection :connection.socket-io :connection.communication-style
-        :*servers* :create-server
+        :*servers* :create-server :channel-send :wait-for-event
         ;; Threads
         :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
         :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
@@ -50,15 +69,21 @@
         :stream-force-output :stream-read-char :stream-read-char-no-hang :stream-unread-char
         :stream-listen :stream-clear-input)
 
-(defun host-version ()
-  (princ-to-string (symbol-value (host-symbol :*swank-wire-protocol-version*))))
+(defparameter *threads* (eq :spawn (funcall (host-symbol :preferred-communication-style)))
+  "False in a Lisp that has none. Then solo.lisp does the work of ours.")
+
+(defun host-title ()
+  (format nil "~:[SWANK~;Slynk~]~@[ ~a~]"
+          *slynk* (symbol-value (host-symbol :*swank-wire-protocol-version*))))
 
 (defun send-event (connection event)
   "Send EVENT from any thread. SWANK's flow control is bypassed: it would leave a thread that
 is not ours waiting for ever on a client that has gone."
   (let ((*emacs-connection* connection)
         (*send-counter* 0))
-    (send-to-emacs event)))
+    (if *threads*
+        (send-to-emacs event)
+        (ignore-errors (send-to-emacs event))))) ; the next read finds the connection closed
 
 (defun call-as-slime-request (connection function)
   "Call FUNCTION as if SLIME had asked for it on CONNECTION, but with no reply owed."
@@ -80,13 +105,30 @@ is not ours waiting for ever on a client that has gone."
     (progv (list (host-symbol :*buffer-package*)) (list package)
       (funcall (host-symbol :sync-indentation-to-emacs)))))
 
-(defun open-channel (thread)
-  "Have SWANK deliver a new channel's messages to THREAD. Return the channel's number."
-  (funcall (host-symbol :channel-id) (make-instance (host-symbol :channel) :thread thread)))
+(macrolet ((define ()
+             `(defclass session-channel (,(host-symbol :channel))
+                ((session :accessor channel-session)))))
+  (define))
+
+(defun open-channel (session thread)
+  "Have the host deliver a new channel's messages to THREAD. Return the channel's number."
+  (let ((channel (if *slynk*
+                     (make-slynk-channel thread)
+                     (make-instance 'session-channel :thread thread))))
+    (setf (channel-session channel) session)
+    (funcall (host-symbol :channel-id) channel)))
+
+(defun make-slynk-channel (thread)
+  "MAKE-INSTANCE would give it a thread of Slynk's."
+  (let ((channel (shared-initialize (allocate-instance (find-class 'session-channel)) t
+                                    :thread thread)))
+    (eval `(push ,channel (,(host-symbol :channels))))
+    channel))
 
 (defun close-channel (number)
-  (let ((channels (host-symbol :*channels*)))
-    (set channels (remove number (symbol-value channels) :key #'car))))
+  (unless *slynk*                       ; whose channels go with their connection
+    (let ((channels (host-symbol :*channels*)))
+      (setf (symbol-value channels) (remove number (symbol-value channels) :key #'car)))))
 
 (defun call-reading-source-as (external-format function)
   "Call FUNCTION while SWANK decodes source files as EXTERNAL-FORMAT.
@@ -94,8 +136,8 @@ On SBCL it would take them for Latin-1, count bytes for characters, and lose its
 non-ASCII character literal. Its cache of files belongs to SLIME, so we bring our own."
   (declare (ignorable external-format))
   #-sbcl (funcall function)
-  #+sbcl (progv (list (find-symbol "*EXTERNAL-FORMAT-TO-CODING-SYSTEM*" :swank/sbcl)
-                      (find-symbol "*SOURCE-FILE-CACHE*" :swank/source-file-cache))
+  #+sbcl (progv (list (host-symbol :*external-format-to-coding-system*)
+                      (host-symbol :*source-file-cache*))
              (list `((,external-format "latin-1")
                      (:latin-1 "latin-1-unix")) ; in which it looks for a coding cookie
                    (make-hash-table :test #'equal))

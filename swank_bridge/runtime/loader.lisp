@@ -6,7 +6,11 @@
 ;;;; cannot trip each other, and a failed load leaves nothing behind.
 
 (lambda (name core parts &rest session-options)
-  (let ((scratch *package*))
+  (let* ((scratch *package*)
+         (slynk (and (find-package :slynk)
+                     (symbol-value (find-symbol "*EMACS-CONNECTION*" :slynk))))
+         (name (if slynk (concatenate 'string name "-SLYNK") name))) ; an image may have both
+    (setf (get 'host :slynk) (and slynk t))
     (flet ((load-source (text)
              (with-standard-io-syntax
                (let ((*package* scratch)
@@ -26,7 +30,8 @@
                        (loop for form = (#+sbcl sb-ext:without-package-locks #-sbcl progn
                                          (read in nil in))
                              until (eq form in)
-                             do (eval form)))))))))
+                             do (eval `(#+clisp locally #+clisp (declare (compile)) #-clisp progn
+                                        ,(sublis (get 'host :renamings) form)))))))))))
       (handler-case
           (let ((runtime (find-package name)))
             (unwind-protect

@@ -70,7 +70,8 @@
          (stale (and text date (/= date (file-write-date file))))
          (offset (cond ((null text) nil)
                        (stale (and (symbolp name) (definition-offset name text)))
-                       (position (position-offset position snippet text)))))
+                       ((and position (position-offset position snippet text)))
+                       ((and name (symbolp name)) (definition-offset name text)))))
     (list* :file (native-file-name file)
            :stale stale
            (when offset
@@ -89,7 +90,8 @@
       (case kind
         (:file (file-place where position (getf hints :snippet) name date))
         (:buffer-and-file (file-place file position nil name nil))
-        (:buffer (list :file (format nil "<Emacs buffer ~a>" where)))))))
+        (:buffer (unless (equal where "*slime-repl*") ; ABCL's name for any code without a file
+                   (list :file (format nil "<Emacs buffer ~a>" where))))))))
 
 (defun places (finder)
   "FINDER lists (location name date), the last two optional. Return a place for each: a property

@@ -32,7 +32,8 @@
 (defun our-package-p (package)
   (let ((name (package-name package)))
     (or (eq package (symbol-package 'our-package-p))
-        (eql 0 (search "SWANK" name)))))
+        (eql 0 (search "SWANK" name))
+        (eql 0 (search "SLYNK" name)))))
 
 (defun external-p (symbol)
   (and (symbol-package symbol)

@@ -1,4 +1,5 @@
 ;;;; Where Lisps differ, beyond what SWANK's backend hides. Each has a portable default.
+;;;; The differences between their stacks are in platform-stack.lisp.
 
 ;;; Sockets
 
@@ -23,6 +24,18 @@
              (ignore-errors (sb-bsd-sockets:socket-name (borrowed-socket stream)))
            (when (and address (notevery #'zerop address))
              (values (format nil "~{~d~^.~}" (coerce address 'list)) port))))
+
+;;; Streams
+
+(defclass text-stream (fundamental-character-output-stream) ())
+
+#+clisp
+(defmethod gray:stream-write-char-sequence ((stream text-stream) text &optional start end)
+  (stream-write-string stream (coerce text 'string) start end))
+
+#+ecl
+(defmethod gray:stream-interactive-p ((stream text-stream))
+  nil)
 
 ;;; Threads
 
@@ -82,7 +95,42 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
                (sb-impl::*circularity-hash-table* nil)
                (sb-impl::*circularity-counter* nil))
            (funcall function))
-  #-sbcl (funcall function))
+  #-sbcl (let (#+ecl (si:*handler-clusters* '())
+               #+abcl (sys::*handler-clusters* '())
+               #+ccl (ccl::%handlers% '())
+               #+clisp (sys::*recursive-error-count* 0))
+           ;; CLISP's handlers cannot be put aside, but this one goes before them.
+           (handler-bind (#+clisp (error #'invoke-debugger))
+             (funcall function))))
+
+(defun call-with-debugger (hook function)
+  "Call FUNCTION with HOOK as the debugger, for BREAK too."
+  (let (#+clisp (ext:*break-driver* (lambda (continuable &optional condition print)
+                                      (declare (ignore continuable print))
+                                      (funcall hook condition hook))))
+    (call-with-debugger-hook hook function)))
+
+(defun call-heeding-signals (handler function)
+  "Call FUNCTION. When *SIGNAL* comes, call HANDLER and go on."
+  (declare (ignorable handler))
+  (handler-bind (#+clisp (sys::interrupt-condition (lambda (condition)
+                                                     (funcall handler)
+                                                     (continue condition))))
+    (funcall function)))
+
+(defparameter *signal* #+clisp "SIGINT" #-clisp nil
+  "What makes a busy Lisp that has no threads look at its messages.")
+
+(defun call-surviving-overflow (function on-overflow)
+  "When its stack runs out, CLISP signals nothing and unwinds to the nearest driver.
+ABCL opens a debugger with no stack left for it."
+  (declare (ignorable on-overflow))
+  #+clisp (let ((entered nil))
+            (sys::driver (lambda ()
+                           (return-from call-surviving-overflow
+                             (funcall (if (shiftf entered t) on-overflow function))))))
+  #+abcl (handler-case (funcall function) (storage-condition () (funcall on-overflow)))
+  #-(or clisp abcl) (funcall function))
 
 (defun stack-exhausted-p (condition)
   "True if CONDITION's debugger runs on what little stack is left, with no guard behind it."
@@ -120,83 +168,37 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
   (let ((name (package-name package)))
     (or (eq package (find-package :common-lisp))
         #+sbcl (eql 0 (search "SB-" name))
-        #-sbcl (member name '("SI" "SYSTEM" "EXT" "EXTENSIONS" "CLOS" "MOP" "MP" "CCL" "C" "JVM")
+        #-sbcl (member name '("SI" "SYSTEM" "EXT" "EXTENSIONS" "CLOS" "MOP" "MP" "CCL" "C" "JVM"
+                              "GRAY" "FFI" "POSIX" "JAVA" "THREADS" "PRECOMPILER" "XP" "FORMAT")
                        :test #'string=))))
+
+(defun lisp-title ()
+  (let ((version (lisp-implementation-version)))
+    (format nil "~a ~a" (lisp-implementation-type)
+            (subseq version 0 #+clisp (position #\Space version)))))
+
+(defun reading-error-p (condition)
+  "True if CONDITION, signalled under READ, is about the text."
+  (or (typep condition '(or reader-error package-error))
+      #+ecl (and (typep condition 'simple-error)
+                 (search "no package with the name" (princ-to-string condition)))))
 
 (defun reader-error-text (condition)
   "The message of a reader error, less any description of our string stream."
-  (if (typep condition 'simple-condition)
-      (apply #'format nil (simple-condition-format-control condition)
-             (simple-condition-format-arguments condition))
-      (princ-to-string condition)))
+  (let* ((text (if (typep condition 'simple-condition)
+                   (apply #'format nil (simple-condition-format-control condition)
+                          (simple-condition-format-arguments condition))
+                   (princ-to-string condition)))
+         (stream-end #+clisp (search ">: " text) #-clisp nil))
+    (string-right-trim '(#\Space #\Newline) (subseq text (if stream-end (+ stream-end 3) 0)))))
 
-;;; Frames
+;;; Descriptions
 
-(defparameter *most-frames* #+sbcl 200000 #-sbcl 400
-  "How much of a stack is looked at. Where frames are told apart by printing them, it is less.")
-
-(defun frame-function-name (frame)
-  "The name of FRAME's function, or NIL where only its printed call is to be had."
-  (declare (ignorable frame))
-  #+sbcl (sb-di:debug-fun-name (sb-di:frame-debug-fun frame)))
-
-(defun frame-call-form (frame)
-  "FRAME as a list of function name and arguments, or NIL."
-  (declare (ignorable frame))
-  #+sbcl (multiple-value-bind (name arguments) (sb-debug::frame-call frame)
-           (cons name arguments)))
-
-(defun call-with-stack-top (frame function)
-  "Have a debugger that FUNCTION opens start its backtrace at FRAME."
-  (declare (ignorable frame))
-  (let (#+sbcl (sb-debug:*stack-top-hint* frame))
-    (funcall function)))
-
-(defun frame-source-form (frame)
-  "The form that FRAME is evaluating, for code that came from no file."
-  (declare (ignorable frame))
-  #+sbcl (ignore-errors (sb-debug::code-location-source-form (sb-di:frame-code-location frame) 0)))
-
-(defun lost-argument-p (argument)
-  "True for what stands in a frame for an argument that the compiler did not keep."
-  (declare (ignorable argument))
-  #+sbcl (typep argument 'sb-debug::unprintable-object))
-
-(defun retry-frame (frame index arguments)
-  "Call FRAME's function again, in its newest definition, on ARGUMENTS where the Lisp allows.
-Returns only if that cannot be done."
-  (declare (ignorable frame arguments))
-  #+sbcl (let* ((name (first (frame-call-form frame)))
-                (function (cond ((typep name '(cons (eql :method))) (method-retrier name arguments))
-                                ((and (sb-int:legal-fun-name-p name) (fboundp name))
-                                 (fdefinition name)))))
-           (when function
-             (sb-debug:unwind-to-frame-and-call frame (lambda () (apply function arguments))))
-           (when (typep name '(cons (eql :method)))
-             (return-from retry-frame)))
-  (restart-frame index))
-
-#+sbcl
-(defun method-retrier (name arguments)
-  "A function that runs the method now called NAME, and no method that has run before it."
-  (let* ((generic (fdefinition (second name)))
-         (qualifiers (butlast (cddr name)))
-         (peers (remove qualifiers (compute-applicable-methods generic arguments)
-                        :key #'method-qualifiers :test-not #'equal))
-         (chain (or (member (first (last name)) peers :test #'equal :key #'specializer-names)
-                    peers)))
-    (cond ((equal qualifiers '(:around))
-           (and (eq chain peers) generic))
-          (chain
-           (lambda (&rest arguments)
-             (funcall (sb-mop:method-function (first chain))
-                      arguments (and (null qualifiers) (rest chain))))))))
-
-(defun specializer-names (method)
-  (loop for specializer in (method-specializers method)
-        collect (if (typep specializer 'eql-specializer)
-                    `(eql ,(eql-specializer-object specializer))
-                    (class-name specializer))))
+(defun describe-offline (object)
+  "CLISP would fetch the indexes of its manuals from the web."
+  (let (#+clisp (custom:*clhs-root-default* nil)
+        #+clisp (custom:*impnotes-root-default* nil))
+    (describe object)))
 
 ;;; Functions
 
@@ -217,7 +219,7 @@ Returns only if that cannot be done."
   "The encodings to try, in which this Lisp's source positions count characters.")
 
 (defun native-file-name (file)
-  #+sbcl (or (ignore-errors (sb-ext:native-namestring file)) file)
+  #+sbcl (or (ignore-errors (sb-ext:native-namestring (pathname file))) file)
   #-sbcl file)
 
 (defun source-date (function-or-frame)

@@ -3,7 +3,7 @@
 (defparameter *print-seconds* 2)
 (defparameter *value-limit* 1000000 "The most characters of text that one reply may carry.")
 
-(defclass bounded-stream (fundamental-character-output-stream)
+(defclass bounded-stream (text-stream)
   ((buffer :initform (make-string-output-stream))
    (room :initarg :room)
    (column :initform 0)))
@@ -59,10 +59,10 @@
        *print-seconds*
        (lambda ()
          (handler-case
-             (call-with-debugger-hook (lambda (condition hook)
-                                        (declare (ignore condition hook))
-                                        (give-up "entered the debugger"))
-                                      printer)
+             (call-with-debugger (lambda (condition hook)
+                                   (declare (ignore condition hook))
+                                   (give-up "entered the debugger"))
+                                 printer)
            (serious-condition (condition)
              (give-up "signalled ~s" (type-of condition)))))
        (lambda ()

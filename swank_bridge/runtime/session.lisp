@@ -73,15 +73,19 @@
 (defun give-order (job order)
   (with-session ((job-session job))
     (setf (job-orders job) (append (job-orders job) (list order))))
-  (ignore-errors                        ; the thread may have just ended
-   (interrupt-thread (job-thread job) (lambda () (when *interruptible* (obey-orders))))
-   (wake (job-thread job))))
+  (when *threads*
+    (ignore-errors                      ; the thread may have just ended
+     (interrupt-thread (job-thread job) (lambda () (when *interruptible* (obey-orders))))
+     (wake (job-thread job)))))
 
 (defun wake (thread)
-  (send thread 'wake))
+  (when *threads*
+    (send thread 'wake)))
 
 (defun doze ()
-  (receive-if (lambda (message) (eq message 'wake))))
+  (if *threads*
+      (receive-if (lambda (message) (eq message 'wake)))
+      (serve-meanwhile (session))))
 
 ;;; The inbox
 

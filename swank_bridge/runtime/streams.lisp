@@ -36,14 +36,16 @@
   (flush job)
   (loop with session = (job-session job)
         while (and (session-open session) (> (session-unacknowledged session) *window*))
-        do (sleep 0.0005)))
+        do (if *threads* (sleep 0.0005) (take-message session)))
+  (when *interruptible*
+    (obey-orders)))
 
 (defun column-after (column string start end)
   (let ((newline (position #\Newline string :start start :end end :from-end t)))
     (if newline (- end newline 1) (+ column (- end start)))))
 
 ;;; One class for both directions: not every Lisp lets Gray streams into a two-way stream.
-(defclass job-stream (fundamental-character-output-stream fundamental-character-input-stream)
+(defclass job-stream (text-stream fundamental-character-input-stream)
   ((job :initarg :job)
    (sink :initarg :sink)))
 
@@ -75,7 +77,9 @@
                (incf (sink-size sink) (- to from))
                (setf (sink-column sink) (column-after (sink-column sink) string from to)))
              ;; The ticker does not visit a finished job.
-             (when (or (>= (sink-size sink) *chunk-size*) (job-done job))
+             (when (or (>= (sink-size sink) *chunk-size*)
+                       (job-done job)
+                       (and (not *threads*) (zerop (sink-column sink)) (may-flush-line-p)))
                (flush-and-wait job))))
   string)
 
@@ -88,7 +92,7 @@
 
 (defmethod stream-finish-output ((stream job-stream))
   (with-slots (job) stream
-    (when (> (- (now) (job-flushed-at job)) 1/100)
+    (when (if *threads* (> (- (now) (job-flushed-at job)) 1/100) (may-flush-line-p))
       (flush-and-wait job)))
   nil)
 

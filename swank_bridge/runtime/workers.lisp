@@ -52,7 +52,11 @@
                            (job-package job))))
             nil)
           (restart-case
-              (prog1 (call-as-agent (lambda () (attempt operation arguments)))
+              (prog1 (call-surviving-overflow
+                      (lambda () (call-as-agent (lambda () (attempt operation arguments))))
+                      (lambda ()
+                        '(:code :lisp-error
+                          :message "The stack or heap was exhausted, so no debugger could open.")))
                 (report-undefined-functions))
             (abort ()
               :report "Abort this job."
@@ -100,7 +104,8 @@
 (defun start-job (session id &key operation arguments package current-package abort-on-error)
   (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error))))
     (add-job job)
-    (assign job (lambda () (perform operation arguments package current-package)))))
+    (funcall (if *threads* #'assign #'enqueue)
+             job (lambda () (perform operation arguments package current-package)))))
 
 (defun cancel-job (job &optional level)
   "End JOB, or if it is still stopped at LEVEL, only what it is doing there."

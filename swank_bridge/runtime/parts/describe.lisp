@@ -73,7 +73,7 @@
     (when (and (symbolp name) (not (defined-p name)) (null (first-answer name #'find-definitions)))
       (refuse-name (symbol-name name) "~a is not defined." (brief name)))
     (let ((*print-circle* t) (*print-length* 30) (*print-level* 5))
-      (describe (if (consp name) (fdefinition (require-function name)) name)))))
+      (describe-offline (if (consp name) (fdefinition (require-function name)) name)))))
 
 (defun describe-package (text)
   (let ((package (require-package text)))

@@ -28,9 +28,16 @@
         when (method-generic-function method)
           collect (list (method-label method) (ignore-errors (find-source-location method)))))
 
+(defun definitions (name)
+  "Some Lisps fail, or find nothing, for a function that came from no file."
+  (let ((found (first-answer name #'find-definitions)))
+    (if (and (atom found) (fboundp name))
+        `(((,(if (and (symbolp name) (macro-function name)) 'defmacro 'defun) ,name) nil))
+        found)))
+
 (defun references (name kind)
   (ecase kind
-    (:definitions (first-answer name #'find-definitions))
+    (:definitions (definitions name))
     (:callers (first-answer name #'who-calls #'list-callers))
     (:callees (first-answer (require-function name) #'calls-who #'list-callees))
     (:references (first-answer name #'who-references))
