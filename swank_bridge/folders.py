@@ -1,5 +1,6 @@
 """Where our files are, and how the stored ones are written."""
 
+import contextlib
 import os
 import tempfile
 from pathlib import Path
@@ -38,6 +39,24 @@ def user_profiles() -> Path:
     """Return the folder of the user's own profiles, which need not exist."""
     chosen = os.environ.get("XDG_CONFIG_HOME")
     return (Path(chosen) if chosen else Path.home() / ".config") / "swank-bridge" / "profiles"
+
+
+def cache_folder() -> Path:
+    """Return the folder for files that can be made again."""
+    chosen = os.environ.get("XDG_CACHE_HOME")
+    folder = (Path(chosen) if chosen else Path.home() / ".cache") / "swank-bridge"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def prune(folder: Path, pattern: str, *, keep: int) -> None:
+    """Delete all but the newest of the files that match."""
+    ages: dict[Path, float] = {}
+    for path in folder.glob(pattern):
+        with contextlib.suppress(FileNotFoundError):  # Another bridge may be quicker.
+            ages[path] = path.stat().st_mtime
+    for path in sorted(ages, key=ages.__getitem__)[:-keep]:
+        path.unlink(missing_ok=True)
 
 
 def replace_file(path: Path, text: str) -> None:

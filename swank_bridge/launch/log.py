@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from swank_bridge import limits
-from swank_bridge.folders import state_folder
+from swank_bridge.folders import prune, state_folder
 
 _KEPT_LOGS = 20
 _RECENT_CHARACTERS = 20_000
@@ -18,7 +18,7 @@ _RECENT_CHARACTERS = 20_000
 class ProcessLog:
     def __init__(self, label: str) -> None:
         folder = state_folder("logs")
-        _prune(folder)
+        prune(folder, "*.log", keep=_KEPT_LOGS)
         descriptor, name = tempfile.mkstemp(dir=folder, prefix=f"{label}-", suffix=".log")
         os.close(descriptor)
         self.path = Path(name)
@@ -54,14 +54,3 @@ class ProcessLog:
 
     def close(self) -> None:
         os.close(self.descriptor)
-
-
-def _prune(folder: Path) -> None:
-    ages: dict[Path, float] = {}
-    for path in folder.glob("*.log"):
-        try:
-            ages[path] = path.stat().st_mtime
-        except FileNotFoundError:
-            continue  # Another bridge was quicker.
-    for path in sorted(ages, key=ages.__getitem__)[:-_KEPT_LOGS]:
-        path.unlink(missing_ok=True)

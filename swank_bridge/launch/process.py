@@ -13,7 +13,7 @@ import trio
 from swank_bridge.backends.interface import Endpoint, SwankAddress
 from swank_bridge.backends.runtime import plist
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import RUNTIME, shipped, state_folder
+from swank_bridge.folders import RUNTIME, cache_folder, prune, shipped, state_folder
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Origin
@@ -24,6 +24,7 @@ from swank_bridge.wire import Sexp, dumps
 _LISTENING = re.compile(r"^swank-bridge: listening on port (\d+)\r?\n", re.MULTILINE)
 _NO_SWANK = "swank-bridge: SWANK was not found"
 _CAUSE = re.compile(r"^.*(?:Heap exhausted|fatal error|Unhandled ).*$", re.MULTILINE)
+_KEPT_RUNTIMES = 12
 _LAST_WORDS = 1_500
 
 
@@ -74,6 +75,7 @@ class LocalProcess(Origin):
             "secret": secret,
             "keep": self.kept,
             "log": log.path.as_posix(),
+            "cache": _runtime_cache(),
         }
         assert process.stdin is not None
         with contextlib.suppress(trio.BrokenResourceError):  # Its log will say why.
@@ -179,6 +181,15 @@ class LocalProcess(Origin):
         if process.poll() is None:
             kill_group(process)
             await process.wait()
+
+
+def _runtime_cache() -> str | None:
+    try:
+        folder = cache_folder()
+        prune(folder, "*.*", keep=_KEPT_RUNTIMES)
+    except OSError:
+        return None  # It only saves time.
+    return folder.as_posix()
 
 
 def kill_group(process: trio.Process) -> None:

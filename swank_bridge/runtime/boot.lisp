@@ -75,7 +75,50 @@ we lead one, since no other process can take that number while the shell is in i
     (handler-bind ((sys::interrupt-condition #'continue))
       (call :swank-bridge-listener :serve-alone))))
 
-(defun boot (&key swank listener secret keep log)
+;;; SBCL takes a second to compile the runtime's core, so the result is kept. The loader calls
+;;; these by name, with *PACKAGE* the runtime's. Only the first bridge to connect uses them.
+
+(defvar *cache* nil "The folder for compiled runtimes.")
+
+#+sbcl
+(defun cached-file (name type &optional (suffix ""))
+  (sb-ext:parse-native-namestring
+   (format nil "~a/~a-~36r~a.~a" *cache* name
+           (sxhash (format nil "~a ~a ~a" (lisp-implementation-version) (machine-type)
+                           (symbol-value (find-symbol "*SWANK-WIRE-PROTOCOL-VERSION*" :swank))))
+           suffix type)))
+
+#+sbcl
+(defun load-cached (name)
+  (let ((file (and *cache* (probe-file (cached-file name "fasl")))))
+    (when file
+      (setf *cache* nil)
+      (rename-package *package* name)
+      (handler-bind ((error (lambda (condition)
+                              (delete-file file)
+                              (error "~a was damaged, and has been removed. Try again. ~a"
+                                     file condition))))
+        (load file)))))
+
+#+sbcl
+(defun save-cached (name texts)
+  (when *cache*
+    (let* ((suffix (format nil "-~d" (call :swank/backend :getpid)))
+           (source (cached-file name "lisp" suffix))
+           (fasl (cached-file name "tmp" suffix))
+           (target (cached-file name "fasl")))
+      (setf *cache* nil)
+      (ignore-errors
+       (with-open-file (out source :direction :output :external-format :utf-8)
+         (format out "~{~a~%~}" texts))
+       (unless (nth-value 2 (compile-file source :output-file fasl :external-format :utf-8
+                                                 :verbose nil :print nil))
+         (rename-file fasl target)))
+      (dolist (file (list source fasl))
+        (ignore-errors (delete-file file))))))
+
+(defun boot (&key swank listener secret keep log cache)
+  (setf *cache* cache)
   (handler-case
       (let ((*package* (find-package :common-lisp-user)))
         (load-swank swank)

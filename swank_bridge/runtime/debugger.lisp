@@ -109,6 +109,13 @@
     (when stop
       (throw stop nil))))
 
+(defun interrupt-job (job &optional (tries 50))
+  (give-order job (lambda ()
+                    (if (and (plusp tries) (frame-missing-p))
+                        (spawn (lambda () (sleep 0.001) (interrupt-job job (1- tries)))
+                               :name "swank-bridge interrupter")
+                        (interrupt-here)))))
+
 (defun interrupt-here ()
   (let ((stop-on-error (shiftf (job-stop-on-error *job*) t)))
     (with-simple-restart (continue "Go on from where it was interrupted.")

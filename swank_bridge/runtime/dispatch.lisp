@@ -15,7 +15,7 @@
         (t (when (and job (or *threads* (reachable-p job kind)))
              (ecase kind
                ((:command :input) (deliver job (cons kind arguments)))
-               (:interrupt (give-order job #'interrupt-here))
+               (:interrupt (interrupt-job job))
                (:cancel (apply #'cancel-job job arguments)))))))))
 
 (defun serve-session (session)

@@ -11,34 +11,50 @@
                      (symbol-value (find-symbol "*EMACS-CONNECTION*" :slynk))))
          (name (if slynk (concatenate 'string name "-SLYNK") name))) ; an image may have both
     (setf (get 'host :slynk) (and slynk t))
-    (flet ((load-source (text)
-             (with-standard-io-syntax
-               (let ((*package* scratch)
-                     (*print-readably* nil)
-                     (*break-on-signals* nil)
-                     (*macroexpand-hook* 'funcall)
-                     #+sbcl (sb-ext:*evaluator-mode* :compile)
-                     (*error-output* (make-broadcast-stream)))
-                 (handler-bind ((warning #'muffle-warning))
-                   ;; The image's own optimization policy is not ours to inherit.
-                   (with-compilation-unit
-                       (:override t
-                        #+sbcl :policy
-                        #+sbcl '(optimize (debug 1) (safety 1) (speed 1) (compilation-speed 2)))
-                     (with-input-from-string (in text)
-                       ;; If an internal name has gone, only what uses it should fail.
-                       (loop for form = (#+sbcl sb-ext:without-package-locks #-sbcl progn
-                                         (read in nil in))
-                             until (eq form in)
-                             do (eval `(#+clisp locally #+clisp (declare (compile)) #-clisp progn
-                                        ,(sublis (get 'host :renamings) form)))))))))))
+    (labels ((call-cleanly (function)
+               (with-standard-io-syntax
+                 (let ((*package* scratch)
+                       (*print-readably* nil)
+                       (*break-on-signals* nil)
+                       (*macroexpand-hook* 'funcall)
+                       #+sbcl (sb-ext:*evaluator-mode* :compile)
+                       (*error-output* (make-broadcast-stream)))
+                   (handler-bind ((warning #'muffle-warning))
+                     ;; The image's own optimization policy is not ours to inherit.
+                     (with-compilation-unit
+                         (:override t
+                          #+sbcl :policy
+                          #+sbcl '(optimize (debug 1) (safety 1) (speed 1) (compilation-speed 2)))
+                       (funcall function))))))
+             (load-source (text)
+               (call-cleanly
+                (lambda ()
+                  (with-input-from-string (in text)
+                    ;; If an internal name has gone, only what uses it should fail.
+                    (loop for form = (#+sbcl sb-ext:without-package-locks #-sbcl progn
+                                      (read in nil in))
+                          until (eq form in)
+                          do (eval `(#+clisp locally #+clisp (declare (compile)) #-clisp progn
+                                     ,(sublis (get 'host :renamings) form))))))))
+             (cache (operation &rest arguments)
+               "An image that we launched may keep the compiled core between runs: see boot.lisp."
+               (let ((boot (find-package :swank-bridge-boot)))
+                 (and boot
+                      (not slynk)
+                      (find-symbol operation boot)
+                      (call-cleanly (lambda () (apply (find-symbol operation boot) arguments))))))
+             (install ()
+               (let ((cached (cache "LOAD-CACHED" name)))
+                 (unless cached
+                   (mapc #'load-source core))
+                 (funcall 'offer-parts parts #'load-source)
+                 (unless (find-package name)
+                   (rename-package scratch name)
+                   (cache "SAVE-CACHED" name core)))
+               scratch))
       (handler-case
           (let ((runtime (find-package name)))
-            (unwind-protect
-                 (unless runtime
-                   (mapc #'load-source core)
-                   (funcall 'offer-parts parts #'load-source)
-                   (setf runtime (if (find-package name) scratch (rename-package scratch name))))
+            (unwind-protect (setf runtime (or runtime (install)))
               (unless (eq runtime scratch)
                 (delete-package scratch)))
             (apply (find-symbol "OPEN-SESSION" runtime) session-options))

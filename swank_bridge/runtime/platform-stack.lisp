@@ -162,3 +162,13 @@ Returns only if that cannot be done."
         collect (if (typep specializer 'eql-specializer)
                     `(eql ,(eql-specializer-object specializer))
                     (class-name specializer))))
+
+(defun frame-missing-p ()
+  "True if an interrupt has landed in one of SBCL's assembly routines, which hides its caller."
+  #+sbcl (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
+               repeat 30
+               while frame
+                 thereis (let ((name (frame-function-name frame)))
+                           (and (symbolp name)
+                                (eq (symbol-package name) (find-package :sb-vm))
+                                (not (fboundp name))))))

@@ -36,8 +36,10 @@ def test_interrupt_shows_the_stack_and_can_go_on(agent):
     )
     agent.eval("(spin) :done", timeout=0)
     eventually(lambda: agent.eval("(plusp *spins*)").value == "T")
-    reply = agent.job("interrupt")
-    assert "INTERRUPT" in reply and "0: (SPIN)" in reply
+    for _ in range(20):  # Wherever it lands.
+        assert "0: (SPIN)" in agent.job("interrupt")
+        agent.debug("restart", restart="continue", timeout=0.01)
+    assert "INTERRUPT" in agent.job("interrupt")
     agent.debug("eval", code="(setf *go* nil)")
     assert agent.debug("restart", restart="continue") == "=> :DONE"
 
