@@ -9,6 +9,9 @@ launch:
     apt: sbcl
     brew: sbcl
 
+# Started instead, with a note to the agent, where SWANK is not installed.
+fallback: sbcl-repl
+
 package: COMMON-LISP-USER
 
 capabilities:

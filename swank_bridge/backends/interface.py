@@ -1,8 +1,10 @@
 """What every backend offers, and how an image is reached."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
+
+import trio
 
 from swank_bridge.backends.events import JobEvent, Record
 from swank_bridge.wire import Sexp
@@ -22,7 +24,19 @@ class SwankAddress:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-Endpoint: TypeAlias = SwankAddress
+@dataclass(frozen=True)
+class Pipes:
+    """The standard streams of a REPL, wherever it runs. Whoever opened them closes them."""
+
+    send: trio.abc.SendStream
+    receive: trio.abc.ReceiveStream  # Its error output too.
+    interrupt: Callable[[], None]  # Does what Ctrl-C would, without waiting.
+    # Returns when the Lisp has ended. A child of it may hold the pipes open for longer.
+    wait_ended: Callable[[], Awaitable[object]] = trio.sleep_forever
+    pid: int | None = None
+
+
+Endpoint: TypeAlias = SwankAddress | Pipes
 
 
 class Identity(Record):

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from swank_bridge import __version__, folders
@@ -60,14 +60,18 @@ def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
     except BridgeError as error:
         yield _check_profile(name, error)
     else:
-        yield _check_profile(profile.name, profile)
+        yield _check_profile(profile.name, profile, chosen=True)
         # Without our boot file, the command brings a server of its own.
         if profile.launch and any("{boot}" in word for word in profile.launch.command):
-            yield _check_swank(swank or profile.launch.swank)
+            finding = _check_swank(swank or profile.launch.swank)
+            if finding.status == "missing" and profile.fallback:
+                instead = f"; until then, the plainer profile {profile.fallback} stands in"
+                finding = replace(finding, detail=finding.detail + instead)
+            yield finding
     yield _check_state_folder(folders.state_home())
 
 
-def _check_profile(name: str, profile: Profile | BridgeError) -> _Finding:
+def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = False) -> _Finding:
     subject = f"profile {name}"
     if isinstance(profile, BridgeError):
         return _Finding("broken", subject, profile.message)
@@ -76,7 +80,9 @@ def _check_profile(name: str, profile: Profile | BridgeError) -> _Finding:
     environment = os.environ | profile.launch.env
     program = profile.launch.command[0]
     if found := shutil.which(program, path=environment.get("PATH")):
-        return _Finding("ok", subject, f"{_program_version(found, environment)} at {found}")
+        # Some Lisps take seconds to tell their version, so only the chosen one is asked.
+        what = _program_version(found, environment) if chosen else Path(program).name
+        return _Finding("ok", subject, f"{what} at {found}")
     problem = "is not an executable file" if os.sep in program else "is not on the PATH"
     return _Finding("missing", subject, f"{program} {problem}", install_hint(profile))
 

@@ -63,7 +63,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     command("demo", "watch an MCP client debug a function in a live image", _lisp_flags())
     command("doctor", "show what is installed, what is missing and what mends it", _lisp_flags())
-    command("profiles", "list the profiles, or show one").add_argument("name", nargs="?")
+    profiles = command("profiles", "list the profiles, show one, or try one on its Lisp")
+    choice = profiles.add_mutually_exclusive_group()
+    choice.add_argument("name", metavar="NAME|FILE", nargs="?", help="show this one")
+    choice.add_argument("--check", metavar="NAME|FILE", help="try this one, step by step")
     command("images", "list the running images")
 
     start = command("start", "start an image that stays, for this project", _project_flags())

@@ -7,14 +7,18 @@ import yaml
 
 from swank_bridge import folders
 from swank_bridge.errors import BridgeError
-from swank_bridge.profile import Capability, Profile, list_profiles, load_profile
+from swank_bridge.profile import Capability, Profile, Transport, list_profiles, load_profile
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.name is None:
+    if arguments.name is None and arguments.check is None:
         _print_list()
         return 0
     try:
+        if arguments.check is not None:
+            from swank_bridge.cli.check_profile import check
+
+            return check(load_profile(arguments.check))
         _print(_as_yaml(load_profile(arguments.name)))
     except BridgeError as error:
         print(error, file=sys.stderr)
@@ -44,6 +48,8 @@ def _as_yaml(profile: Profile) -> str:
     """Return text that, saved as a file, is the same profile and extends nothing."""
     keys = profile.model_dump(mode="json", exclude={"name", "path", "extends"}, exclude_none=True)
     keys["capabilities"] = [each.value for each in Capability if each in profile.capabilities]
+    if profile.transport is not Transport.STDIO:
+        del keys["repl"]
     body = yaml.safe_dump(
         {key: value for key, value in keys.items() if value}, sort_keys=False, allow_unicode=True
     )

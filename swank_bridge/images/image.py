@@ -23,7 +23,8 @@ from swank_bridge.images.journal import Entry, Journal, latest
 from swank_bridge.images.link import Link
 from swank_bridge.images.pairing import Pairing
 from swank_bridge.launch.origin import Origin
-from swank_bridge.profile import Capability, Profile
+from swank_bridge.launch.repl import ReplProcess
+from swank_bridge.profile import Capability, Profile, Transport, load_profile
 
 log = logging.getLogger(__name__)
 
@@ -278,6 +279,25 @@ class Image:
             self.cancel(job)
 
     # Hearing of the link
+
+    def fall_back(self, error: BridgeError) -> tuple[Profile, Origin] | None:
+        name = self.profile.fallback
+        if not name or self.origin.kept or not error.message.startswith("SWANK was not found"):
+            return None
+        try:
+            profile = load_profile(name)
+        except BridgeError as broken:
+            self.commons.note(f"The fallback cannot be used: {broken.message}")
+            return None
+        if profile.transport is not Transport.STDIO or profile.launch is None:
+            self.commons.note(f"The fallback {name} cannot be used: it launches no REPL on stdio.")
+            return None
+        self.commons.note(
+            f"Image {self.name} fell back to profile {profile.name}, a plain REPL that can do "
+            f"less (lisp_help topic={profile.name}). {error.message} Then start a new image."
+        )
+        self.profile, self.origin = profile, ReplProcess(profile, self.commons.project)
+        return self.profile, self.origin
 
     def link_up(self, backend: Backend) -> None:
         before, self.identity = self.identity, backend.identity

@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 class Owner(Protocol):
     def hear(self, key: int, event: JobEvent) -> None: ...
 
+    def fall_back(self, error: BridgeError) -> tuple[Profile, Origin] | None:
+        """Return what to start instead of a Lisp that would not, if there is anything."""
+
     def link_up(self, backend: Backend) -> None:
         """A connection is ready: the first, or one that replaces a broken one."""
 
@@ -113,6 +116,11 @@ class Link:
             backend = await self._connect(nursery)
         except BridgeError as error:
             log.warning("%s", error)
+            if not self._origin.reconnects:
+                await self._origin.stop()
+            if instead := self._owner.fall_back(error):
+                self._profile, self._origin = instead
+                return await self._serve(nursery)
             return error
         except OSError as error:
             return BridgeError("storage", f"{error}. Mend that, or set SWANK_BRIDGE_HOME.")
@@ -122,6 +130,10 @@ class Link:
             reason = await backend.wait_closed()
             self.backend = None
             log.info("Disconnected: %s", reason)
+            if not self._origin.reconnects:
+                how = await self._origin.obituary(1) or "The Lisp was ended."
+                await self._origin.stop()
+                return self._death(f"{how} {reason}".strip())
             if obituary := await self._origin.obituary(0.5):
                 return self._death(obituary)
             try:

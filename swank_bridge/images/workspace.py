@@ -17,7 +17,8 @@ from swank_bridge.images.sharing import DirectoryWatch, Expected, Lent, for_proj
 from swank_bridge.images.texts import TextStore
 from swank_bridge.launch.origin import Attached, Origin, parse_address
 from swank_bridge.launch.process import LocalProcess
-from swank_bridge.profile import DEFAULT_PROFILE, Profile, load_profile
+from swank_bridge.launch.repl import ReplProcess
+from swank_bridge.profile import DEFAULT_PROFILE, Profile, Transport, load_profile
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,10 @@ class Workspace:
         if profile.launch is None:
             return self._add(name, profile, Expected(profile))
         settings = self.settings
+        if profile.transport is Transport.STDIO:
+            if settings.keep:
+                self.commons.note(f"Profile {profile.name} is a plain REPL, and cannot be kept.")
+            return self._add(name, profile, ReplProcess(profile, settings.project))
         origin = LocalProcess(profile, settings.project, swank=settings.swank, keep=settings.keep)
         return self._add(name, profile, origin)
 

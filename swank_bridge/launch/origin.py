@@ -10,6 +10,7 @@ class Origin:
     owned = False  # Whether we may end it.
     lent = False  # Whether it was on offer, and is given up once it is not.
     kept = False  # Whether it is meant to outlive us.
+    reconnects = True  # Whether the same Lisp can be reached again once a connection has ended.
 
     @property
     def port(self) -> int | None:

@@ -50,7 +50,10 @@ def _resolve(path: Path, heirs: tuple[Path, ...]) -> Document:
 
     if not (parent := document.data.get("extends")):
         return document.over(Document(path))
-    return document.over(_resolve(_find_parent(document, parent, heirs), (*heirs, path)))
+    base = _resolve(_find_parent(document, parent, heirs), (*heirs, path))
+    if base.path.stem.lower() != path.stem.lower():
+        base.data.pop("fallback", None)  # It would lack whatever this profile adds.
+    return document.over(base)
 
 
 def _find_parent(document: Document, parent: str, heirs: tuple[Path, ...]) -> Path:

@@ -131,7 +131,29 @@ class Patterns(Section):
 
     prompt: _Pattern | None = None
     debugger: _Pattern | None = None
+    input: _Pattern | None = None
+    value: _Pattern | None = None
+    done: _Pattern | None = None
+    error: _Pattern | None = None
     restart: _Pattern | None = None
+    frame: _Pattern | None = None
+    noise: _Pattern | None = None
+    banner: _Pattern | None = None
+    definition: _Pattern | None = None
+
+
+class Repl(Section):
+    """What to type at a REPL on stdio."""
+
+    setup: _Word | None = None
+    evaluate: _Word = "{form}"
+    input: _Word | None = None
+    abort: _Word | None = None
+    restart: _Word | None = None
+    restart_with: _Word | None = None
+    backtrace: _Word | None = None
+    frame_eval: _Word | None = None
+    first_level: Annotated[int, Field(ge=0)] = 1
 
 
 class Profile(Section):
@@ -148,5 +170,7 @@ class Profile(Section):
     ports: Ports = Ports()
     package: _Word | None = None
     patterns: Patterns = Patterns()
+    repl: Repl = Repl()
+    fallback: _Word | None = None
     capabilities: _Capabilities = frozenset()
     notes: str = ""

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.profile.document import Document, Key
-from swank_bridge.profile.schema import Launch, Patterns, Ports, Profile
+from swank_bridge.profile.schema import Launch, Patterns, Ports, Profile, Repl, Transport
 
 FORMAT = 1
 
@@ -17,12 +17,15 @@ _KEYS: dict[Key, list[str]] = {
     ("launch",): list(Launch.model_fields),
     ("ports",): list(Ports.model_fields),
     ("patterns",): list(Patterns.model_fields),
+    ("repl",): list(Repl.model_fields),
 }
 
 # What was wanted, by the first word of pydantic's error type or by the key.
 _EXPECTED = {
     "ports": "a port number from 1 to 65535",
     "timeout": "a number of seconds above 0, such as 180",
+    "int": "a whole number",
+    "greater": "a larger number",
     "model": "indented lines of key: value",
     "dict": "indented lines of key: value",
     "tuple": "a list such as [one, two]",
@@ -51,11 +54,29 @@ def check_header(document: Document) -> None:
 def validate(document: Document) -> Profile:
     identity = {"name": document.path.stem, "path": document.path}
     try:
-        return Profile.model_validate(document.data | identity)
+        profile = Profile.model_validate(document.data | identity)
     except ValidationError as error:
         # A misspelt key comes first: it is the usual reason for a missing one.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise _explain(document, first) from error
+    if profile.transport is Transport.STDIO:
+        _check_repl(document, profile)
+    return profile
+
+
+def _check_repl(document: Document, profile: Profile) -> None:
+    patterns, repl = profile.patterns, profile.repl
+    if not patterns.prompt:
+        raise document.error(("transport",), "stdio needs patterns.prompt. Add it.")
+    for name, pattern in patterns:
+        if pattern and pattern.fullmatch(""):
+            raise document.error(("patterns", name), "it matches empty text. Make it longer.")
+    if patterns.debugger and not repl.abort:
+        message = "a debugger needs repl.abort, the command that leaves one level. Add it."
+        raise document.error(("patterns", "debugger"), message)
+    for name in ("evaluate", "frame_eval", "restart_with"):
+        if (command := getattr(repl, name)) and "{form}" not in command and "{code}" not in command:
+            raise document.error(("repl", name), "it has no place for code. Add {form} or {code}.")
 
 
 def _explain(document: Document, problem: Mapping[str, Any]) -> BridgeError:

@@ -66,8 +66,11 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
         if action == "show" and (reply := _aborted_error(call, arguments.job)):
             return reply
         raise
-    if capability := _NEEDS.get(action):
-        call.image_of(job).require(capability)
+    image = call.image_of(job)
+    # Any REPL can evaluate at its debugger's prompt, if not in a frame.
+    at_prompt = action == "eval" and arguments.frame is None and image.profile.transport == "stdio"
+    if (capability := _NEEDS.get(action)) and not at_prompt:
+        image.require(capability)
     if job.state is State.PERSON:
         if action == "take_over":
             return await take_over(call, job)
@@ -146,14 +149,14 @@ def _operation(call: Call, job: Job, arguments: DebugArguments) -> tuple[Operati
             return Operation("frame-eval", {**fields, "package": arguments.package}), values_text
         case "return":
             needed(arguments.code, "code", action)
-            return Operation("return", fields), str
+            return Operation("return", fields), values_text
         case "restart" if job.stops:
             number = _restart_number(job.stops[-1], needed(arguments.restart, "restart", action))
-            return Operation("restart", {**fields, "number": number}), str
+            return Operation("restart", {**fields, "number": number}), values_text
         case "abort":
             return Operation("sldb/quit"), str
         case "retry_frame":
-            return Operation("retry-frame", fields), str
+            return Operation("retry-frame", fields), values_text
     return Operation("step", {"how": Keyword(action)}), str
 
 

@@ -13,8 +13,9 @@ async def ping_lisp(call: Call, arguments: InImage) -> Reply:
     with trio.move_on_at(call.deadline):
         status = await image.status()
         assert image.identity is not None
-        facts = [image.identity.lisp, image.identity.server, f"pid {image.identity.pid}"]
-        facts.append(f"package {status.package}")
+        facts = [image.identity.lisp, image.identity.server]
+        facts += [f"pid {image.identity.pid}"] * bool(image.identity.pid)
+        facts += [f"package {status.package}"] * bool(status.package)
         facts += ["a person is attached"] * bool(status.people)
         facts += [f"mode: {image.pairing.mode}"] * (image.pairing.mode != "free")
         facts += [f"{status.agents} agents are attached"] * (status.agents > 1)

@@ -44,10 +44,13 @@ class Value(Record):
 class Values(Record):
     values: tuple[Value, ...] = ()
     omitted: int = 0
+    in_output: bool = False  # The REPL's profile cannot tell values from output.
 
 
 def values_text(result: Result) -> str:
     found = Values.model_validate(result)
+    if found.in_output:
+        return "; done: any values are in the output"
     lines = [_value_text(value) for value in found.values]
     if found.omitted:
         lines.append(f"; and {found.omitted:,} more values")

@@ -70,16 +70,16 @@ def test_doctor_checks_the_state_folder(examine, home):
 
 def test_profiles_lists_good_and_broken_ones(save, capsys):
     broken = save("broken.yaml", "hots: a")
-    assert profiles.run(Namespace(name=None)) == 0
+    assert profiles.run(Namespace(name=None, check=None)) == 0
     listing = capsys.readouterr().out
     assert "Steel Bank" in listing
     assert f"{broken}:1" in listing
-    assert profiles.run(Namespace(name="broken")) == 1
+    assert profiles.run(Namespace(name="broken", check=None)) == 1
 
 
 def test_a_shown_profile_can_be_saved_as_a_copy(save, capsys):
     save("mine.yaml", "extends: sbcl\npatterns: {prompt: '\\d+\\] '}\nlaunch: {swank: here}")
-    assert profiles.run(Namespace(name="mine")) == 0
+    assert profiles.run(Namespace(name="mine", check=None)) == 0
     save("copy.yaml", capsys.readouterr().out)
     identity = dict.fromkeys(("name", "path", "extends"))
     mine, copy = (load_profile(name).model_copy(update=identity) for name in ("mine", "copy"))
