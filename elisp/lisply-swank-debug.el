@@ -166,7 +166,10 @@ ENTRY is the function that broke into the agent's code, if any did."
     (let ((max-lisp-eval-depth (+ max-lisp-eval-depth 800))
           (max-specpdl-size (+ max-specpdl-size 2500))
           (debug-on-event nil))
-      (setq quit-flag nil debug-on-quit nil internal-when-entered-debugger -1)
+      (setq quit-flag nil internal-when-entered-debugger -1)
+      ;; The signal causes a call and a quit, in either order.  Both must come here.
+      (when (equal datum '(quit))
+        (setq debug-on-quit nil))
       (unwind-protect
           (save-match-data
             (cond ((or lisply-swank--shielded (eq why 'exit)))

@@ -60,7 +60,8 @@ CALLEE is the function of Emacs's own that the first frame called, if any."
   (let ((frames (lisply-swank--calls entry)) (callee nil))
     (while (and (cdr frames)
                 (lisply-swank--signaller-p (lisply-swank--frame-function (car frames))))
-      (setq callee (pop frames)))
+      (let ((frame (pop frames)))
+        (setq callee (and (not (lisply-swank--own-p (lisply-swank--frame-function frame))) frame))))
     (cons callee frames)))
 
 (defun lisply-swank--scoped-p (frame)
