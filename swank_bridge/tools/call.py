@@ -12,6 +12,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Renderer, Request, State
 from swank_bridge.images.workspace import Workspace
+from swank_bridge.profile import Capability
 from swank_bridge.tools.reply import Picture, Reply, scrub
 from swank_bridge.tools.stops import stop_text
 
@@ -140,7 +141,7 @@ class Call:
             answer, job.answer = job.answer, None
             return _outcome_reply(job, answer, job.render_answer)
         if job.state is State.STOPPED:
-            return debugger_reply(job)
+            return debugger_reply(self.image_of(job), job)
         if job.state is State.INPUT:
             return Reply(f"[input job={job.id}] Answer with lisp_job input, or cancel it.")
         if job.state is State.PERSON:
@@ -157,11 +158,13 @@ class Call:
         )
 
 
-def debugger_reply(job: Job, *, whole: bool = False) -> Reply:
+def debugger_reply(image: Image, job: Job, *, whole: bool = False) -> Reply:
     stop = job.stops[-1]
+    can_retry = Capability.FRAME_RETRY in image.profile.capabilities and stop.frames
+    ways = "restart, abort, or fix the code and retry_frame" if can_retry else "restart or abort"
     return Reply(
         f"[debugger job={job.id} level={stop.level}] {stop_text(stop, live=True, whole=whole)}\n"
-        "Go on with lisp_debug: restart, abort, or fix the code and retry_frame.",
+        f"Go on with lisp_debug: {ways}.",
         is_error=True,
         job=job.id,
     )

@@ -79,10 +79,10 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
         )
     match action:
         case "show":
-            return debugger_reply(job, whole=True)
+            return debugger_reply(call.image_of(job), job, whole=True)
         case "take_over":
             call.require_idle(job)  # What was handed over is the person's to hand back.
-            return debugger_reply(job)
+            return debugger_reply(call.image_of(job), job)
         case "hand_over" if job.persons:
             return await call.cancel(job)
         case "hand_over":

@@ -67,7 +67,8 @@ def _line(workspace: Workspace, image: Image) -> str:
         else "not reached"
     )
     if image.connected and (identity := image.identity):
-        state = f"{identity.lisp}, pid {identity.pid}, package {image.package}"
+        state = f"{identity.lisp}, pid {identity.pid}"
+        state += f", package {image.package}" * bool(image.package)
     current = " (current)" if image is workspace.current else ""
     return (
         f"{image.name}{current}: {state}; profile {image.profile.name}, {image.origin.describe()}"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from swank_bridge.profile import list_profiles, load_profile
+from swank_bridge.profile import load_profile
 from tests.support.agent import open_agent
 from tests.support.machine import need
 
@@ -18,9 +18,7 @@ USUAL = ["sbcl", "ecl", "clisp", "emacs", "sbcl-repl", "guile"]
 CHOSEN = os.environ.get("SWANK_BRIDGE_TEST_PROFILES", "").replace(",", " ").split()
 
 
-@pytest.fixture(
-    scope="module", params=CHOSEN or [name for name in USUAL if name in list_profiles()]
-)
+@pytest.fixture(scope="module", params=CHOSEN or USUAL)
 def profile(request):
     return load_profile(request.param)
 

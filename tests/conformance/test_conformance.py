@@ -95,7 +95,7 @@ def test_a_restart_resumes(lisp, code, can):
     ("capability", "arguments", "words"),
     [
         ("frame-locals", {"action": "frame"}, "= 21"),
-        ("frame-eval", {"action": "eval", "code": "(+ n n)"}, "=> 42"),
+        ("frame-eval", {"action": "eval", "code": "(+ n n)", "frame": 0}, "=> 42"),
         ("frame-return", {"action": "return", "code": "9"}, "=> 10"),
         ("frame-retry", {"action": "retry_frame"}, "boom"),
     ],

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from swank_bridge.errors import CODES
+from swank_bridge.profile.support import with_current_table
 from swank_bridge.tools.catalog import TOOLS
 from swank_bridge.tools.manual import reference
 
@@ -55,6 +56,11 @@ def test_schemas_are_flat():
 
 def test_the_reference_is_current():
     assert (ROOT / "docs/tools.md").read_text() == reference(TOOLS), "run scripts/generate"
+
+
+def test_the_support_table_is_current():
+    page = (ROOT / "docs/support.md").read_text()
+    assert page == with_current_table(page), "run scripts/generate"
 
 
 def test_every_error_code_in_the_source_is_explained():
