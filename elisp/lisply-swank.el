@@ -8,7 +8,8 @@
 ;;; Commentary:
 
 ;; Lets swank-bridge, an MCP server for live Lisp images, work in this
-;; Emacs: evaluation, a debugger that waits, an inspector, and look-ups.
+;; Emacs: evaluation, a debugger that waits, an inspector, look-ups,
+;; the byte compiler and ERT.
 ;;
 ;; M-x lisply-swank-start serves, and M-x lisply-swank-stop ends that.
 ;; The listener is on loopback and wants a secret.  An agent that has the
@@ -21,6 +22,7 @@
 
 (require 'json)
 (require 'lisply-swank-describe)
+(require 'lisply-swank-ert)
 (require 'lisply-swank-inspect)
 (require 'lisply-swank-server)
 (require 'lisply-swank-xref)

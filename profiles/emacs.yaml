@@ -19,6 +19,8 @@ capabilities:
   - definitions
   - callers
   - threads
+  - compile
+  - tests
 
 notes: >-
   This is Emacs Lisp with lexical binding, in a batch Emacs without the user's init file.

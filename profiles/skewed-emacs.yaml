@@ -13,6 +13,8 @@ capabilities:
   - definitions
   - callers
   - threads
+  - compile
+  - tests
 
 notes: >-
   This is Emacs Lisp with lexical binding, in the Emacs that a person is using. Code begins in a

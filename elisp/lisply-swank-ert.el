@@ -1,0 +1,338 @@
+;;; lisply-swank-ert.el --- Listing and running ERT tests  -*- lexical-binding: t; -*-
+
+;;; Commentary:
+
+;; A copy of each test is run, without ERT's listeners, so the person's
+;; results buffer and each test's most recent result stay as they were.
+;; ERT itself is loaded on first use.
+
+;;; Code:
+
+(require 'lisply-swank-compile)
+(require 'lisply-swank-debug)
+
+(declare-function ert-get-test "ert")
+(declare-function ert-run-test "ert")
+(declare-function ert-test-body "ert" t t)
+(declare-function ert-test-boundp "ert")
+(declare-function ert-test-expected-result-type "ert" t t)
+(declare-function ert-test-result-expected-p "ert")
+(declare-function ert-test-result-should-forms "ert" t t)
+(declare-function ert-test-result-with-condition-condition "ert" t t)
+(declare-function ert-test-result-with-condition-infos "ert" t t)
+(declare-function make-ert-test "ert" t t)
+(defvar ert-debug-on-error)
+
+(defconst lisply-swank--most-listed-tests 5000)
+(defconst lisply-swank--most-detailed-tests 100)
+
+(defconst lisply-swank--foreign-folders "\\`\\(?:\\..*\\|elpa\\|straight\\|elpaca\\|node_modules\\)\\'"
+  "The names of folders whose files are not the project's own.")
+
+
+;;;; Finding test files
+
+(defun lisply-swank--lisp-files (folder)
+  "Return the project's own Emacs Lisp files under FOLDER."
+  (directory-files-recursively
+   folder "\\`[^.].*\\.el\\'" nil
+   (lambda (inner)
+     (and (file-accessible-directory-p inner)
+          (not (string-match-p lisply-swank--foreign-folders (file-name-nondirectory inner)))))))
+
+(defun lisply-swank--test-files (folder)
+  "Return each file under FOLDER that has a test and is named accordingly."
+  (cl-loop for file in (lisply-swank--lisp-files folder)
+           when (and (string-match-p "\\(?:\\`\\|[-/]\\)tests?[-/.]"
+                                     (file-relative-name file (expand-file-name ".." folder)))
+                     (file-readable-p file)
+                     (string-match-p "^(ert-deftest\\_>" (lisply-swank--file-text file)))
+           collect file))
+
+(defun lisply-swank--system-files (system project)
+  "Return the test files for SYSTEM, a file, a folder or a feature, in PROJECT."
+  (let ((path (expand-file-name system project)))
+    (or (and (file-regular-p path) (list (or (lisply-swank--source-file path) path)))
+        (cl-loop with files = (and project (lisply-swank--lisp-files project))
+                 for pattern in '("%s-tests" "%s-test" "test-%s" "%s")
+                 thereis (cl-remove (format pattern system) files
+                                    :key #'file-name-base :test-not #'equal))
+        (and (file-directory-p path) (lisply-swank--test-files path))
+        (cl-loop for pattern in '("%s-tests" "%s-test" "%s")
+                 for file = (lisply-swank--source-file (locate-library (format pattern system)))
+                 when file return (list file))
+        (lisply-swank-refuse :not-found "No tests found: %s is no test file, folder of them or feature."
+                             system))))
+
+
+;;;; Loading what has changed
+
+(defun lisply-swank--required-files (file project)
+  "Return the files of PROJECT that FILE required when it was loaded."
+  (cl-loop for item in (and project (cdr (lisply-swank--history file)))
+           for other = (and (eq (car-safe item) 'require)
+                            (lisply-swank--source-file
+                             (car (cl-find-if (apply-partially #'member (cons 'provide (cdr item)))
+                                              load-history))))
+           when (and other
+                     (file-in-directory-p other project)
+                     (cl-notany (apply-partially #'string-match-p lisply-swank--foreign-folders)
+                                (split-string (file-relative-name (file-truename other)
+                                                                  (file-truename project))
+                                              "/")))
+           collect other))
+
+(defun lisply-swank--changed-p (file text)
+  "Return non-nil unless FILE is known to have been loaded with this TEXT."
+  (if-let* ((digest (gethash file lisply-swank--loaded)))
+      (not (equal digest (lisply-swank--digest text)))
+    (or (not (lisply-swank--history file))
+        (time-less-p before-init-time (file-attribute-modification-time (file-attributes file))))))
+
+(defun lisply-swank--load-changed (files project)
+  "Load those of FILES, and of what they require in PROJECT, that have changed.
+A file is loaded again after one that it requires, which may have macros."
+  (let ((reloaded (make-hash-table :test #'equal)))
+    (cl-labels
+        ((stamp (file)
+           (unless (gethash file lisply-swank--loaded)
+             (puthash file (lisply-swank--digest (lisply-swank--file-text file)) lisply-swank--loaded)
+             (mapc #'stamp (lisply-swank--required-files file project))))
+         (reload (file text)
+           (lisply-swank--tell :doing :text (concat "Loading " (file-name-nondirectory file)))
+           (lisply-swank--make-room-for-tests (lisply-swank--file-forms file text))
+           (puthash file 'unfinished lisply-swank--loaded)
+           (lisply-swank-run `(load ,file) #'load file nil t t)
+           (puthash file (lisply-swank--digest text) lisply-swank--loaded)
+           (mapc #'stamp (lisply-swank--required-files file project))
+           (puthash file t reloaded))
+         (visit (file)
+           (when (eq (gethash file reloaded 'unseen) 'unseen)
+             (puthash file nil reloaded)
+             (let ((text (lisply-swank--file-text file)))
+               (when (or (memq t (mapcar #'visit (lisply-swank--required-files file project)))
+                         (lisply-swank--changed-p file text))
+                 (reload file text))))
+           (gethash file reloaded)))
+      (mapc #'visit files))))
+
+
+;;;; Choosing tests
+
+(defun lisply-swank--tests-of (file)
+  "Return the name of each test that FILE defined."
+  (cl-remove-if-not
+   #'ert-test-boundp
+   (reverse (alist-get 'ert--test (alist-get 'define-symbol-props (cdr (lisply-swank--history file)))))))
+
+(defun lisply-swank--tests-named (name tests)
+  "Return each match of NAME, which is a name, a prefix* or a regexp.
+TESTS are the names to choose from."
+  (let ((regexp (if (string-match-p "\\`[[:alnum:]/:_-]+\\*\\'" name)
+                    (concat "\\`" (substring name 0 -1))
+                  name))
+        (case-fold-search nil))
+    (or (cl-remove name tests :key #'symbol-name :test-not #'equal)
+        (condition-case problem
+            (cl-remove-if-not (lambda (test) (string-match-p regexp (symbol-name test))) tests)
+          (invalid-regexp
+           (lisply-swank-refuse :bad-argument "%s is neither a test nor a regexp: %s."
+                                name (cadr problem)))))))
+
+(defun lisply-swank--call-with-tests (system name project function)
+  "Load what has changed, and call FUNCTION on a list of test names.
+SYSTEM, NAME and PROJECT choose them.  Add their origin to its result."
+  (require 'ert)
+  (let ((files (if system
+                   (lisply-swank--system-files system project)
+                 (and project (lisply-swank--test-files project)))))
+    (lisply-swank--call-with-folders
+     (delete-dups (append (mapcan #'lisply-swank--folders files) (and files project (list project))))
+     (lambda ()
+       (lisply-swank--load-changed files project)
+       (let* ((filed (delete-dups (mapcan #'lisply-swank--tests-of files)))
+              (all (if (or system (and files (not name)))
+                       filed
+                     (append filed (cl-set-difference (apropos-internal "" #'ert-test-boundp) filed)))))
+         (append (funcall function (if name (lisply-swank--tests-named name all) all))
+                 (list :systems (and system (list system)) :frameworks '("ERT"))))))))
+
+
+;;;; Places
+
+(defun lisply-swank--find-check (check count)
+  "Move to where the form at point has CHECK for the COUNTth time, or else last."
+  (let ((found (point))
+        (end (ignore-errors (scan-sexps (point) 1)))
+        (regexp (format "(%s\\_>" (regexp-quote (format "%s" (car check))))))
+    (while (and (> count 0) (lisply-swank--search-code regexp end))
+      (when (equal check (save-excursion (ignore-errors (read (current-buffer)))))
+        (setq found (point) count (1- count)))
+      (forward-char))
+    (goto-char found)))
+
+(defun lisply-swank--test-records (cases)
+  "Return the name and place of each of CASES, which are (TEST CHECK COUNT).
+CHECK and COUNT, if given, are as for `lisply-swank--find-check'."
+  (with-temp-buffer
+    (set-syntax-table emacs-lisp-mode-syntax-table)
+    (cl-loop with inserted = nil
+             for (test check count) in cases
+             for file = (lisply-swank--source-file (symbol-file test 'ert--test))
+             collect
+             (list :name (symbol-name test)
+                   :place (when file
+                            (unless (equal file (cl-shiftf inserted file))
+                              (erase-buffer)
+                              (insert (lisply-swank--file-text file))
+                              (syntax-ppss-flush-cache (point-min)))
+                            (goto-char (point-min))
+                            (let ((case-fold-search nil) (parse-sexp-ignore-comments t))
+                              (if (not (lisply-swank--search-code
+                                        (format "([^ \t\n()]*deftest[ \t\n]+%s[ \t\n(]"
+                                                (regexp-quote (prin1-to-string test)))))
+                                  (list :file file)
+                                (when (consp check)
+                                  (lisply-swank--find-check check count))
+                                (lisply-swank--place-at-point file))))))))
+
+
+;;;; Running
+
+(defun lisply-swank--run-test (test)
+  "Run a copy of the ERT test named TEST, and return its result."
+  (let ((body (ert-test-body (ert-get-test test)))
+        (ours debugger)
+        (ert-debug-on-error nil))
+    (prog1 (ert-run-test
+            (make-ert-test
+             :name test
+             :expected-result-type (ert-test-expected-result-type (ert-get-test test))
+             :body (lambda ()
+                     ;; ERT would take the quit that an interrupt causes for the test's end.
+                     (let* ((theirs debugger)
+                            (debugger (lambda (&rest arguments)
+                                        (apply (if (equal arguments '(error (quit))) ours theirs)
+                                               arguments)))
+                            (debug-on-quit nil)
+                            (message-log-max nil))
+                       (lisply-swank-run `(ert ',test) body)))))
+      (setq internal-when-entered-debugger -1))))
+
+(defun lisply-swank--test-text (object)
+  "Return OBJECT printed, for a failure."
+  (let ((print-escape-newlines t))
+    (lisply-swank--cut (lisply-swank--print object 50 10) 1000)))
+
+(defun lisply-swank--error-text (condition)
+  "Return the type of CONDITION and what it has to say."
+  (format "%s: %s" (car condition) (lisply-swank--condition-text condition)))
+
+(defun lisply-swank--comparison (check call value)
+  "Return what CHECK expected and what it got, having made CALL and got VALUE."
+  (let ((negated (eq (car check) 'should-not))
+        (written (cdr-safe (cadr check))))
+    (pcase call
+      (`(,(or 'eq 'eql 'equal '= 'string= 'string-equal 'cl-equalp 'equal-including-properties)
+         ,actual ,expected)
+       ;; ERT has no rule for the order.  What is written out is what was expected.
+       (when (or (eq (car-safe written) 'expected)
+                 (and (macroexp-const-p (car-safe written))
+                      (not (macroexp-const-p (car-safe (cdr-safe written))))))
+         (cl-rotatef actual expected))
+       (list :expected (concat (and negated "not ") (lisply-swank--test-text expected))
+             :actual (lisply-swank--test-text actual)))
+      (_ (list :expected (if negated "nil" "non-nil")
+               :actual (concat (lisply-swank--test-text value)
+                               (and (consp call) (not (equal call (cadr check)))
+                                    (concat ", from " (lisply-swank--test-text call)))))))))
+
+(defun lisply-swank--failure (condition check infos)
+  "Return the record of a test's failure with CONDITION, in CHECK if known.
+INFOS are those of `ert-info'."
+  (let* ((failed (eq (car condition) 'ert-test-failed))
+         (details (and failed check (cdr (cadr condition))))
+         (remarks (append (cl-loop for (prefix . text) in infos
+                                   collect (format "%s%s" prefix (if (functionp text) (funcall text) text)))
+                          (and failed (not check) (list (lisply-swank--test-text (cadr condition))))
+                          (when-let* ((why (plist-get details :explanation)))
+                            (list (lisply-swank--test-text why))))))
+    `( :form ,(and check (lisply-swank--test-text check))
+       :message ,(lisply-swank--cut (string-join remarks "\n") 2000)
+       ,@(cond ((not failed) (list :condition (lisply-swank--error-text condition)))
+               ((not check) nil)
+               ((eq (car check) 'should-error)
+                (list :expected (if-let* ((type (plist-get (cddr check) :type)))
+                                    (concat "an error of type " (lisply-swank--test-text type))
+                                  "an error")
+                      :actual (if-let* ((other (plist-get details :condition)))
+                                  (lisply-swank--error-text other)
+                                (lisply-swank--test-text (plist-get details :value)))))
+               (t (lisply-swank--comparison check (plist-get details :form)
+                                            (plist-get details :value)))))))
+
+(defun lisply-swank--verdict (test result)
+  "Return nil if TEST passed with RESULT, and else (CASE . FIELDS).
+CASE is for `lisply-swank--test-records'."
+  (let ((expected (ert-test-result-expected-p (ert-get-test test) result))
+        (checks (ert-test-result-should-forms result)))
+    (pcase (type-of result)
+      ('ert-test-passed
+       (unless expected
+         `((,test) :status "failed" :failures ((:message "It passed, but is expected to fail.")))))
+      ('ert-test-skipped
+       (let ((why (cadr (ert-test-result-with-condition-condition result))))
+         `((,test) :status "skipped"
+           :reason ,(if (stringp why) why (lisply-swank-brief (or (car-safe why) why))))))
+      ((and 'ert-test-failed (guard expected)) `((,test) :status "expected-failure"))
+      ('ert-test-failed
+       (let* ((condition (ert-test-result-with-condition-condition result))
+              (failed (eq (car condition) 'ert-test-failed))
+              (final (car (last checks)))
+              (check (cond (failed (car (assq (car-safe (cadr condition)) checks)))
+                           ((not (or (plist-member (cdr final) :value)
+                                     (eq (car-safe (car final)) 'should-error)))
+                            (car final)))))
+         `((,test ,check ,(cl-count check checks :key #'car :test #'equal))
+           :status ,(if failed "failed" "error")
+           :failures (,(lisply-swank--failure
+                        condition check (ert-test-result-with-condition-infos result))))))
+      (_ `((,test) :status "error" :failures ((:message "It quit before it ended.")))))))
+
+(defun lisply-swank--run-tests (tests)
+  "Return the fields of the result of a run.
+TESTS are the names of those to run."
+  (let ((passed 0) (detailed 0) (total (length tests)) (unchecked nil) (verdicts nil))
+    (cl-loop for test in tests
+             for number from 1
+             do (lisply-swank--tell :doing :text (format "Test %d of %d: %s" number total test))
+             (let* ((result (lisply-swank--run-test test))
+                    (verdict (lisply-swank--verdict test result)))
+               (cond ((not verdict)
+                      (cl-incf passed)
+                      (unless (ert-test-result-should-forms result)
+                        (push (symbol-name test) unchecked)))
+                     ((and (plist-get (cdr verdict) :failures)
+                           (> (cl-incf detailed) lisply-swank--most-detailed-tests))
+                      (push (list (car verdict) :status (plist-get (cdr verdict) :status) :omitted 1)
+                            verdicts))
+                     (t (push verdict verdicts)))))
+    (setq verdicts (nreverse verdicts))
+    (list :passed passed
+          :unchecked (nreverse unchecked)
+          :verdicts (cl-mapcar #'append (lisply-swank--test-records (mapcar #'car verdicts))
+                               (mapcar #'cdr verdicts)))))
+
+(lisply-swank-define-operation "test/run" (system name project)
+  (lisply-swank--call-with-tests system name project #'lisply-swank--run-tests))
+
+(lisply-swank-define-operation "test/list" (system name project)
+  (lisply-swank--call-with-tests
+   system name project
+   (lambda (tests)
+     (let ((omitted (max 0 (- (length tests) lisply-swank--most-listed-tests))))
+       (list :tests (lisply-swank--test-records (mapcar #'list (butlast tests omitted)))
+             :omitted omitted)))))
+
+(provide 'lisply-swank-ert)
+;;; lisply-swank-ert.el ends here
