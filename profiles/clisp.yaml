@@ -20,6 +20,11 @@ capabilities:
   - macroexpand
   - definitions
   - view
+  - compile
+  - systems
+  - tests
+  - measure
+  - data
 
 notes: >-
   CLISP has no threads. A job waits while another computes. While one is stopped, later jobs run

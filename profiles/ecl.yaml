@@ -21,6 +21,11 @@ capabilities:
   - definitions
   - threads
   - view
+  - compile
+  - systems
+  - tests
+  - measure
+  - data
 
 notes: >-
   Code that you evaluate runs as bytecode, and shows its locals in the debugger.

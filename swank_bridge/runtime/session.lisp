@@ -159,12 +159,17 @@ In a file that is loaded on first use, NAME starts with that file's name and a s
 (defun require-part (name)
   (cond ((not (assoc name *parts* :test #'string=)))
         (*short-of-stack*
-         (let ((loader (spawn (lambda () (require-part name)) :name "swank-bridge loader")))
+         (let ((loader (spawn (lambda () (catch 'refusal (require-part name)))
+                              :name "swank-bridge loader")))
            (loop while (thread-alive-p loader) do (sleep 0.01))))
         (t (with-lock (*parts-lock*)
              (let ((part (assoc name *parts* :test #'string=)))
                (when part
-                 (funcall *part-loader* (second part))
+                 ;; A debugger here would hold the lock against every other job.
+                 (handler-case (funcall *part-loader* (second part))
+                   (error (condition)
+                     (refuse :unsupported "The bridge's ~a part does not load in this Lisp: ~a"
+                             name condition)))
                  (setf *parts* (remove part *parts*))))))))
 
 (defun require-library-parts ()

@@ -155,3 +155,40 @@ def test_death_and_replay(lisp, code):
     assert lisp.eval("(+ 1 2)").code == "image-died"
     assert "Replayed" in lisp.image("restart", replay=True, timeout=300)
     assert lisp.eval("(twice 4)").value == "8"
+
+
+def test_compile(lisp, code, can):
+    if not can("compile"):
+        assert refused(lisp.call("lisp_compile", code="1"))
+        return
+    reply = lisp.call("lisp_compile", code="(defun compiled (unused) 8)", timeout=120)
+    assert "warning" in reply and "unused" in reply.lower() and "Compiled and loaded" in reply
+    assert lisp.eval("(compiled 1)").value == "8"
+
+
+def test_data(lisp, can):
+    text = '[1,-2.5,0.0,1e-300,"λ",{"a":null},true,36893488147419103232]'
+    reply = lisp.call("lisp_data", action="set", name="*data*", json=text)
+    assert (
+        lisp.call("lisp_data", action="get", code="*data*") == text
+        if can("data")
+        else refused(reply)
+    )
+
+
+def test_measure(lisp, code, can):
+    lisp.eval(code["define"])
+    reply = lisp.call("lisp_measure", kind="trace", code="(twice 4)", functions="twice")
+    assert "TWICE returned 8" in reply if can("measure") else refused(reply)
+
+
+def test_systems_and_their_tests(lisp, can, tmp_path):
+    if not can("systems"):
+        assert refused(lisp.call("lisp_system", action="list"))
+        return
+    (tmp_path / "one.asd").write_text(
+        '(defsystem "one" :depends-on ("rt") :components ((:file "one")))'
+    )
+    (tmp_path / "one.lisp").write_text("(rt:deftest good (+ 1 2) 3) (rt:deftest bad (+ 1 2) 4)")
+    lisp.eval(f'(require "asdf") (push #p"{tmp_path}/" asdf:*central-registry*)')
+    assert "1 passed, 1 failed" in lisp.call("lisp_test", system="one", timeout=300)

@@ -10,7 +10,7 @@
 (defparameter *most-notes* 200)
 
 (defun note-field (condition name)
-  (funcall (host-symbol name) condition))
+  (ignore-errors (funcall (host-symbol name) condition))) ; not every Lisp fills every slot
 
 (defun note-place (condition stand-in)
   "STAND-IN is (scratch-file . name), if a scratch file is being compiled in another's stead."
@@ -63,6 +63,7 @@
              (funcall expand expander form environment)))
       (let ((value (unwind-protect
                         (let ((*error-output* chatter)
+                              #+ecl (*standard-output* chatter)
                               (*compile-verbose* nil)
                               (*compile-print* nil)
                               (*load-verbose* nil)
@@ -76,12 +77,23 @@
                       :notes (loop for (severity count) on counts by #'cddr
                                    collect (list :severity severity :count count))))))))
 
+#+sbcl
+(defun pass-over-while-locating (condition)
+  "To place a note, SWANK reads the file in the default encoding, which may not be its own."
+  (when (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
+              for name = (and frame (frame-function-name frame))
+              repeat 40
+                thereis (and (symbolp name) (string= name "SOURCE-PATH-FILE-POSITION")))
+    (invoke-restart 'sb-impl::input-replacement
+                    (map 'string #'code-char (sb-impl::character-decoding-error-octets condition)))))
+
 (defun call-with-notes-heard (quieten function efficiency-notes)
   "SWANK passes each warning to outer handlers before it makes a note of it, and again after."
   (declare (ignorable efficiency-notes))
   (let ((noted nil))
     (handler-bind ((compiler-condition
                      (lambda (note) (setf noted (note-field note :original-condition))))
+                   #+sbcl (sb-int:stream-decoding-error #'pass-over-while-locating)
                    (warning
                      (lambda (warning) (when (eq warning noted) (funcall quieten warning)))))
       (call-with-compilation-hooks

@@ -25,11 +25,15 @@
       (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))))
 
 (defun quietly (function)
-  (let ((*collecting-warnings* nil) (*error-output* (make-broadcast-stream)))
+  (let ((*collecting-warnings* nil) (*load-verbose* nil) (*error-output* (make-broadcast-stream)))
     (funcall function)))
 
 (defun find-system (name)
   (quietly (lambda () (asdf:find-system name nil))))
+
+(defun registered-system (name)
+  (and (member name (asdf:registered-systems) :test #'string=)
+       (ignore-errors (find-system name))))
 
 (defun findable-names ()
   "The primary systems in ASDF's source registry."
@@ -49,7 +53,7 @@
         ;; A system may be defined in a file that is named after another.
         (loop for file in files
                 thereis (progn (ignore-errors (find-system (pathname-name file)))
-                               (asdf:registered-system name)))
+                               (registered-system name)))
         (refuse :not-found "ASDF finds no system ~a.~a~:[~; Try lisp_system quickload.~]" name
                 (did-you-mean (near-names name (append (mapcar #'pathname-name files)
                                                        (asdf:registered-systems)
@@ -148,7 +152,7 @@
                                                   (one-line (report error 200)))))
          (truenames (remove nil (mapcar #'probe-file files)))
          (own (loop for name in (sort (asdf:registered-systems) #'string<)
-                    for system = (asdf:registered-system name)
+                    for system = (registered-system name)
                     when (member (uiop:truename* (asdf:system-source-file system)) truenames
                                  :test #'equal)
                       collect system))

@@ -28,7 +28,7 @@
   "The other systems of SYSTEM's .asd file that are named like tests."
   (loop with file = (asdf:system-source-file system)
         for name in (and file (asdf:registered-systems))
-        for other = (asdf:registered-system name)
+        for other = (registered-system name)
         when (and (not (eq other system))
                   (equal file (asdf:system-source-file other))
                   (test-system-p other))
@@ -140,6 +140,7 @@
                     (setf package (or (find-package name) package))
                     (pushnew package (gethash :packages index)))
                    (doubt
+                    (pushnew package (gethash :defining index))
                     (mention name doubt)
                     (when (and other (string= operator "DEFINE-TEST")) ; (parent name)
                       (mention other (+ doubt 50)))))))))
@@ -182,19 +183,27 @@
       (let ((suite (first (test-suites test))))
         (and suite (symbolp suite) (find-mention suite (test-package test) index)))))
 
-(defun sibling-systems (systems)
-  "The other loaded systems that are defined in the same folders as SYSTEMS."
+(defun homeless-p (test)
+  "True if TEST's package says nothing of its system. Leaving it out could hide a failure."
+  (let ((home (test-home test)))
+    (or (null home) (eq home (find-package :common-lisp-user)) (eq home (find-package :keyword)))))
+
+(defun sibling-systems (systems anywhere)
+  "The other loaded systems: all, or those that are defined in the same folders as SYSTEMS."
   (loop with folders = (remove nil (mapcar #'asdf:system-source-directory systems))
         for name in (asdf:already-loaded-systems)
-        for other = (asdf:registered-system name)
-        when (and (not (member other systems))
-                  (member (asdf:system-source-directory other) folders :test #'equal))
+        for other = (registered-system name)
+        when (and other
+                  (not (member other systems))
+                  (or anywhere
+                      (member (asdf:system-source-directory other) folders :test #'equal)))
           collect other))
 
 (defun system-tests (systems)
   "The tests of SYSTEMS in the order of their files, and those that have left their files."
   (let* ((systems (closure #'subsystems systems))
          (index (index-systems systems))
+         (homeless-wanted (find (find-package :common-lisp-user) (gethash :defining index)))
          (located '())
          (strays '()))
     (dolist (test (image-tests))
@@ -203,8 +212,10 @@
                              (test-place test) (mention-place mention)
                              (test-package test) (mention-package mention))
                        (push (cons (mention-order mention) test) located))
-              ((neighbour-p test index) (push test strays)))))
-    (loop with elsewhere = (and strays (index-systems (sibling-systems systems)))
+              ((or (neighbour-p test index) (and homeless-wanted (homeless-p test)))
+               (push test strays)))))
+    (loop with elsewhere = (and strays (index-systems
+                                       (sibling-systems systems (some #'homeless-p strays))))
           for test in (reverse strays)
           unless (test-mention test elsewhere)
             if (gethash (test-key test) *tests-seen-in-files*)
