@@ -47,7 +47,8 @@ def _remarks(old: SourceFile, done: Edit, taken: bool) -> list[str]:
     for form in new if taken else []:
         if guard := form.node.guard or form.top.guard:
             remarks.append(f"{form.label} was compiled only if {guard} holds in the image.")
-        if form.operator in ("defvar", "defcustom") and gone and gone.name == form.name:
+        keeps_value = form.operator == "defvar" and old.dialect == "common-lisp"
+        if keeps_value and gone and gone.name == form.name:
             remarks.append(f"{form.operator} leaves {form.name} the value that it had, if any.")
         if form.operator in ("defmacro", "cl-defmacro", "defsubst") and gone:
             remarks.append(f"Code that uses {form.name} keeps the old one until it is compiled.")

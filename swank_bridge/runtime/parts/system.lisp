@@ -32,8 +32,11 @@
   (quietly (lambda () (asdf:find-system name nil))))
 
 (defun registered-system (name)
-  (and (member name (asdf:registered-systems) :test #'string=)
-       (ignore-errors (find-system name))))
+  "Unlike FIND-SYSTEM, this never reads an .asd file again. Older ASDFs have another name for it."
+  (let ((newer (find-symbol "REGISTERED-SYSTEM" :asdf)))
+    (if newer
+        (funcall newer name)
+        (cdr (uiop:symbol-call :asdf :system-registered-p name)))))
 
 (defun findable-names ()
   "The primary systems in ASDF's source registry."
