@@ -25,11 +25,18 @@
       (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))))
 
 (defun quietly (function)
-  (let ((*collecting-warnings* nil) (*error-output* (make-broadcast-stream)))
+  (let ((*collecting-warnings* nil) (*load-verbose* nil) (*error-output* (make-broadcast-stream)))
     (funcall function)))
 
 (defun find-system (name)
   (quietly (lambda () (asdf:find-system name nil))))
+
+(defun registered-system (name)
+  "Unlike FIND-SYSTEM, this never reads an .asd file again. Older ASDFs have another name for it."
+  (let ((newer (find-symbol "REGISTERED-SYSTEM" :asdf)))
+    (if newer
+        (funcall newer name)
+        (cdr (uiop:symbol-call :asdf :system-registered-p name)))))
 
 (defun findable-names ()
   "The primary systems in ASDF's source registry."
@@ -49,7 +56,7 @@
         ;; A system may be defined in a file that is named after another.
         (loop for file in files
                 thereis (progn (ignore-errors (find-system (pathname-name file)))
-                               (asdf:registered-system name)))
+                               (registered-system name)))
         (refuse :not-found "ASDF finds no system ~a.~a~:[~; Try lisp_system quickload.~]" name
                 (did-you-mean (near-names name (append (mapcar #'pathname-name files)
                                                        (asdf:registered-systems)
@@ -148,7 +155,7 @@
                                                   (one-line (report error 200)))))
          (truenames (remove nil (mapcar #'probe-file files)))
          (own (loop for name in (sort (asdf:registered-systems) #'string<)
-                    for system = (asdf:registered-system name)
+                    for system = (registered-system name)
                     when (member (uiop:truename* (asdf:system-source-file system)) truenames
                                  :test #'equal)
                       collect system))
