@@ -123,6 +123,19 @@ class Image:
         else:
             self.pairing.admit(job, proceed, refuse)
 
+    async def await_consent(self, job: Job, request: Request) -> None:
+        """Show the person the next step of a job that we perform, and wait until it may run."""
+        decided, refusals = trio.Event(), list[BridgeError]()
+
+        def refuse(error: BridgeError) -> None:
+            refusals.append(error)
+            decided.set()
+
+        self._admit(job, request, decided.set, refuse)
+        await decided.wait()
+        if refusals:
+            raise refusals[0]
+
     def _send(self, send: Callable[[Backend], None]) -> None:
         if self.link.backend:  # If not, the job is about to hear why.
             send(self.link.backend)
@@ -135,6 +148,7 @@ class Image:
 
         async def run() -> None:
             outcome: Outcome = events.Ended("cancelled")
+            job.begun = True
             try:
                 with scope:
                     outcome = await work(job)
@@ -188,6 +202,17 @@ class Image:
             lambda error: self.apply(job, Answered(error)),
         )
 
+    def offer_input(self, job: Job, text: str) -> None:
+        """Send the agent's input once the person allows it: the job may well evaluate it."""
+
+        def refuse(error: BridgeError) -> None:
+            self.apply(job, events.WantsInput())
+            job.answer = error
+
+        job.resume()
+        request = Request(Operation(""), text.rstrip() if text else "; end of file", kind="input")
+        self._admit(job, request, partial(self.send_input, job, text), refuse)
+
     def send_input(self, job: Job, text: str) -> None:
         job.resume()
         self._send(lambda backend: backend.send_input(job.key, text))
@@ -202,7 +227,7 @@ class Image:
         """End a job or, if it is still stopped at `level`, only what it is doing there."""
         if job.state is State.DONE:
             return
-        never_began = self.pairing.release(job.id) and not job.stops
+        never_began = self.pairing.release(job.id) and not job.begun
         if never_began or job in self._waiting:
             self._waiting = [other for other in self._waiting if other is not job]
             self.finish(job, events.Ended("cancelled"))
@@ -225,7 +250,8 @@ class Image:
         self.commons.jobs.note_finished(job)
 
     def hear(self, key: int, event: JobEvent) -> None:
-        job = self.jobs.get(key)
+        if job := self.jobs.get(key):
+            job.begun = True
         match event:
             case events.FromPerson():
                 self.company.hear(event)

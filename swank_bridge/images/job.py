@@ -57,6 +57,7 @@ class Job:
     outcome: Outcome | None = None
     answer: Outcome | None = None  # To the last command, if not yet shown.
     render_answer: Renderer = str
+    begun: bool = False  # Whether any of it has run.
     watchers: int = 0  # Calls that are waiting on it.
     known: bool = False  # Whether the agent has been told its number.
     announced: bool = False  # Whether the agent has been told that it finished.

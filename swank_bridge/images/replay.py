@@ -4,7 +4,7 @@ from swank_bridge.backends.events import Output, Unwound
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
-from swank_bridge.images.job import Job
+from swank_bridge.images.job import Job, Request
 from swank_bridge.images.journal import Entry
 
 
@@ -26,7 +26,10 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
         for entry in entries:
             if (entry.package, entry.label) in present:
                 continue
-            errand = await image.errand(Operation("eval", {"code": entry.code}), entry.package)
+            operation = Operation("eval", {"code": entry.code})
+            step = Request(operation, entry.code, package=entry.package, kind="replay")
+            await image.await_consent(job, step)
+            errand = await image.errand(operation, entry.package)
             match errand.outcome:
                 case dict():
                     revived.append(entry)

@@ -113,6 +113,10 @@ async def _require_all(workspace: Workspace, images: list[Image], new: set[str])
 async def _to_end(workspace: Workspace, image: Image, request: Request) -> Job:
     job = image.submit(request)
     job.watchers += 1
+    if job.waiting_on:
+        workspace.commons.note(
+            f"The comparison waits on the person in {image.name} ({job.waiting_on})."
+        )
     try:
         await job.settled()
         while job.state is State.INPUT:

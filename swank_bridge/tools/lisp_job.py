@@ -38,7 +38,7 @@ async def lisp_job(call: Call, arguments: JobArguments) -> Reply:
             return call.report(job)
         case "input":
             job = find(State.INPUT)
-            call.image_of(job).send_input(job, _as_input(arguments.text))
+            call.image_of(job).offer_input(job, _as_input(arguments.text))
             return await call.follow(job)
         case "interrupt":
             job = find(State.RUNNING, State.INPUT)

@@ -82,6 +82,28 @@ def test_what_waited_for_a_person_who_left_does_not_run(person, start_agent):
     assert agent.eval("(boundp '*ran*)").value == "NIL"
 
 
+def test_a_replay_and_a_comparison_wait_for_the_person(person, start_agent, home, project):
+    with RawClient(home, cwd=project) as earlier:
+        earlier.call("lisp_eval", code="(defun replayed () :back)")
+        pid = earlier.pid()
+    wait_for_exit(pid)
+    person("(test-slime) (test-share) (lisply-bridge-pause) (test-settle)")
+    agent = start_agent()
+    agent.image("stop")  # So that the next call is made before it can know of the pause.
+    agent.image("restart", replay=True, timeout=0)
+    person.sees("(defun replayed")
+    assert "paused you" in agent.job("wait", timeout=0)
+    assert "NIL" in person.repl("(fboundp 'replayed)")
+    person("(lisply-bridge-resume)")
+    assert "Replayed 1 definition" in agent.job("wait")
+
+    person("(lisply-bridge-pause) (test-settle)")
+    eventually(lambda: "paused" in agent.call("ping_lisp"))
+    agent.image("start", profile="emacs")
+    reply = agent.call("lisp_compare", code="1", images=["sbcl", "emacs"], timeout=2)
+    assert "waits on the person in sbcl (paused)" in reply
+
+
 def test_plain_slime_connect(person, start_agent, home, tmp_path):
     agent = start_agent()
     agent.eval(f'(sb-posix:setenv "HOME" "{tmp_path}" 1) (defvar *plain* :in)')

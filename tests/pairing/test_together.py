@@ -125,6 +125,28 @@ def test_approval(pair):
         person("(lisply-bridge-toggle-approval) (test-settle)")
 
 
+def test_input_needs_approval(pair):
+    person, agent = pair.person, pair.agent
+    agent.eval("(defvar *unwound* nil) (unwind-protect (eval (read)) (setf *unwound* t))")
+    first, second = agent.job("wait").job, agent.eval("(eval (read))").job
+    person("(lisply-bridge-toggle-approval) (test-settle)")
+    eventually(lambda: "approval" in agent.call("ping_lisp"))
+    try:
+        assert "person's approval" in agent.job("input", job=second, text=":refused", timeout=0)
+        person.sees(":refused")
+        person('(lisply-bridge-decline "no")')
+        assert agent.job("wait", job=second).code == "declined"
+        agent.job("input", job=second, text="(* 6 7 100)", timeout=0)
+        person.sees("(* 6 7 100)")
+        person("(lisply-bridge-approve)")
+        assert agent.job("wait", job=second).value == "4200"
+        agent.job("input", job=first, text="1", timeout=0)
+        assert "cancelled" in agent.job("cancel", job=first)
+        assert "T" in person.repl("*unwound*").split()
+    finally:
+        person("(lisply-bridge-toggle-approval) (test-settle)")
+
+
 @pytest.mark.parametrize("command", ["interrupt", "debug"])
 def test_the_person_breaks_in(pair, command):
     call = pair.agent.begin("lisp_eval", code=f'(princ (reverse "{command}")) (loop)')
