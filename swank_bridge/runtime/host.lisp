@@ -94,6 +94,11 @@ is not ours waiting for ever on a client that has gone."
           (list '() *package*)
         (funcall function)))))
 
+(defun repl-stream (connection)
+  "The two-way stream of CONNECTION's REPL, or NIL."
+  (let ((reader (host-symbol :connection.user-io)))
+    (and reader (fboundp reader) (funcall reader connection))))
+
 (defun send-features (connection)
   (let ((*emacs-connection* connection)
         (*send-counter* 0))

@@ -199,6 +199,16 @@ def test_hand_over_and_the_person_picks_a_restart(pair):
     assert pair.agent.job("wait") == "[stdout]\nwent on\n=> (5)"
 
 
+def test_a_restart_that_the_person_picks_asks_them_for_its_value(pair):
+    pair.agent.eval("(1+ (symbol-value 'no-such-variable))")
+    pair.agent.debug("hand_over", timeout=0)
+    pair.person('(puppet-restart "USE-VALUE")')
+    pair.person.sees("Enter a form", REPL)
+    pair.person("(with-current-buffer (slime-output-buffer) (test-await slime-repl-read-mode))")
+    pair.person.type("41")
+    assert pair.agent.job("wait") == "=> 42"
+
+
 @pytest.mark.parametrize(
     ("action", "words"),
     [

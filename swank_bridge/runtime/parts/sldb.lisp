@@ -2,6 +2,14 @@
 ;;;;
 ;;;; A thread answers one side at a time: SLIME chokes on a reply that it did not ask for.
 
+(defun call-with-persons-streams (person function)
+  "Have a restart's questions, and what is evaluated in a frame, use PERSON's REPL if there is one."
+  (let ((repl (repl-stream person))
+        (variables '(*standard-input* *standard-output* *error-output* *trace-output*
+                     *query-io* *debug-io* *terminal-io*)))
+    (progv (and repl variables) (mapcar (constantly repl) variables)
+      (funcall function))))
+
 (define-operation "sldb/hand-over" ()
   (let ((person (or (car (first (listener-value "*PARTNERS*"))) (first *connections*)))
         (stop *stop*)
@@ -17,8 +25,11 @@
             (let ((*sldb-quit-restart* (find 'abort (stop-restarts stop)
                                              :key #'restart-name :from-end t))
                   (*sldb-level* 0))
-              (call-with-stack-top (stop-top stop)
-                                   (lambda () (debug-in-emacs (stop-condition stop)))))))
+              (call-with-persons-streams
+               person
+               (lambda ()
+                 (call-with-stack-top (stop-top stop)
+                                      (lambda () (debug-in-emacs (stop-condition stop)))))))))
       (setf (job-holder job) nil))))
 
 (defun require-stopped-thread (id)
