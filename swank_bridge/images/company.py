@@ -56,6 +56,10 @@ class Company:
                 self._partners(fields.get("count", 0), fields["mode"])
             case "withdrawn":
                 self._withdraw()
+            case "offer" if Capability.PAIRING not in image.profile.capabilities:
+                why = f"a debugger cannot be passed on in an image of profile {image.profile.name}"
+                image.commons.note(f"The person wants help with a {fields['type']}, but {why}.")
+                image.pairing.tell("request", id=0, operation="message", text=f"Sorry, {why}.")
             case "offer":
                 offer = self._note_debugger(_Debugger(**fields, offered=True))
                 image.commons.note(

@@ -177,7 +177,7 @@ def _outcome_reply(job: Job, outcome: Outcome, render: Renderer) -> Reply:
         case Unwound(stop):
             return Reply.failure(BridgeError("lisp-error", stop_text(stop, live=False)))
         case Ended("released"):
-            return Reply(f"; job {job.id} is over: its thread took the restart")
+            return Reply(f"; job {job.id} is over: its thread took a restart, or was ended")
         case Ended("cancelled") if job.persons:
             return Reply(f"; job {job.id} is the person's again")
         case Ended(how):

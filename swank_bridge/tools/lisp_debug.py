@@ -110,6 +110,7 @@ async def _find_job(call: Call, arguments: DebugArguments) -> Job:
     with contextlib.suppress(BridgeError):
         return jobs.find(arguments.job, State.PERSON, image=image)
     if theirs_first:
+        call.workspace.image(arguments.image).require(Capability.PAIRING)
         raise BridgeError("stale-job", "The person is in no debugger that you could take over.")
     return jobs.find_stopped(arguments.job, image)
 

@@ -55,6 +55,19 @@ async def peek(call: Call, job: Job, request: Request) -> Reply:
 
 
 async def take_over(call: Call, job: Job) -> Reply:
-    with trio.CancelScope(shield=True):  # It is brief, and half of it would strand the thread.
-        await call.image_of(job).company.take_over(job)
+    image, done, failures = call.image_of(job), trio.Event(), list[BridgeError]()
+
+    async def carry_out() -> None:
+        try:
+            await image.company.take_over(job)
+        except BridgeError as error:
+            failures.append(error)
+        done.set()
+
+    # Half of it would strand the thread, so it goes on whatever becomes of this call.
+    image.commons.nursery.start_soon(carry_out)
+    with trio.move_on_at(max(call.deadline, trio.current_time() + 1)):
+        await done.wait()
+    if failures:
+        raise failures[0]
     return await call.follow(job)

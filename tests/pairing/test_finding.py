@@ -1,6 +1,7 @@
 """How the two find each other, and part."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 
 from swank_bridge.images.directory import process_exists
 from tests.support.agent import PROGRAM, environment
-from tests.support.machine import eventually, wait_for_exit
+from tests.support.machine import eventually, need, wait_for_exit
 from tests.support.raw import RawClient
 
 
@@ -119,6 +120,36 @@ def test_plain_slime_connect(person, start_agent, home, tmp_path):
     agent.debug("hand_over", timeout=0)
     person('(puppet-restart "CONTINUE")')
     assert agent.job("wait").value == "NIL"
+
+
+def test_take_over_answers_by_its_deadline(person, start_agent):
+    person("(test-slime) (test-share)")
+    agent = start_agent()
+    pid = agent.pid()
+    person.type('(error "theirs")')
+    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    eventually(lambda: "offers you" in agent.eval("1"))
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert "[running" in agent.begin("lisp_debug", action="take_over", timeout=1).result(20)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert "theirs" in agent.job("wait")
+
+
+def test_slime_joins_ecl_but_cannot_pass_its_debugger(person, start_agent):
+    need("ecl")
+    agent = start_agent("--profile", "ecl")
+    agent.eval("(defvar *from-agent* :here)", timeout=300)
+    if "2.32" in person("slime-version"):
+        pytest.skip("SLIME 2.32 does not compile on ECL 21")
+    person('(lisply-bridge-start) (test-await (test-said-p "Sharing ECL")) (test-settle)')
+    assert ":HERE" in person.repl("*from-agent*")
+    person.type('(error "theirs")')
+    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    person.sees("cannot be passed on")
+    reply = agent.debug("take_over")
+    assert reply.code == "unsupported" and "wants help with a SIMPLE-ERROR" in reply
 
 
 def test_with_no_person(agent):
