@@ -38,6 +38,10 @@ async def _start(settings: Settings) -> None:
                 "unsupported",
                 f"Only one client can be in an image of profile {image.profile.name}.",
             )
+        if not (settings.keep or listing.joinable):
+            raise BridgeError(
+                "unsupported", f"SLIME cannot join an image of profile {image.profile.name}."
+            )
         if settings.keep:
             print(f"Started {_describe(listing)}\nEnd it with: swank-bridge stop")
         else:

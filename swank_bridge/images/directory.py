@@ -33,6 +33,7 @@ class Listing:
     secret: str = field(repr=False)
     pid: int
     lisp: str = ""
+    joinable: bool = True  # Whether SLIME can work in it beside an agent.
     time: float = field(default_factory=time.time)
     file: Path | None = None  # Where it was read from. Not stored.
 

@@ -14,9 +14,15 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.directory import Listing, read_listing
 from swank_bridge.images.texts import Transcript
 from swank_bridge.launch.origin import Origin
-from swank_bridge.profile import Profile
+from swank_bridge.profile import Profile, Transport
 
 log = logging.getLogger(__name__)
+
+
+def joinable(profile: Profile, identity: Identity) -> bool:
+    """Whether SLIME can work in this Lisp beside us. One that must be signalled has no threads."""
+    swank = profile.transport is Transport.SWANK and profile.dialect == "common-lisp"
+    return swank and not identity.signal
 
 
 class Owner(Protocol):
@@ -166,6 +172,7 @@ class Link:
                 secret=endpoint.secret,
                 pid=identity.pid,
                 lisp=identity.lisp,
+                joinable=joinable(self._profile, identity),
             )
             if not self.listing.path.exists():
                 self.listing.save()

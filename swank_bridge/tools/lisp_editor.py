@@ -2,7 +2,9 @@ from typing import Annotated, Literal
 
 from swank_bridge.backends.events import Result
 from swank_bridge.backends.interface import Operation
+from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Job, Request
+from swank_bridge.images.link import joinable
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, needed, tool
 from swank_bridge.tools.reply import Reply
@@ -30,6 +32,10 @@ async def lisp_editor(call: Call, arguments: EditorArguments) -> Reply:
     async def work(_job: Job) -> Result:
         if not image.connected:
             await image.status()  # Only a connection tells who is there.
+        if image.identity and not joinable(image.profile, image.identity):
+            raise BridgeError(
+                "no-person", f"SLIME cannot join an image of profile {image.profile.name}."
+            )
         return await image.pairing.ask(
             action, file=arguments.file, line=arguments.line, text=arguments.text
         )

@@ -152,6 +152,21 @@ def test_slime_joins_ecl_but_cannot_pass_its_debugger(person, start_agent):
     assert reply.code == "unsupported" and "wants help with a SIMPLE-ERROR" in reply
 
 
+@pytest.mark.parametrize("other", ["clisp", "emacs", "served"])
+def test_what_slime_cannot_join_is_passed_over(person, start_agent, home, other):
+    if other == "served":
+        person("(require 'lisply-swank) (lisply-swank-start)")
+    else:
+        need(other)
+        reply = start_agent("--profile", other).call("lisp_editor", action="context", timeout=300)
+        assert reply.code == "no-person" and "cannot join" in reply
+    (record,) = home.glob("images/*.json")
+    person("(test-share)")
+    assert record.exists()
+    if other == "served":
+        person("(lisply-swank-stop)")
+
+
 def test_with_no_person(agent):
     assert agent.call("lisp_editor", action="context").code == "no-person"
     agent.eval("(break)")
