@@ -67,6 +67,9 @@ class Workspace:
             return self.attach(None, self.settings.profile, self.settings.connect)
         if not self.settings.profile and (offers := for_project(self.settings.project)):
             return self._borrow(None, offers[0])
+        for listing in for_project(self.settings.project, ("kept",)) if self.settings.keep else ():
+            if listing.profile == self.settings.profile:
+                return self._borrow(None, listing)
         return self.launch(None, self.settings.profile)
 
     def refresh(self) -> None:

@@ -174,3 +174,16 @@ def test_package_lint_finds_nothing():
     findings = [line for line in said.splitlines() if line.startswith("finding:")]
     # Debian's package-lint is older than Emacs 28, and takes that for unreleased.
     assert [each for each in findings if "in all released Emacs versions" not in each] == []
+
+
+def test_the_same_flags_go_back_to_a_kept_emacs(home, project):
+    need("emacs")
+    pids = set()
+    try:
+        for count in "12":
+            with open_agent(home, "--profile", "emacs", "--keep", cwd=project) as agent:
+                pids.add(agent.pid())
+                assert agent.eval("(defvar visits 0) (setq visits (1+ visits))").value == count
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
