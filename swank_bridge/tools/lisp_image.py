@@ -143,21 +143,22 @@ async def _stop(workspace: Workspace, image: Image) -> str:
 
 def _changes(image: Image) -> str:
     journal = image.journal
-    life = image.identity.life if image.identity and image.connected else None
     if journal.entries:
-        return _entries_text("You have made", journal.entries, life)
+        return _entries_text("You have made", journal.entries, image)
     if earlier := journal.earlier():
-        listed = _entries_text("An earlier session left", earlier[1], life)
+        listed = _entries_text("An earlier session left", earlier[1], image)
         return f"You have defined nothing in {image.name}. {listed}"
     return f"; you have defined nothing in {image.name}"
 
 
-def _entries_text(lead: str, entries: list[Entry], life: str | None) -> str:
+def _entries_text(lead: str, entries: list[Entry], image: Image) -> str:
+    life = image.identity.life if image.identity and image.connected else None
     newest = latest(entries)
     lines = [f"{lead} {plural(len(newest), 'definition')}:"]
     for entry in newest:
         absent = "  [not in the image]" * (entry.life != life)
-        lines.append(f"  {entry.label}, in {entry.package}{absent}")
+        where = f", in {entry.package}" * bool(image.profile.package)
+        lines.append(f"  {entry.label}{where}{absent}")
     if any(entry.life != life for entry in newest):
         lines.append("lisp_image restart with replay=true evaluates them again.")
     return "\n".join(lines)

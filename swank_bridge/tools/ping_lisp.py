@@ -15,7 +15,7 @@ async def ping_lisp(call: Call, arguments: InImage) -> Reply:
         assert image.identity is not None
         facts = [image.identity.lisp, image.identity.server]
         facts += [f"pid {image.identity.pid}"] * bool(image.identity.pid)
-        facts += [f"package {status.package}"] * bool(status.package)
+        facts += [f"package {status.package}"] * bool(status.package and image.profile.package)
         facts += ["a person is attached"] * bool(status.people)
         facts += [f"mode: {image.pairing.mode}"] * (image.pairing.mode != "free")
         facts += [f"{status.agents} agents are attached"] * (status.agents > 1)
