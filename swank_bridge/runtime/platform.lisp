@@ -246,3 +246,13 @@ ABCL opens a debugger with no stack left for it."
   #+sbcl (values (sb-sys:find-dynamic-foreign-symbol-address name)
                  (mapcar #'sb-alien::shared-object-namestring sb-alien::*shared-objects*)
                  t))
+
+(defun encodable (message)
+  "MESSAGE without surrogates, if SWANK's encoder would drop all of it for one."
+  #-ecl message
+  #+ecl (cond ((consp message) (mapcar #'encodable message))
+              ((and (stringp message) (find (code-char #xD7FF) message :test #'char<))
+               (substitute-if (code-char #xFFFD)
+                              (lambda (character) (<= #xD800 (char-code character) #xDFFF))
+                              message))
+              (t message)))

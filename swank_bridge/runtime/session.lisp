@@ -43,7 +43,7 @@
 (defun post (session id message)
   "Send MESSAGE, which must hold only strings, integers, keywords and lists, as from job ID."
   (when (session-open session)
-    (send-event (session-connection session) (list :channel-send id message))))
+    (send-event (session-connection session) (list :channel-send id (encodable message)))))
 
 ;;; Orders
 ;;;

@@ -65,3 +65,7 @@ def test_quitting(agent):
     wait_for_exit(pid)
     agent.eval("1")
     assert agent.pid() != pid
+
+
+def test_a_surrogate_has_a_stand_in(agent):
+    assert "\ufffd" in agent.eval("(princ (string (code-char #xD800)))").value
