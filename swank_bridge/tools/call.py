@@ -176,8 +176,10 @@ def _outcome_reply(job: Job, outcome: Outcome, render: Renderer) -> Reply:
             return Reply.failure(outcome)
         case Unwound(stop):
             return Reply.failure(BridgeError("lisp-error", stop_text(stop, live=False)))
+        case Ended("released") if job.persons:  # SWANK ends their threads when they leave.
+            return Reply(f"; job {job.id} is over: its thread took a restart, or the person left")
         case Ended("released"):
-            return Reply(f"; job {job.id} is over: its thread took a restart, or was ended")
+            return Reply(f"; job {job.id} is over: its thread took the restart")
         case Ended("cancelled") if job.persons:
             return Reply(f"; job {job.id} is the person's again")
         case Ended(how):
