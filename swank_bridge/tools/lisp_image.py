@@ -165,7 +165,8 @@ async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry
     for entry in newest:
         absent = "  [not in the image]" * (entry.life != life)
         standing = f"  [{filed[entry]}]" if entry in filed else ""
-        lines.append(f"  {entry.label}, in {entry.package}{absent}{standing}")
+        where = f", in {entry.package}" * bool(image.profile.package)
+        lines.append(f"  {entry.label}{where}{absent}{standing}")
     if comparing.cancelled_caught:
         lines.append("There was no time to compare them with the project's files.")
     if any(entry.life != life for entry in newest):

@@ -1,6 +1,7 @@
 """How the two find each other, and part."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 
 from swank_bridge.images.directory import process_exists
 from tests.support.agent import PROGRAM, environment
-from tests.support.machine import eventually, wait_for_exit
+from tests.support.machine import eventually, need, wait_for_exit
 from tests.support.raw import RawClient
 
 
@@ -82,6 +83,28 @@ def test_what_waited_for_a_person_who_left_does_not_run(person, start_agent):
     assert agent.eval("(boundp '*ran*)").value == "NIL"
 
 
+def test_a_replay_and_a_comparison_wait_for_the_person(person, start_agent, home, project):
+    with RawClient(home, cwd=project) as earlier:
+        earlier.call("lisp_eval", code="(defun replayed () :back)")
+        pid = earlier.pid()
+    wait_for_exit(pid)
+    person("(test-slime) (test-share) (lisply-bridge-pause) (test-settle)")
+    agent = start_agent()
+    agent.image("stop")  # So that the next call is made before it can know of the pause.
+    agent.image("restart", replay=True, timeout=0)
+    person.sees("(defun replayed")
+    assert "paused you" in agent.job("wait", timeout=0)
+    assert "NIL" in person.repl("(fboundp 'replayed)")
+    person("(lisply-bridge-resume)")
+    assert "Replayed 1 definition" in agent.job("wait")
+
+    person("(lisply-bridge-pause) (test-settle)")
+    eventually(lambda: "paused" in agent.call("ping_lisp"))
+    agent.image("start", profile="emacs")
+    reply = agent.call("lisp_compare", code="1", images=["sbcl", "emacs"], timeout=2)
+    assert "waits on the person in sbcl (paused)" in reply
+
+
 def test_plain_slime_connect(person, start_agent, home, tmp_path):
     agent = start_agent()
     agent.eval(f'(sb-posix:setenv "HOME" "{tmp_path}" 1) (defvar *plain* :in)')
@@ -97,6 +120,51 @@ def test_plain_slime_connect(person, start_agent, home, tmp_path):
     agent.debug("hand_over", timeout=0)
     person('(puppet-restart "CONTINUE")')
     assert agent.job("wait").value == "NIL"
+
+
+def test_take_over_answers_by_its_deadline(person, start_agent):
+    person("(test-slime) (test-share)")
+    agent = start_agent()
+    pid = agent.pid()
+    person.type('(error "theirs")')
+    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    eventually(lambda: "offers you" in agent.eval("1"))
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert "[running" in agent.begin("lisp_debug", action="take_over", timeout=1).result(20)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert "theirs" in agent.job("wait")
+
+
+def test_slime_joins_ecl_but_cannot_pass_its_debugger(person, start_agent):
+    need("ecl")
+    agent = start_agent("--profile", "ecl")
+    agent.eval("(defvar *from-agent* :here)", timeout=300)
+    if "2.32" in person("slime-version"):
+        pytest.skip("SLIME 2.32 does not compile on ECL 21")
+    person('(lisply-bridge-start) (test-await (test-said-p "Sharing ECL")) (test-settle)')
+    assert ":HERE" in person.repl("*from-agent*")
+    person.type('(error "theirs")')
+    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    person.sees("cannot be passed on")
+    reply = agent.debug("take_over")
+    assert reply.code == "unsupported" and "wants help with a SIMPLE-ERROR" in reply
+
+
+@pytest.mark.parametrize("other", ["clisp", "emacs", "served"])
+def test_what_slime_cannot_join_is_passed_over(person, start_agent, home, other):
+    if other == "served":
+        person("(require 'lisply-swank) (lisply-swank-start)")
+    else:
+        need(other)
+        reply = start_agent("--profile", other).call("lisp_editor", action="context", timeout=300)
+        assert reply.code == "no-person" and "cannot join" in reply
+    (record,) = home.glob("images/*.json")
+    person("(test-share)")
+    assert record.exists()
+    if other == "served":
+        person("(lisply-swank-stop)")
 
 
 def test_with_no_person(agent):

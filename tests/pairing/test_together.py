@@ -125,6 +125,28 @@ def test_approval(pair):
         person("(lisply-bridge-toggle-approval) (test-settle)")
 
 
+def test_input_needs_approval(pair):
+    person, agent = pair.person, pair.agent
+    agent.eval("(defvar *unwound* nil) (unwind-protect (eval (read)) (setf *unwound* t))")
+    first, second = agent.job("wait").job, agent.eval("(eval (read))").job
+    person("(lisply-bridge-toggle-approval) (test-settle)")
+    eventually(lambda: "approval" in agent.call("ping_lisp"))
+    try:
+        assert "person's approval" in agent.job("input", job=second, text=":refused", timeout=0)
+        person.sees(":refused")
+        person('(lisply-bridge-decline "no")')
+        assert agent.job("wait", job=second).code == "declined"
+        agent.job("input", job=second, text="(* 6 7 100)", timeout=0)
+        person.sees("(* 6 7 100)")
+        person("(lisply-bridge-approve)")
+        assert agent.job("wait", job=second).value == "4200"
+        agent.job("input", job=first, text="1", timeout=0)
+        assert "cancelled" in agent.job("cancel", job=first)
+        assert "T" in person.repl("*unwound*").split()
+    finally:
+        person("(lisply-bridge-toggle-approval) (test-settle)")
+
+
 @pytest.mark.parametrize("command", ["interrupt", "debug"])
 def test_the_person_breaks_in(pair, command):
     call = pair.agent.begin("lisp_eval", code=f'(princ (reverse "{command}")) (loop)')
@@ -175,6 +197,16 @@ def test_hand_over_and_the_person_picks_a_restart(pair):
     assert pair.agent.debug("backtrace").code == "busy"
     pair.person('(puppet-restart "CONTINUE")')
     assert pair.agent.job("wait") == "[stdout]\nwent on\n=> (5)"
+
+
+def test_a_restart_that_the_person_picks_asks_them_for_its_value(pair):
+    pair.agent.eval("(1+ (symbol-value 'no-such-variable))")
+    pair.agent.debug("hand_over", timeout=0)
+    pair.person('(puppet-restart "USE-VALUE")')
+    pair.person.sees("Enter a form", REPL)
+    pair.person("(with-current-buffer (slime-output-buffer) (test-await slime-repl-read-mode))")
+    pair.person.type("41")
+    assert pair.agent.job("wait") == "=> 42"
 
 
 @pytest.mark.parametrize(
