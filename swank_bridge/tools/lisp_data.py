@@ -11,7 +11,7 @@ from swank_bridge.images.job import Request
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InPackage, about, needed, tool
-from swank_bridge.tools.packing import pack, parse_json, unpack
+from swank_bridge.tools.packing import pack, parse_json, unpack, write_json
 from swank_bridge.tools.reply import Reply, scrub
 from swank_bridge.tools.results import code_fields, plain_text
 
@@ -50,4 +50,4 @@ async def lisp_data(call: Call, arguments: DataArguments) -> Reply:
 
 
 def _json_text(result: Result) -> str:
-    return scrub(json.dumps(unpack(result["bulk"]), ensure_ascii=False, separators=(",", ":")))
+    return scrub(write_json(unpack(result["bulk"])))

@@ -9,6 +9,7 @@ A word is its eight bytes, high first, and a zero byte, in base 64.
 """
 
 import base64
+import contextlib
 import itertools
 import json
 import math
@@ -17,6 +18,8 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+from pydantic_core import from_json, to_json
 
 from swank_bridge.errors import BridgeError
 
@@ -29,10 +32,20 @@ sys.set_int_max_str_digits(0)  # Big integers are to be exact.
 
 
 def parse_json(text: str, what: str) -> Any:
+    # Several times faster on floats, but it refuses lone surrogates and very long integers.
+    with contextlib.suppress(ValueError, TypeError):
+        return from_json(text, allow_inf_nan=False)
     try:
         return json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise BridgeError("bad-argument", f"{what} is not JSON: {error}.") from None
+
+
+def write_json(value: Any) -> str:
+    try:
+        return to_json(value).decode()
+    except ValueError:
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _refuse_constant(name: str) -> None:
@@ -52,6 +65,10 @@ def _run_tag(value: Any) -> str:
 def _pack_items(items: Sequence[Any], depth: int) -> Iterator[str]:
     if depth > _DEPTH:
         raise BridgeError("limit", f"The data nests more than {_DEPTH} deep.")
+    kinds = set(map(type, items))
+    if kinds == {float} or (kinds == {int} and _run_tag(min(items)) and _run_tag(max(items))):
+        yield _pack_run(_run_tag(items[0]), items)
+        return
     for tag, group in itertools.groupby(items, _run_tag):
         if tag:
             yield _pack_run(tag, list(group))
@@ -71,7 +88,7 @@ def _pack_items(items: Sequence[Any], depth: int) -> Iterator[str]:
                     yield from ("[", *_pack_items(item, depth + 1), "]")
 
 
-def _pack_run(tag: str, numbers: list[Any]) -> str:
+def _pack_run(tag: str, numbers: Sequence[Any]) -> str:
     if tag == "D" and not all(map(math.isfinite, numbers)):
         raise BridgeError("bad-argument", "A number is too large for a double float.")
     tight = struct.pack(f">{len(numbers)}{'d' if tag == 'D' else 'q'}", *numbers)
