@@ -31,6 +31,7 @@ class Entry:
     code: str
     package: str
     life: str  # Of the image that has it.
+    file: str | None = None  # Where an edit put it. That file may have a newer version by now.
 
 
 def latest(entries: Iterable[Entry]) -> list[Entry]:
@@ -84,6 +85,15 @@ class Journal:
         done = {id(entry) for entry in revived}
         self.entries = [replace(e, life=life) if id(e) in done else e for e in self.entries]
         self._rewrite()
+
+    def file_under(self, file: str, text: str, since: int) -> None:
+        """Record that the entries from number `since` on that are in `text` came from `file`."""
+        self.entries[since:] = [
+            replace(entry, file=file) if entry.code in text else entry
+            for entry in self.entries[since:]
+        ]
+        if self.entries[since:]:
+            self._rewrite()
 
     def earlier(self, life: str | None = None) -> tuple[Path, list[Entry]] | None:
         """Find the newest abandoned journal of this image's name, or else of this `life`."""
@@ -149,7 +159,9 @@ def _read(path: Path) -> tuple[dict[str, object], list[Entry]]:
         header, *rest = map(json.loads, lines)
         if header["format"] > FORMAT:
             raise BridgeError("storage", "a newer swank-bridge wrote it")
-        return header, [Entry(e["label"], e["code"], e["package"], e["life"]) for e in rest]
+        return header, [
+            Entry(e["label"], e["code"], e["package"], e["life"], e.get("file")) for e in rest
+        ]
     except (BridgeError, KeyError, TypeError, ValueError) as error:
         log.warning("The journal %s cannot be read, and is left as it is: %s", path, error)
         return {}, []

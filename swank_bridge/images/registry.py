@@ -27,6 +27,8 @@ class Need(BaseModel):
     name: str | None
     package: str
     code: str
+    label: str = "SET-UP"  # The journal's.
+    yields: bool = False  # Whether a version that the set-up loads is the newer.
 
 
 class Registered(BaseModel):
@@ -93,11 +95,21 @@ def needs_of(code: str, entries: Iterable[Entry], known: Iterable[Need] = ()) ->
 
     It goes by words, so it may take too much, which is harmless. Entries replace what is `known`.
     """
+    newest = latest(entries)
+    reloads = [n for n, one in enumerate(newest) if one.label.startswith("RELOAD ")]
     fresh = [
-        Need(name=_name(one.label), package=one.package, code=one.code) for one in latest(entries)
+        Need(
+            name=_name(one.label),
+            package=one.package,
+            code=one.code,
+            label=one.label,
+            yields=one.file is not None or n < max(reloads, default=0),
+        )
+        for n, one in enumerate(newest)
+        if n not in reloads
     ]
-    renewed = {(need.name, need.package) if need.name else need for need in fresh}
-    old = [one for one in known if ((one.name, one.package) if one.name else one) not in renewed]
+    renewed = {(need.name or need.code, need.package) for need in fresh}
+    old = [one for one in known if (one.name or one.code, one.package) not in renewed]
     candidates = [*old, *fresh]
     words, chosen = _words(code), {need for need in candidates if need.name is None}
     while more := [one for one in candidates if one not in chosen and _serves(one, words)]:
@@ -105,6 +117,11 @@ def needs_of(code: str, entries: Iterable[Entry], known: Iterable[Need] = ()) ->
         words.update(*(_words(need.code) for need in more))
     # Packages and libraries first: a definition that is kept may be older than they are.
     return tuple(sorted((one for one in candidates if one in chosen), key=lambda n: bool(n.name)))
+
+
+def names_in(entries: Iterable[Entry]) -> list[tuple[str, str]]:
+    """Return the name and package of each thing that the entries define."""
+    return [(name, one.package) for one in latest(entries) if (name := _name(one.label))]
 
 
 def _name(label: str) -> str | None:

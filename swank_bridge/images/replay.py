@@ -1,11 +1,15 @@
 """Bringing journalled definitions back into an image."""
 
+from pathlib import Path
+
 from swank_bridge.backends.events import Output, Unwound
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job
-from swank_bridge.images.journal import Entry
+from swank_bridge.images.journal import Entry, latest
+from swank_bridge.source import files
+from swank_bridge.source.edits import readable_forms
 
 
 async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
@@ -20,13 +24,15 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
     entries = list(image.journal.entries)
     # What was defined afresh since the crash is newer than its old versions, and must win.
     present = {(entry.package, entry.label) for entry in entries if entry.life == life}
+    newest = {id(entry) for entry in latest(entries)}
     revived: list[Entry] = []
     failures: list[tuple[Entry, str]] = []
     try:
         for entry in entries:
             if (entry.package, entry.label) in present:
                 continue
-            errand = await image.errand(Operation("eval", {"code": entry.code}), entry.package)
+            code = _as_filed(entry) if id(entry) in newest else entry.code
+            errand = await image.errand(Operation("eval", {"code": code}), entry.package)
             match errand.outcome:
                 case dict():
                     revived.append(entry)
@@ -43,3 +49,17 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
         if revived:
             image.journal.revive(revived, life)
     return len(revived), failures
+
+
+def _as_filed(entry: Entry) -> str:
+    """Return what an edit defined as its file has it now, if there is no doubt which form it is."""
+    if entry.file is None:
+        return entry.code
+    try:
+        file = files.read(Path(entry.file))
+        labels = {one.label for one in readable_forms(entry.code, file.syntax, "") if one.defines}
+        forms = readable_forms(file.text, file.syntax, "")
+    except BridgeError:
+        return entry.code
+    texts = {form.top.text for form in forms if form.label in labels}
+    return texts.pop() if len(texts) == 1 else entry.code

@@ -141,6 +141,7 @@ class Change:
             file=job.request.file,
             line=job.request.line,
         )
+        journalled = len(self.image.journal.entries)
         try:
             loading = self.image.submit(request)
         except BridgeError as error:
@@ -150,6 +151,8 @@ class Change:
             if text := reply.output.get(stream):
                 job.apply(Output(stream, text))
         if isinstance(loading.outcome, dict) and not reply.is_error:
+            with contextlib.suppress(OSError):  # The agent has been told that it is not saved.
+                self.image.journal.file_under(str(old.path), edit.text, journalled)
             return True, reply.body
         if loading.state is not State.DONE:
             lead = "The file is changed, and the image is not yet: loading it has stopped."

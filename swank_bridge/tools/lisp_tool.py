@@ -11,7 +11,7 @@ from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Request
-from swank_bridge.images.registry import Registered, needs_of
+from swank_bridge.images.registry import Registered, names_in, needs_of
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InPackage, about, needed, tool
@@ -112,15 +112,16 @@ async def call_registered(
             registered.name, registered.model_copy(update={"needs": needs})
         )
     life = image.identity.life if image.identity and image.connected else None
-    done = {entry.code for entry in image.journal.entries if entry.life == life}
+    present = [entry for entry in image.journal.entries if entry.life == life]
+    done = {entry.code for entry in present}
+    wanted = [need for need in needs if need.code not in done]
     operation = Operation(
         "tool/call",
         {
             "code": registered.code,
             "package": registered.package,
-            "needs": [
-                (need.name, need.package, need.code) for need in needs if need.code not in done
-            ],
+            "needs": [(one.name, one.package, one.code, one.label, one.yields) for one in wanted],
+            "newer": names_in(present) if any(one.name is None for one in wanted) else [],
             "properties": list(registered.input_schema.get("properties", ())),
             "bulk": pack(values),
         },

@@ -37,7 +37,8 @@
             do (write-line line *error-output*))))
 
 (defun call-collecting-notes (function &key stand-in (efficiency-notes t))
-  "Call FUNCTION. Return its value, and the number of notes of each severity and of files."
+  "Call FUNCTION. Return its value, the number of notes of each severity and of files, and the
+files that it compiled."
   (let ((counts '())
         (files '())
         (chatter (make-string-output-stream))
@@ -75,7 +76,8 @@
         (values value
                 (list :files (length files)
                       :notes (loop for (severity count) on counts by #'cddr
-                                   collect (list :severity severity :count count))))))))
+                                   collect (list :severity severity :count count)))
+                (reverse files))))))
 
 #+sbcl
 (defun pass-over-while-locating (condition)

@@ -4,8 +4,9 @@
 
 (defun project-systems (project)
   "The .asd files under the folder PROJECT, nearest first. Hidden and vast folders are left out."
-  (let ((queue (and project (list (uiop:ensure-directory-pathname
-                                   (uiop:parse-native-namestring project))))))
+  (let ((queue (and project (list (uiop:parse-native-namestring
+                                   ;; ENSURE-DIRECTORY-PATHNAME would escape [ and * twice.
+                                   (format nil "~a/" (string-right-trim "/" project)))))))
     (loop for folder = (pop queue)
           repeat 3000
           while folder
@@ -106,11 +107,25 @@
         (unless (equal text (shiftf (gethash source *fresh-texts*) text))
           (mapc #'uiop:delete-file-if-exists doubtful))))))
 
-(defun distrust-close-dates (system project)
+(defvar *source-dates* (make-hash-table :test #'equal))
+
+(defun distrust-old-date (file)
+  "ASDF misses a change that leaves FILE older than its compilation, as restoring a backup does."
+  (let* ((source (asdf:component-pathname file))
+         (date (uiop:safe-file-write-date source))
+         (known (shiftf (gethash source *source-dates*) date)))
+    (when (and date known (/= date known))
+      (dolist (output (asdf:output-files 'asdf:compile-op file))
+        (when (< date (or (uiop:safe-file-write-date output) 0))
+          (delete-file output))))))
+
+(defun project-files (system project)
+  "The source files of SYSTEM, and of all that it needs, that are in the folder PROJECT."
   (loop for (nil needed) in (and project (dependency-graph system))
-        do (dolist (file (and needed (source-files needed)))
-             (when (eql 0 (search project (uiop:native-namestring (asdf:component-pathname file))))
-               (distrust-close-date file)))))
+        append (remove-if-not (lambda (file)
+                                (uiop:string-prefix-p
+                                 project (uiop:native-namestring (asdf:component-pathname file))))
+                              (and needed (source-files needed)))))
 
 (defun journal-load (label form)
   (tell *job* :defined :label label :package "COMMON-LISP-USER"
@@ -118,12 +133,34 @@
                                (let ((*print-readably* nil) (*print-case* :downcase))
                                  (format nil "(require \"asdf\")~%~{~s~^~%~}" form)))))
 
+(defun file-truename (file)
+  (probe-file (asdf:component-pathname file)))
+
+(defun file-loaded-p (file)
+  (asdf/action:component-operation-time (asdf:make-operation 'asdf:load-op) file))
+
+(defun journal-reload (name files)
+  "Loading FILES again replaced what had been defined since. A replay has to do the same."
+  (when files
+    (journal-load (format nil "RELOAD ~s" name)
+                  (loop for file in files
+                        collect `(asdf:perform 'asdf:load-op
+                                               (asdf:find-component
+                                                nil ',(asdf:component-find-path file)))))))
+
 (defun load-system (system project)
   "Load SYSTEM, and whatever has changed in it. Return the counts of files and notes."
-  (let ((name (asdf:component-name system)))
-    (distrust-close-dates system project)
-    (prog1 (nth-value 1 (call-collecting-notes (lambda () (asdf:load-system name))
-                                               :efficiency-notes nil))
+  (let* ((name (asdf:component-name system))
+         (files (project-files system project))
+         (loaded (remove-if-not #'file-loaded-p files))
+         (compiled '()))
+    (mapc #'distrust-old-date files)
+    (mapc #'distrust-close-date files)
+    (prog1 (multiple-value-bind (value record truenames)
+               (call-collecting-notes (lambda () (asdf:load-system name)) :efficiency-notes nil)
+             (declare (ignore value))
+             (setf compiled truenames)
+             record)
       (show-indentation nil)
       (journal-load (format nil "LOAD-SYSTEM ~s" name)
                     `(,@(loop for (nil needed) in (reverse (dependency-graph system))
@@ -131,7 +168,11 @@
                               when (and file project
                                         (eql 0 (search project (uiop:native-namestring file))))
                                 collect `(asdf:load-asd ,file))
-                      (asdf:load-system ,name))))))
+                      (asdf:load-system ,name)))
+      (journal-reload name (loop with truenames = (and compiled (mapcar #'file-truename loaded))
+                                 for truename in compiled
+                                 for index = (position truename truenames :test #'equal)
+                                 when index collect (nth index loaded))))))
 
 (define-operation "system/load" (system project)
   (let ((system (require-system system project)))

@@ -2,19 +2,63 @@
 
 (require-part "data")
 
-(defun restore (needs)
-  "Evaluate those of NEEDS, each (name package code), that this image lacks.
-Those with no name load libraries and make packages. They are needed only if something else is."
-  (flet ((lacking-p (need)
-           (destructuring-bind (name package code) need
-             (declare (ignore code))
-             (let ((*package* (or (find-package package) (return-from lacking-p t))))
-               (and name (not (ignore-errors
-                               (let ((symbol (let ((*read-eval* nil)) (read-from-string name))))
-                                 (if (symbolp symbol) (defined-p symbol) (fboundp symbol))))))))))
-    (dolist (need (remove-if-not (lambda (need) (or (null (first need)) (lacking-p need))) needs))
-      (let ((*package* (require-package (second need))))
-        (evaluate-in-frame (third need) nil nil)))))
+(defun read-name (name package)
+  (let ((*package* (or (find-package package) (return-from read-name nil)))
+        (*read-eval* nil))
+    (ignore-errors (read-from-string name))))
+
+(defun lacking-p (need)
+  (let ((name (read-name (first need) (second need))))
+    (not (and name (ignore-errors (if (symbolp name) (defined-p name) (fboundp name)))))))
+
+(defun keeper (name)
+  "A function that gives NAME back what it has now, and tells whether it had to."
+  (flet ((state ()
+           (let ((macro (and (symbolp name) (macro-function name))))
+             (list* macro
+                    (and (not macro) (ignore-errors (fdefinition name)))
+                    (and (symbolp name) (boundp name) (not (constantp name))
+                         (list (symbol-value name)))))))
+    (let ((before (state)))
+      (lambda ()
+        (unless (every #'eql before (state))
+          (destructuring-bind (macro function &rest values) before
+            (cond (macro (setf (macro-function name) macro))
+                  (function (setf (fdefinition name) function)))
+            (when values
+              (setf (symbol-value name) (first values))))
+          t)))))
+
+(defun evaluate-need (need &optional newer)
+  "Evaluate NEED, sparing NEWER. It is journalled whole, as a load's forms only work in their
+order, unless a replay of it would undo one of NEWER."
+  (destructuring-bind (package code label) (subseq need 1 4)
+    (let ((*package* (require-package package))
+          (keepers (loop for (name package) in newer collect (keeper (read-name name package))))
+          (clashed nil))
+      (unwind-protect
+           (with-input-from-string (in code)
+             (loop for form = (read in nil in) until (eq form in) do (eval (debuggable form))))
+        (setf clashed (plusp (count-if #'funcall keepers))))
+      (unless clashed
+        (tell *job* :defined :label label :code code :package package)))))
+
+(defun set-up (needs newer)
+  "The tool may not depend on one that fails, so that is only a warning."
+  (dolist (need needs)
+    (handler-case (handler-bind (#+sbcl (sb-kernel:redefinition-warning #'muffle-warning))
+                    (evaluate-need need newer))
+      (error (error)
+        (warn "Restoring the tool, ~a failed: ~a" (fourth need) (report error 300))))))
+
+(defun restore (needs newer)
+  "Evaluate those of NEEDS, each (name package code label yields), that this image lacks.
+Those with no name load libraries and make packages. NEWER, each (name package), is what the agent
+has defined in this image."
+  (let ((lacking (remove-if-not #'lacking-p (remove nil needs :key #'first))))
+    (set-up (remove-if #'first needs) newer)
+    (mapc #'evaluate-need
+          (remove-if (lambda (need) (and (fifth need) (not (lacking-p need)))) lacking))))
 
 (defvar *tools* (make-hash-table :test #'equal) "Function designators, by (package . code).")
 
@@ -72,11 +116,11 @@ Those with no name load libraries and make packages. They are needed only if som
       (setf (gethash (cons (package-name *package*) code) *tools*) function))
     (list :package (package-name *package*))))
 
-(define-operation "tool/call" (code package needs properties bulk)
+(define-operation "tool/call" (code package needs newer properties bulk)
   (let* ((key (cons package code))
          (function (with-lock (*lock*) (gethash key *tools*))))
     (unless function
-      (restore needs))
+      (restore needs newer))
     (let ((*package* (require-package package)))
       (unless function
         (setf function (tool-function code nil))
