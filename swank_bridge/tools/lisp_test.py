@@ -57,6 +57,7 @@ class Selection(Record):
     frameworks: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()  # Tests that are still in the image, but no longer in a file.
     outside: tuple[str, ...] = ()  # Tests of the system that are not in the suite that it runs.
+    unreached: tuple[str, ...] = ()  # Other test systems of the same .asd file.
     opaque: bool = False  # The tests can only be run as a whole, and give no verdict.
 
     def origin(self) -> str:
@@ -67,6 +68,7 @@ class Selection(Record):
         return [
             *_names("Left out, being no longer in their files", self.removed),
             *_names("Left out, being outside the suite that test-op runs", self.outside),
+            *_names("Other test systems, not run unless given as system", self.unreached),
         ]
 
 

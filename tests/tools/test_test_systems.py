@@ -1,5 +1,7 @@
 """From a system to its tests, and what is said when there are none to be seen."""
 
+import os
+
 import pytest
 
 from tests.support.agent import open_agent
@@ -138,3 +140,40 @@ def test_many_failures_are_all_counted(agent, folder):
 def test_alexandria(agent):
     reply = agent.call("lisp_test", system="alexandria", timeout=300)
     assert int(reply.find_one(r"(\d+) passed, \d+ failed \(alexandria-tests, sb-rt\)")) > 200
+
+
+def test_no_other_test_system_is_passed_over_in_silence(agent, folder):
+    write_system(folder, "split", "(test fine (pass))")
+    replace(folder / "split.asd", '"fiveam")', '"fiveam" "split/unit")')
+    with (folder / "split.asd").open("a") as file:
+        for part in ("unit", "slow-tests"):
+            file.write(
+                f'(defsystem "split/{part}" :depends-on ("fiveam") :components ((:file "{part}")))'
+            )
+            (folder / f"{part}.lisp").write_text(
+                f"(defpackage :{part} (:use :cl :5am))\n(in-package :{part})\n(test bad (fail))"
+            )
+    reply = agent.call("lisp_test", system="split")
+    assert reply.startswith("1 passed, 1 failed")
+    assert reply.endswith("not run unless given as system: split/slow-tests")
+
+
+def test_a_file_put_back_with_an_old_date_is_loaded(agent, folder):
+    write_system(folder, "dated", "(test subtracts (is (= 1 (add 2 1))))")
+    assert agent.call("lisp_test", system="dated").startswith("1 passed")
+    replace(folder / "dated.lisp", "(- a b)", "(+ a b)")
+    os.utime(folder / "dated.lisp", (1e9, 1e9))
+    assert agent.call("lisp_test", system="dated").startswith("0 passed, 1 failed")
+
+
+def test_a_project_whose_path_looks_wild(start_agent, project):
+    odd = project / "a [b] c*d"
+    (odd / "sub").mkdir(parents=True)
+    write_system(odd / "sub", "odd", "(test adds (is (= 3 (add 1 2))))")
+    agent = start_agent("--project", odd)
+    assert "0 passed, 1 failed" in agent.call("lisp_test", timeout=300)
+    code = "(defun add (a b) (let (unused) (+ a b)))"
+    reply = agent.call("lisp_edit", file="sub/odd.lisp", action="replace", name="add", code=code)
+    assert "Compiled and loaded" in reply
+    assert "1 passed, 0 failed" in agent.call("lisp_test")
+    assert "; 0 failed" in agent.image("restart", replay=True)

@@ -55,12 +55,28 @@
         (cons system (or (conventional-test-systems system)
                          (and (not (test-system-p system)) (test-systems-beside system)))))))
 
-(defun subsystems (system)
-  "The systems that stand in for SYSTEM's files, if it has none of its own to list."
-  (when (or (typep system 'asdf:package-inferred-system) (null (source-files system)))
-    (loop for name in (dependencies system)
-          when (string= (asdf:primary-system-name name) (asdf:primary-system-name system))
-            collect (find-system name))))
+(defun with-subsystems (systems)
+  "SYSTEMS, and those of their dependencies that are parts of them or tests of the first."
+  (flet ((parts (system)
+           (loop for name in (dependencies system)
+                 for found = (registered-system name)
+                 when (and found
+                           (or (find (asdf:primary-system-name name) (cons system systems)
+                                     :key #'asdf:primary-system-name :test #'string=)
+                               (and (test-system-p found)
+                                    (uiop:string-prefix-p (asdf:primary-system-name (first systems))
+                                                          name))))
+                   collect found)))
+    (closure #'parts systems)))
+
+(defun other-test-systems (systems)
+  "The names of the test systems beside the first of SYSTEMS that running those does not reach."
+  (and (rest systems)
+       (sort (mapcar #'asdf:component-name
+                     (remove-if-not #'source-files
+                                    (set-difference (test-systems-beside (first systems))
+                                                    (with-subsystems systems))))
+             #'string<)))
 
 (defun only-system (project)
   "The project's one system, not counting those that test it. NIL if it has none."
@@ -201,7 +217,7 @@
 
 (defun system-tests (systems)
   "The tests of SYSTEMS in the order of their files, and those that have left their files."
-  (let* ((systems (closure #'subsystems systems))
+  (let* ((systems (with-subsystems systems))
          (index (index-systems systems))
          (homeless-wanted (find (find-package :common-lisp-user) (gethash :defining index)))
          (located '())

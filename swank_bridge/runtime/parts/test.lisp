@@ -59,6 +59,7 @@ no tests but TEST-OP does something, the system to ask for that."
                                               collect (second (assoc framework *frameworks*))))
                         :removed (and (not name) (mapcar #'test-label removed))
                         :outside (mapcar #'test-label outside)
+                        :unreached (and (not name) (not opaque) (other-test-systems systems))
                         :opaque (and opaque t))
                   opaque))))))
 
