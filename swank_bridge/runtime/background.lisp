@@ -12,6 +12,13 @@
           (*previous-hook* (funcall *previous-hook* condition hook))
           (t (swank-debugger-hook condition hook)))))
 
+(defun await-company ()
+  "An agent that is attaching is listed among the people for a moment, so a person is believed
+only after a few seconds."
+  (loop for listed = 0 then (if *connections* (1+ listed) 0)
+        until (or (> listed 25) (and (null *connections*) (some #'session-open *sessions*)))
+        do (sleep 0.2)))
+
 (defun adopt-thread (session condition)
   (let* ((self (current-thread))
          (job (make-job :id (with-session (session) (decf (session-adopted session)))
@@ -28,7 +35,7 @@
     (when (session-open session)
       (abort))
     ;; The agent has left. The thread is not ours to end, so it waits for whoever comes next.
-    (loop until (or *connections* (some #'session-open *sessions*)) do (sleep 0.2))
+    (await-company)
     (background-hook condition nil)))
 
 (defun swank-hook-p (hook)

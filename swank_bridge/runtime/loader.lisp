@@ -11,6 +11,11 @@
                      (symbol-value (find-symbol "*EMACS-CONNECTION*" :slynk))))
          (name (if slynk (concatenate 'string name "-SLYNK") name))) ; an image may have both
     (setf (get 'host :slynk) (and slynk t))
+    ;; Until this is done, the image's background errors would come to us. See OPEN-SESSION.
+    (let* ((host (if slynk :slynk :swank))
+           (listed (find-symbol "*CONNECTIONS*" host)))
+      (setf (symbol-value listed)
+            (remove (symbol-value (find-symbol "*EMACS-CONNECTION*" host)) (symbol-value listed))))
     (labels ((call-cleanly (function)
                (with-standard-io-syntax
                  (let ((*package* scratch)

@@ -165,6 +165,7 @@ Returns only if that cannot be done."
 
 (defun frame-missing-p ()
   "True if an interrupt has landed in one of SBCL's assembly routines, which hides its caller."
+  #-sbcl nil
   #+sbcl (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
                repeat 30
                while frame

@@ -145,6 +145,7 @@ ABCL opens a debugger with no stack left for it."
 
 (defun compiler-context ()
   "NIL outside the compiler. In it, the definition at hand, as in (DEFUN FOO), or else T."
+  #-sbcl nil
   #+sbcl (ignore-errors
           (let ((context (sb-c::compiler-error-context-context (sb-c::find-error-context nil))))
             (or (find-if (lambda (form) (eql 0 (search "DEF" (string (first form))))) context)

@@ -191,5 +191,5 @@ def test_the_same_flags_go_back_to_a_kept_emacs(home, project):
 
 def test_no_reply_names_a_package(lisp):
     lisp.eval("(defvar placeless 1)")
-    assert "  defvar placeless" in lisp.image("changes").splitlines()
+    assert "  defvar placeless  [in no file]" in lisp.image("changes").splitlines()
     assert "package" not in lisp.call("ping_lisp")
