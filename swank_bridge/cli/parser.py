@@ -57,7 +57,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     def command(name: str, text: str, *flags: argparse.ArgumentParser) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, parents=flags)
 
-    command("serve", "speak MCP on standard input and output", image)
+    serve = command("serve", "speak MCP on standard input and output", image)
+    serve.add_argument("--http", metavar="PORT", type=int, help="speak it by HTTP, on loopback")
 
     evaluate = command("eval", "evaluate code and print the reply", image)
     evaluate.add_argument("code", metavar="CODE", help="the code, or - for standard input")

@@ -6,5 +6,5 @@ from swank_bridge.server import serve
 
 
 def run(arguments: argparse.Namespace) -> int:
-    run_async(serve, prepare(arguments, logging.WARNING))
+    run_async(serve, prepare(arguments, logging.WARNING), arguments.http)
     return 0

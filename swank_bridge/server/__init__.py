@@ -13,8 +13,8 @@ from swank_bridge.images.workspace import Settings, open_workspace
 log = logging.getLogger(__name__)
 
 
-async def serve(settings: Settings) -> None:
-    """Serve one client on stdio, until it leaves or a signal asks us to."""
+async def serve(settings: Settings, http_port: int | None = None) -> None:
+    """Serve one client on stdio, or many by HTTP, until it leaves or a signal asks us to."""
     hang_up = [] if sys.platform == "win32" else [signal.SIGHUP]
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up) as signals:
         async with open_workspace(settings) as workspace, trio.open_nursery() as nursery:
@@ -22,9 +22,14 @@ async def serve(settings: Settings) -> None:
             workspace.warm_up()
             # In a thread, so that the Lisp starts meanwhile.
             await trio.to_thread.run_sync(importlib.import_module, "swank_bridge.server.app")
-            from swank_bridge.server.app import serve_stdio
+            if http_port is None:
+                from swank_bridge.server.app import serve_stdio
 
-            await serve_stdio(workspace)
+                await serve_stdio(workspace)
+            else:
+                from swank_bridge.server.http import serve_http
+
+                await serve_http(workspace, http_port)
             nursery.cancel_scope.cancel()
 
 
