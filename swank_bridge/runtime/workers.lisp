@@ -52,7 +52,11 @@
                            (job-package job))))
             nil)
           (restart-case
-              (prog1 (call-as-agent (lambda () (attempt operation arguments)))
+              (prog1 (call-surviving-overflow
+                      (lambda () (call-as-agent (lambda () (attempt operation arguments))))
+                      (lambda ()
+                        '(:code :lisp-error
+                          :message "The stack or heap was exhausted, so no debugger could open.")))
                 (report-undefined-functions))
             (abort ()
               :report "Abort this job."
@@ -101,9 +105,11 @@
   (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)))
         (pieces (reverse (shiftf (session-pieces session) '()))))
     (add-job job)
-    (assign job (lambda ()
-                  (send-bulk (perform operation (add-bulk pieces arguments)
-                                      package current-package))))))
+    (funcall (if *threads* #'assign #'enqueue)
+             job
+             (lambda ()
+               (send-bulk (perform operation (add-bulk pieces arguments)
+                                   package current-package))))))
 
 ;;; An argument or a result called :BULK is a string that may outgrow a frame. It goes in pieces.
 
