@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 import trio
 
 from swank_bridge.backends.events import JobEvent, Record
+from swank_bridge.backends.paths import PathMap
 from swank_bridge.wire import Sexp
 
 # Called with a job's key and what happened to it. A job that the Lisp began has a negative key.
@@ -19,6 +20,8 @@ class SwankAddress:
     port: int
     # Of a listener of ours. Without one the listener is SWANK's own, and wants ~/.slime-secret.
     secret: str | None = field(default=None, repr=False)
+    paths: PathMap = field(default_factory=PathMap)
+    remote: bool = False  # Whether its PID means nothing here, although the listener is ours.
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -15,6 +15,7 @@ from swank_bridge import wire
 from swank_bridge.backends import runtime
 from swank_bridge.backends.events import Answered, Finished
 from swank_bridge.backends.interface import Identity, Listener, Operation, SwankAddress
+from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
 from swank_bridge.swank import Connection, ConnectionClosed, connect_swank, read_slime_secret
 from swank_bridge.wire import Keyword, Sexp, SwankError, Symbol
@@ -39,6 +40,7 @@ class SwankBackend:
         self._listener = listener
         self._fault: str | None = None
         self._local = False  # Whether its PID is one of this machine's.
+        self._paths = PathMap()
         self._pieces: dict[int, list[str]] = {}
         self._unheeded: set[int] = set()
 
@@ -98,7 +100,7 @@ class SwankBackend:
     async def _open_session(self, address: SwankAddress, built_in: bool) -> None:
         options = {"number": next(_session_numbers), "borrowed_listener": not address.secret}
         request: Sexp = (Symbol("swank-bridge:open-session"), *runtime.plist(options))
-        self._local = address.secret is not None
+        self._local, self._paths = bool(address.secret) and not address.remote, address.paths
         try:
             with trio.fail_after(_LOADING_SECONDS):
                 reply = await self._connection.request(
@@ -127,7 +129,7 @@ class SwankBackend:
         current_package: str,
         abort_on_error: bool,
     ) -> None:
-        arguments = dict(operation.arguments)
+        arguments = self._paths.arguments(dict(operation.arguments))
         if isinstance(bulk := arguments.get("bulk"), str) and len(bulk) > _PIECE:
             for start in range(0, len(bulk), _PIECE):
                 self._send("piece", key, bulk[start : start + _PIECE])
@@ -213,7 +215,9 @@ class SwankBackend:
 
     def _hear_runtime(self, key: int, kind: str, rest: list[Sexp]) -> None:
         try:
-            events = list(runtime.decode(kind, rest))
+            events = list(
+                runtime.decode(kind, rest if kind == "person" else self._paths.message(rest))
+            )
         except _MALFORMED as error:
             log.exception("Unreadable message from the runtime")
             self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"

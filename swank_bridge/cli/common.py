@@ -10,8 +10,10 @@ from typing import Any, TypeVar, TypeVarTuple
 
 import trio
 
+from swank_bridge.cli.container_flags import container_options
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.workspace import Settings, open_workspace
+from swank_bridge.images.settings import Settings
+from swank_bridge.images.workspace import open_workspace
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -28,6 +30,7 @@ def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settin
         keep=arguments.keep,
         tools=arguments.tools,
         read_only=arguments.read_only,
+        container=container_options(arguments),
     )
 
 

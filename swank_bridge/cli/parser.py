@@ -6,6 +6,7 @@ from pathlib import Path
 
 from swank_bridge import __version__
 from swank_bridge.cli.config import CLIENTS
+from swank_bridge.cli.container_flags import add_container_flags
 
 
 def _path(text: str) -> Path:
@@ -25,6 +26,7 @@ def _project_flags() -> argparse.ArgumentParser:
     add("--project", metavar="DIR", type=_path, help="the project (default: the current folder)")
     add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
     add("--debug", action="store_true", help="log in detail")
+    add_container_flags(flags)
     flags.set_defaults(connect=None, keep=False, tools="all", read_only=False)
     return flags
 
@@ -69,6 +71,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     call.add_argument("tool", metavar="TOOL")
     call.add_argument("json", metavar="JSON", nargs="?", default="{}", help="its arguments, or -")
 
+    command("lisply", "the same server, taking lisply-mcp's flags and variables")
     command("demo", "watch an MCP client debug a function in a live image", _lisp_flags())
     command("doctor", "show what is installed, what is missing and what mends it", _lisp_flags())
     profiles = command("profiles", "list the profiles, show one, or try one on its Lisp")
@@ -97,6 +100,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
+    if words and words[0] == "lisply":  # Its flags are another program's, and it reads them itself.
+        return argparse.Namespace(command="lisply", words=list(words[1:]))
     parser, commands = _parser()
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words = _command_first(words, commands)

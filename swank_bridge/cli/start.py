@@ -10,8 +10,9 @@ from swank_bridge.cli.common import prepare, run_async
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.directory import Listing
 from swank_bridge.images.image import Image
+from swank_bridge.images.settings import Settings
 from swank_bridge.images.sharing import for_project
-from swank_bridge.images.workspace import Settings, open_workspace
+from swank_bridge.images.workspace import open_workspace
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -9,7 +9,8 @@ import trio
 from swank_bridge.cli.common import prepare, run_async
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.directory import Listing, listings, process_exists
-from swank_bridge.images.workspace import Settings, open_workspace
+from swank_bridge.images.settings import Settings
+from swank_bridge.images.workspace import open_workspace
 from swank_bridge.profile import DEFAULT_PROFILE
 
 

@@ -3,8 +3,7 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import trio
 
@@ -14,25 +13,14 @@ from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.directory import LOOPBACK, Listing, listings
 from swank_bridge.images.image import Commons, Image
 from swank_bridge.images.registry import Registry
+from swank_bridge.images.settings import Settings
 from swank_bridge.images.sharing import DirectoryWatch, Expected, Lent, for_project
 from swank_bridge.images.texts import TextStore
+from swank_bridge.launch.container import container_origin
 from swank_bridge.launch.origin import Attached, Origin, parse_address
 from swank_bridge.launch.process import LocalProcess
 from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.profile import DEFAULT_PROFILE, Profile, Transport, load_profile
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the command line asked for."""
-
-    profile: str | None = None
-    connect: str | None = None
-    project: Path | None = None
-    swank: Path | None = None
-    keep: bool = False
-    tools: str = "all"
-    read_only: bool = False
 
 
 class Workspace:
@@ -108,7 +96,7 @@ class Workspace:
             profile = load_profile(listing.profile)
         except BridgeError:  # It was a file, or is one that we lack.
             profile = load_profile(DEFAULT_PROFILE)
-        image = self._add(name, profile, Lent(listing))
+        image = self.add(name, profile, Lent(listing))
         self._offers_seen.add((listing.pid, listing.port))
         self.commons.note(f"You are in image {image.name}, {image.origin.describe()}.")
         return image
@@ -125,21 +113,25 @@ class Workspace:
 
     def launch(self, name: str | None, profile_name: str | None) -> Image:
         profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-        if profile.launch is None:
-            return self._add(name, profile, Expected(profile))
         settings = self.settings
+        if boxed := container_origin(
+            profile, settings.container, settings.project, keep=settings.keep
+        ):
+            return self.add(name, profile, boxed)
+        if profile.launch is None:
+            return self.add(name, profile, Expected(profile))
         if profile.transport is Transport.STDIO:
             if settings.keep:
                 self.commons.note(f"Profile {profile.name} is a plain REPL, and cannot be kept.")
-            return self._add(name, profile, ReplProcess(profile, settings.project))
+            return self.add(name, profile, ReplProcess(profile, settings.project))
         origin = LocalProcess(profile, settings.project, swank=settings.swank, keep=settings.keep)
-        return self._add(name, profile, origin)
+        return self.add(name, profile, origin)
 
     def attach(self, name: str | None, profile_name: str | None, where: str | None) -> Image:
         """Add the image at an address or, with none, the one on offer to this project."""
         if where is not None:
             profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-            return self._add(name, profile, Attached(_with_secret(parse_address(where))))
+            return self.add(name, profile, Attached(_with_secret(parse_address(where))))
         ours = {image.origin.port for image in self.images.values()}
         for listing in for_project(self.settings.project):
             if listing.port not in ours:
@@ -150,7 +142,7 @@ class Workspace:
             "project. A person can share one with M-x lisply-bridge-start.",
         )
 
-    def _add(self, name: str | None, profile: Profile, origin: Origin) -> Image:
+    def add(self, name: str | None, profile: Profile, origin: Origin) -> Image:
         if name is None:
             name = self._free_name(profile.name.lower())
         elif not re.fullmatch(r"[\w.+-]{1,40}", name := name.lower()):

@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator
 
 import trio
 
-from swank_bridge.images.workspace import Settings, open_workspace
+from swank_bridge.images.settings import Settings
+from swank_bridge.images.workspace import open_workspace
 
 log = logging.getLogger(__name__)
 
