@@ -11,7 +11,7 @@ from swank_bridge.backends.interface import Operation, Pipes
 from swank_bridge.backends.repl import ReplBackend
 from swank_bridge.backends.repl.report import ONLY_ABORT
 from swank_bridge.cli.common import call_once, find_project, run_async
-from swank_bridge.images.workspace import Settings
+from swank_bridge.images.settings import Settings
 from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.profile import Profile, Transport
 
