@@ -1,9 +1,15 @@
 """What the command line asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from swank_bridge.launch.container import ContainerOptions
+
+if TYPE_CHECKING:
+    from swank_bridge.images.image import Image
+    from swank_bridge.images.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -16,3 +22,8 @@ class Settings:
     tools: str = "all"
     read_only: bool = False
     container: ContainerOptions = field(default_factory=ContainerOptions)
+    ssh: str | None = None
+    ssh_paths: tuple[str, ...] = ()
+    sandbox: bool = False
+    # Adds the first image to a workspace, in place of the usual choice.
+    first_image: "Callable[[Workspace], Image] | None" = None
