@@ -55,6 +55,8 @@ class Workspace:
             self.image().link.wake()
 
     def _first_image(self) -> Image:
+        if self.settings.first_image:
+            return self.settings.first_image(self)
         if self.settings.connect:
             return self.attach(None, self.settings.profile, self.settings.connect)
         if not self.settings.profile and (offers := for_project(self.settings.project)):
