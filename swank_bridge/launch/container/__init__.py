@@ -1,15 +1,14 @@
 """A Lisp in a container, through the `docker` or `podman` command."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from swank_bridge.launch.container.container import Container
+from swank_bridge.launch.container.options import SERVICES, ContainerOptions
+from swank_bridge.launch.container.origin import ContainerOrigin
 from swank_bridge.launch.origin import Origin
 from swank_bridge.profile import Profile
 
-
-@dataclass(frozen=True)
-class ContainerOptions:
-    image: str | None = None
+__all__ = ["SERVICES", "Container", "ContainerOptions", "ContainerOrigin", "container_origin"]
 
 
 def container_origin(
