@@ -135,7 +135,8 @@ ensure_debian_test_packages() {
     local package missing=()
     have sbcl || missing+=(sbcl)
     have emacs || missing+=(emacs-nox)
-    for package in cl-swank cl-ppcre slime elpa-package-lint ecl clisp guile-3.0; do
+    for package in cl-swank cl-ppcre slime elpa-package-lint ecl clisp guile-3.0 \
+        bubblewrap openssh-client openssh-server; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
     done

@@ -1,5 +1,6 @@
 """What every backend offers, and how an image is reached."""
 
+import ipaddress
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
@@ -8,10 +9,23 @@ import trio
 
 from swank_bridge.backends.events import JobEvent, Record
 from swank_bridge.backends.paths import PathMap
+from swank_bridge.errors import BridgeError
 from swank_bridge.wire import Sexp
 
 # Called with a job's key and what happened to it. A job that the Lisp began has a negative key.
 Listener: TypeAlias = Callable[[int, JobEvent], None]
+
+
+class Opener(Protocol):
+    """The way to a listener that this machine's network does not lead to."""
+
+    secret: str | None  # Not the address's, which would be listed for others to connect to.
+    seconds: float  # How much longer than a direct connection it may take.
+
+    async def open(self) -> trio.abc.Stream: ...
+
+    async def recover(self) -> bool:
+        """After a failure, say whether to try again, or raise an error that tells its cause."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,7 @@ class SwankAddress:
     secret: str | None = field(default=None, repr=False)
     paths: PathMap = field(default_factory=PathMap)
     remote: bool = False  # Whether its PID means nothing here, although the listener is ours.
+    opener: Opener | None = None
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -39,7 +54,45 @@ class Pipes:
     pid: int | None = None
 
 
-Endpoint: TypeAlias = SwankAddress | Pipes
+@dataclass(frozen=True)
+class HttpAddress:
+    """A Lisply backend."""
+
+    host: str
+    port: int
+    tls: bool = False
+    ca_file: str | None = None
+    secret: str | None = field(default=None, repr=False)
+    secret_header: str = "X-Lisply-Secret"
+    prefix: str = "lisply"
+    eval_endpoint: str = "lisp-eval"
+    ping_endpoint: str = "ping-lisp"
+    why_no_swank: str = ""  # For the agent, when it asks for what only SWANK can do.
+
+    @property
+    def scheme(self) -> str:
+        return "https" if self.tls else "http"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{SwankAddress(self.host, self.port)}"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A SWANK server that may not be there. A probe would use up a one-client listener."""
+
+    address: SwankAddress
+    otherwise: Callable[[BridgeError], Awaitable["Endpoint"]]
+
+
+Endpoint: TypeAlias = SwankAddress | Pipes | HttpAddress | Attempt
 
 
 class Identity(Record):

@@ -17,7 +17,13 @@ from swank_bridge.backends.events import Answered, Finished
 from swank_bridge.backends.interface import Identity, Listener, Operation, SwankAddress
 from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
-from swank_bridge.swank import Connection, ConnectionClosed, connect_swank, read_slime_secret
+from swank_bridge.swank import (
+    Connection,
+    ConnectionClosed,
+    connect_swank,
+    read_slime_secret,
+    wrap_swank,
+)
 from swank_bridge.wire import Keyword, Sexp, SwankError, Symbol
 
 log = logging.getLogger(__name__)
@@ -49,23 +55,38 @@ class SwankBackend:
         cls, nursery: trio.Nursery, address: SwankAddress, listener: Listener
     ) -> Self:
         self = cls(nursery, listener)
-        secret = f"agent {address.secret}" if address.secret else _users_secret()
+        ours = _our_secret(address)
+        secret = f"agent {ours}" if ours else _users_secret()
         try:
             await self._open(address, secret)
         except BridgeError as error:
             # A server that wants no secret hangs up on one.
             hung_up = isinstance(error.__cause__, ConnectionClosed)
-            if address.secret or secret is None or not hung_up:
+            if ours or secret is None or not hung_up:
                 raise
             await self._open(address, None)
         return self
 
     async def _open(self, address: SwankAddress, secret: str | None) -> None:
+        while True:
+            try:
+                return await self._open_once(address, secret)
+            except BridgeError:
+                if not (address.opener and await address.opener.recover()):
+                    raise
+
+    async def _dial(self, address: SwankAddress, secret: str | None) -> Connection:
+        if address.opener:
+            stream = await address.opener.open()
+            return wrap_swank(self._nursery, stream, secret=secret, on_event=self._hear)
+        return await connect_swank(
+            self._nursery, address.host, address.port, secret=secret, on_event=self._hear
+        )
+
+    async def _open_once(self, address: SwankAddress, secret: str | None) -> None:
         try:
             with trio.fail_after(_GREETING_SECONDS):
-                self._connection = await connect_swank(
-                    self._nursery, address.host, address.port, secret=secret, on_event=self._hear
-                )
+                self._connection = await self._dial(address, secret)
         except (OSError, UnicodeError, trio.TooSlowError) as error:
             raise BridgeError(
                 "connect-failed",
@@ -82,7 +103,9 @@ class SwankBackend:
     async def _greet(self, address: SwankAddress) -> bool:
         """Check that this is SWANK. Return whether it has our operations built in."""
         try:
-            with trio.fail_after(_GREETING_SECONDS):
+            with trio.fail_after(
+                _GREETING_SECONDS + (address.opener.seconds if address.opener else 0)
+            ):
                 return await self._connection.request((Symbol("swank:ping"), 0)) == _BUILT_IN
         except trio.TooSlowError:
             raise BridgeError(
@@ -98,7 +121,7 @@ class SwankBackend:
             ) from error
 
     async def _open_session(self, address: SwankAddress, built_in: bool) -> None:
-        options = {"number": next(_session_numbers), "borrowed_listener": not address.secret}
+        options = {"number": next(_session_numbers), "borrowed_listener": not _our_secret(address)}
         request: Sexp = (Symbol("swank-bridge:open-session"), *runtime.plist(options))
         self._local, self._paths = bool(address.secret) and not address.remote, address.paths
         try:
@@ -233,6 +256,10 @@ class SwankBackend:
                 if pieces and isinstance(event.outcome, dict):
                     event.outcome["bulk"] = "".join(pieces)
             self._listener(key, event)
+
+
+def _our_secret(address: SwankAddress) -> str | None:
+    return address.opener.secret if address.opener else address.secret
 
 
 def _users_secret() -> str | None:

@@ -12,6 +12,7 @@ import trio
 
 from swank_bridge.cli.container_flags import container_options
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.places import check_flags
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.workspace import open_workspace
 
@@ -22,7 +23,7 @@ _Arguments = TypeVarTuple("_Arguments")
 def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settings:
     """Set up logging, and return the settings that the flags give."""
     _start_logging(arguments.log_file, logging.DEBUG if arguments.debug else level)
-    return Settings(
+    settings = Settings(
         profile=arguments.profile,
         connect=arguments.connect,
         project=find_project(arguments.project),
@@ -31,7 +32,12 @@ def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settin
         tools=arguments.tools,
         read_only=arguments.read_only,
         container=container_options(arguments),
+        ssh=arguments.ssh,
+        ssh_paths=tuple(arguments.ssh_path or ()),
+        sandbox=arguments.sandbox,
     )
+    check_flags(settings)
+    return settings
 
 
 def find_project(given: Path | None) -> Path | None:

@@ -19,7 +19,14 @@ from pathlib import Path
 from swank_bridge import __version__, folders
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
-from swank_bridge.profile import DEFAULT_PROFILE, Profile, install_hint, list_profiles, load_profile
+from swank_bridge.profile import (
+    DEFAULT_PROFILE,
+    Profile,
+    install_command,
+    install_hint,
+    list_profiles,
+    load_profile,
+)
 
 _VERSION_TIMEOUT = 5
 
@@ -47,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(*needs, sep="\n")
     if others:
         print("\nOther profiles", *others, sep="\n")
+    print("\nOther places", *_check_places(), sep="\n")
     blocked = any(finding.blocks for finding in needs)
     print(f"\nProfile {name} {'cannot work yet' if blocked else 'is ready'}.")
     return 1 if blocked else 0
@@ -69,6 +77,18 @@ def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
                 finding = replace(finding, detail=finding.detail + instead)
             yield finding
     yield _check_state_folder(folders.state_home())
+
+
+def _check_places() -> Iterator[_Finding]:
+    for flag, program, package in (
+        ("--ssh", "ssh", "openssh-client"),
+        ("--sandbox", "bwrap", "bubblewrap"),
+    ):
+        if found := shutil.which(program):
+            yield _Finding("ok", flag, f"{program} at {found}")
+        else:
+            remedy = install_command({"apt": package}) or ""
+            yield _Finding("missing", flag, f"{program} is not on the PATH", remedy)
 
 
 def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = False) -> _Finding:

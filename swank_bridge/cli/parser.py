@@ -28,6 +28,7 @@ def _project_flags() -> argparse.ArgumentParser:
     add("--debug", action="store_true", help="log in detail")
     add_container_flags(flags)
     flags.set_defaults(connect=None, keep=False, tools="all", read_only=False)
+    flags.set_defaults(ssh=None, ssh_path=[], sandbox=False)
     return flags
 
 
@@ -35,6 +36,13 @@ def _image_flags() -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(add_help=False, parents=[_project_flags()])
     add = flags.add_argument
     add("--connect", metavar="HOST:PORT", help="attach to a running SWANK server")
+    add("--ssh", metavar="DEST", help="launch the Lisp there, or --connect as seen from there")
+    add(
+        "--ssh-path", metavar="HERE=THERE", action="append", help="a folder's two names; repeatable"
+    )
+    add(
+        "--sandbox", action="store_true", help="confine every image: no network, no home, no writes"
+    )
     add(
         "--tools",
         metavar="SET",

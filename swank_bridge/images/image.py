@@ -62,7 +62,10 @@ class Image:
         self.pairing = Pairing()
         self.company = Company(self)
         # A person's image goes by its profile, so that one of ours can take up its journal.
-        self.journal = Journal(commons.project, profile.name if origin.lent else name, profile.name)
+        known_as = profile.name if origin.lent else name
+        # What was defined in a sandbox must not be replayed outside one, nor the other way round.
+        known_as += " (sandbox)" * origin.confined
+        self.journal = Journal(commons.project, known_as, profile.name)
         self.jobs: dict[int, Job] = {}  # By key: those that the backend has, or is about to.
         self.used = False  # Whether the agent has run code in it.
         self.restarting = False  # Whether a fresh Lisp is expected, and so needs no note.
@@ -282,7 +285,9 @@ class Image:
 
     def fall_back(self, error: BridgeError) -> tuple[Profile, Origin] | None:
         name = self.profile.fallback
-        if not name or self.origin.kept or not error.message.startswith("SWANK was not found"):
+        if not name or self.origin.kept or not self.origin.falls_back:
+            return None
+        if not error.message.startswith("SWANK was not found"):
             return None
         try:
             profile = load_profile(name)

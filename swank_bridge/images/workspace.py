@@ -3,24 +3,25 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator
-from dataclasses import replace
+from pathlib import Path
 
 import trio
 
 from swank_bridge import limits
-from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.images.directory import LOOPBACK, Listing, listings
+from swank_bridge.folders import state_home
+from swank_bridge.images import places
+from swank_bridge.images.directory import Listing
 from swank_bridge.images.image import Commons, Image
 from swank_bridge.images.registry import Registry
 from swank_bridge.images.settings import Settings
-from swank_bridge.images.sharing import DirectoryWatch, Expected, Lent, for_project
+from swank_bridge.images.sharing import DirectoryWatch, Lent, for_project
 from swank_bridge.images.texts import TextStore
-from swank_bridge.launch.container import container_origin
-from swank_bridge.launch.origin import Attached, Origin, parse_address
-from swank_bridge.launch.process import LocalProcess
-from swank_bridge.launch.repl import ReplProcess
-from swank_bridge.profile import DEFAULT_PROFILE, Profile, Transport, load_profile
+from swank_bridge.launch.origin import Origin
+from swank_bridge.profile import DEFAULT_PROFILE, Profile, load_profile
+from swank_bridge.profile.catalog import names_a_file
+
+_CONFINED = "This server was started with --sandbox"
 
 
 class Workspace:
@@ -29,7 +30,7 @@ class Workspace:
         self.images: dict[str, Image] = {}
         self.current: Image | None = None
         self.texts = TextStore()
-        self.registry = Registry(settings.project)
+        self.registry = Registry(_tools_key(settings))
         self.commons = Commons(nursery, settings.project)
         self.jobs = self.commons.jobs
         self.notes = self.commons.notes
@@ -54,12 +55,18 @@ class Workspace:
         with contextlib.suppress(BridgeError):
             self.image().link.wake()
 
+    @property
+    def _chosen(self) -> bool:
+        """Whether the user has said which Lisp they want, so that no other on offer will do."""
+        settings = self.settings
+        return bool(settings.profile or settings.connect or settings.ssh or settings.sandbox)
+
     def _first_image(self) -> Image:
         if self.settings.first_image:
             return self.settings.first_image(self)
         if self.settings.connect:
             return self.attach(None, self.settings.profile, self.settings.connect)
-        if not self.settings.profile and (offers := for_project(self.settings.project)):
+        if not self._chosen and (offers := for_project(self.settings.project)):
             return self._borrow(None, offers[0])
         return self.launch(None, self.settings.profile)
 
@@ -67,7 +74,7 @@ class Workspace:
         """Give up shared images that are gone, and notice one that has been shared since."""
         for image in [one for one in self.images.values() if one.gone and not one.untold]:
             self._discard(image)
-        if not self._watch.changed() or not self.images:
+        if self.settings.sandbox or not self._watch.changed() or not self.images:
             return
         ours = {image.origin.port for image in self.images.values()}
         for listing in for_project(self.settings.project, ("shared",)):
@@ -78,13 +85,7 @@ class Workspace:
 
     def _consider(self, listing: Listing) -> None:
         first, *others = self.images.values()
-        if (
-            others
-            or first.used
-            or first.origin.lent
-            or self.settings.profile
-            or self.settings.connect
-        ):
+        if others or first.used or first.origin.lent or self._chosen:
             self.commons.note(
                 f"A person has shared an image ({listing.lisp or listing.profile}). "
                 "To work in it: lisp_image attach, with no address."
@@ -113,27 +114,48 @@ class Workspace:
             for image in self.images.values():
                 image.pairing.tell("hello", name=name)
 
-    def launch(self, name: str | None, profile_name: str | None) -> Image:
+    def forbids_writes(self, image: Image | None = None) -> str | None:
+        """Say why the bridge must write no file for this image's agent, if it must not."""
+        if why := self._confinement(image):
+            return f"{why}, so the project is read-only."
+        return None
+
+    def forbids_requests(self, image: Image | None = None) -> str | None:
+        """Say why the bridge must make no network request for it, if it must not."""
+        if why := self._confinement(image):
+            return f"{why}, so there is no network."
+        return None
+
+    def forbids_reading(self, file: Path) -> str | None:
+        """Say why the bridge must not read this file for the agent, if it must not."""
+        project, real = self.settings.project, file.resolve()
+        inside = project and real.is_relative_to(project)
+        if self.settings.sandbox and (not inside or real.is_relative_to(state_home().resolve())):
+            return f"{_CONFINED}, so only the project's files can be read."
+        return None
+
+    def _confinement(self, image: Image | None) -> str | None:
+        if self.settings.sandbox:
+            return _CONFINED
+        return f"Image {image.name} is in a sandbox" if image and image.origin.confined else None
+
+    def _refuse_if_confined(self, what: str) -> None:
+        if self.settings.sandbox:
+            raise BridgeError("unsupported", f"{_CONFINED}, so it cannot {what}.")
+
+    def launch(self, name: str | None, profile_name: str | None, *, sandbox: bool = False) -> Image:
+        if profile_name and profile_name != self.settings.profile and names_a_file(profile_name):
+            self._refuse_if_confined("take a profile from a file. Give a profile's name")
         profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-        settings = self.settings
-        if boxed := container_origin(
-            profile, settings.container, settings.project, keep=settings.keep
-        ):
-            return self.add(name, profile, boxed)
-        if profile.launch is None:
-            return self.add(name, profile, Expected(profile))
-        if profile.transport is Transport.STDIO:
-            if settings.keep:
-                self.commons.note(f"Profile {profile.name} is a plain REPL, and cannot be kept.")
-            return self.add(name, profile, ReplProcess(profile, settings.project))
-        origin = LocalProcess(profile, settings.project, swank=settings.swank, keep=settings.keep)
+        origin = places.to_launch(profile, self.settings, self.commons, sandbox=sandbox)
         return self.add(name, profile, origin)
 
     def attach(self, name: str | None, profile_name: str | None, where: str | None) -> Image:
         """Add the image at an address or, with none, the one on offer to this project."""
+        self._refuse_if_confined("attach to an image. lisp_image start makes a confined one")
         if where is not None:
             profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-            return self.add(name, profile, Attached(_with_secret(parse_address(where))))
+            return self.add(name, profile, places.to_attach(where, self.settings))
         ours = {image.origin.port for image in self.images.values()}
         for listing in for_project(self.settings.project):
             if listing.port not in ours:
@@ -145,6 +167,8 @@ class Workspace:
         )
 
     def add(self, name: str | None, profile: Profile, origin: Origin) -> Image:
+        if not origin.confined:  # Every image comes through here.
+            self._refuse_if_confined("use an image outside the sandbox")
         if name is None:
             name = self._free_name(profile.name.lower())
         elif not re.fullmatch(r"[\w.+-]{1,40}", name := name.lower()):
@@ -179,12 +203,13 @@ class Workspace:
             await image.close()
 
 
-def _with_secret(address: SwankAddress) -> SwankAddress:
-    """Add the secret, if `address` is that of a listener of ours."""
-    for listing in listings() if address.host in LOOPBACK else ():
-        if listing.port == address.port:
-            return replace(address, host=listing.host, secret=listing.secret)
-    return address
+def _tools_key(settings: Settings) -> Path | None:
+    """Keep a confined agent's tools apart, or an unconfined bridge would later run their code."""
+    return (
+        Path(f"{settings.project or 'no-project'} (sandbox)")
+        if settings.sandbox
+        else settings.project
+    )
 
 
 @contextlib.asynccontextmanager

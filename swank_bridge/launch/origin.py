@@ -10,6 +10,8 @@ class Origin:
     owned = False  # Whether we may end it.
     lent = False  # Whether it was on offer, and is given up once it is not.
     kept = False  # Whether it is meant to outlive us.
+    confined = False  # Whether it runs in the sandbox.
+    falls_back = False  # Whether a plain REPL on this machine may stand in for it.
     reconnects = True  # Whether the same Lisp can be reached again once a connection has ended.
 
     @property
@@ -41,6 +43,9 @@ class Origin:
 
     async def release(self) -> None:
         """Let go of the Lisp. One of ours then ends by itself once nobody is connected."""
+
+    def kill(self, reason: str) -> None:
+        """End a confined Lisp at once. Its obituary gives the reason."""
 
     async def stop(self) -> None:
         """End the Lisp, if it is ours."""

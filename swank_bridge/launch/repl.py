@@ -10,11 +10,9 @@ import trio
 
 from swank_bridge.backends.interface import Pipes
 from swank_bridge.errors import BridgeError
+from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.origin import Origin
 from swank_bridge.profile import Profile, install_hint
-
-# A busy Lisp does not notice that its input has ended. This does, however the bridge ends.
-_GUARD = 'read -r _; kill -s KILL -- "-$0"'
 
 
 class ReplProcess(Origin):
@@ -34,13 +32,7 @@ class ReplProcess(Origin):
         await self.stop()
         with trio.CancelScope(shield=True):
             self._process = process = await self._spawn()
-            self._guard = await trio.lowlevel.open_process(
-                ["/bin/sh", "-c", _GUARD, str(process.pid)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            self._guard = await post_guard(process)
         assert process.stdin is not None
         assert process.stdout is not None
         return Pipes(
@@ -98,9 +90,7 @@ class ReplProcess(Origin):
             _signal_group(process, signal.SIGKILL)
             await process.wait()
             if guard:
-                guard.kill()
-                await _close(guard)
-                await guard.wait()
+                await dismiss_guard(guard)
 
 
 async def _close(process: trio.Process) -> None:

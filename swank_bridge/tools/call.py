@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import trio
@@ -35,6 +36,7 @@ class Call:
     workspace: Workspace
     timeout: float
     progress: Progress | None = None
+    confined: bool = False  # Whether its job reaches into a sandbox from an image outside.
 
     def __post_init__(self) -> None:
         self.started = trio.current_time()
@@ -96,6 +98,30 @@ class Call:
 
     async def watch(self, job: Job, on_cancel: Callable[[], None] | None = None) -> None:
         """Wait until the job settles or the deadline passes, sending progress meanwhile."""
+        await self._wait(job, on_cancel)
+        image = self.workspace.images.get(job.image)
+        if job.state is State.RUNNING and image and (self.confined or image.origin.confined):
+            await self._enforce_deadline(image, job, on_cancel or partial(image.cancel, job))
+
+    async def _enforce_deadline(self, image: Image, job: Job, cancel: Callable[[], None]) -> None:
+        """In a sandbox no job runs on past its call, even if the Lisp has to go with it."""
+        if image.link.starting and job.request.kind == "image":
+            return  # It is only waiting for the Lisp.
+        cancel()
+        self.deadline = trio.current_time() + _CANCEL_SECONDS
+        await self._wait(job, None)
+        if job.state is State.RUNNING:
+            image.origin.kill(f"job {job.id} passed its deadline, and would not be cancelled")
+            self.deadline += _CANCEL_SECONDS
+            await self._wait(job, None)
+        elif job.outcome == Ended("cancelled"):
+            job.outcome = BridgeError(
+                "timeout",
+                f"The job was cancelled after {self.timeout:g} s: in a sandbox none outlasts its "
+                "call. Give a larger timeout.",
+            )
+
+    async def _wait(self, job: Job, on_cancel: Callable[[], None] | None) -> None:
         job.watchers += 1
         told = 0
         try:

@@ -60,6 +60,7 @@ async def lisp_compare(call: Call, arguments: CompareArguments) -> Reply:
 
     title = f"compare {arguments.code}"
     whole = Request(Operation(""), title, plain_text, read_only=True, unseen=True)
+    call.confined = any(image.origin.confined for image in images)
     return await call.follow(images[0].perform(whole, work))
 
 

@@ -33,14 +33,18 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
     lists the definitions you have made; restart with replay brings them back after a crash.
     An attached image is only ever left, never stopped."""
     workspace, name = call.workspace, arguments.name or arguments.image
-    if arguments.sandbox:
-        raise BridgeError("unsupported", "This version cannot confine an image. None was started.")
+    if arguments.sandbox and (
+        arguments.action == "attach"
+        or (arguments.action == "restart" and not workspace.image(name).origin.confined)
+    ):
+        raise BridgeError("bad-argument", "Only start can confine an image. Nothing was done.")
     match arguments.action:
         case "list":
             lines = [_line(workspace, image) for image in workspace.images.values()]
             return Reply("\n".join(lines) or "; no image yet: the first call starts one")
         case "start":
-            return await _bring_up(call, workspace.launch(name, arguments.profile))
+            image = workspace.launch(name, arguments.profile, sandbox=arguments.sandbox)
+            return await _bring_up(call, image)
         case "attach":
             return await _bring_up(
                 call, workspace.attach(name, arguments.profile, arguments.address)
