@@ -25,5 +25,9 @@ class Settings:
     ssh: str | None = None
     ssh_paths: tuple[str, ...] = ()
     sandbox: bool = False
+    tool_prefix: str | None = None  # Tools are then listed as PREFIX__NAME.
+    # In seconds, for a call that names no timeout. lisp_eval prefers the second.
+    timeout: float | None = None
+    eval_timeout: float | None = None
     # Adds the first image to a workspace, in place of the usual choice.
     first_image: "Callable[[Workspace], Image] | None" = None

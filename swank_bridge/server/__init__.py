@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 
 import trio
 
+from swank_bridge.images.lisply import with_http_profile
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.workspace import open_workspace
 
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 
 async def serve(settings: Settings, http_port: int | None = None) -> None:
     """Serve one client on stdio, or many by HTTP, until it leaves or a signal asks us to."""
+    settings = with_http_profile(settings)
     hang_up = [] if sys.platform == "win32" else [signal.SIGHUP]
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up) as signals:
         async with open_workspace(settings) as workspace, trio.open_nursery() as nursery:

@@ -20,6 +20,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     bus = InMemorySubscriptionBus()
 
     async def list_tools(_context: _Context, _params: object) -> types.ListToolsResult:
+        await toolbox.await_backend()
         return types.ListToolsResult(tools=list(map(_tool, toolbox.listed())))
 
     async def call_tool(

@@ -1,5 +1,6 @@
 """The tools, in the order in which clients list them."""
 
+from swank_bridge.tools.http_request import http_request
 from swank_bridge.tools.lisp_compare import lisp_compare
 from swank_bridge.tools.lisp_compile import lisp_compile
 from swank_bridge.tools.lisp_data import lisp_data
@@ -40,5 +41,6 @@ TOOLS = (
     lisp_tool,
     lisp_view,
     lisp_compare,
+    http_request,
 )
 CORE = TOOLS[:12]

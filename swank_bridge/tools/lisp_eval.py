@@ -1,10 +1,11 @@
 from typing import Annotated, Literal
 
 from swank_bridge.backends.interface import Operation
-from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Request
+from swank_bridge.profile import Transport
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InPackage, about, tool
+from swank_bridge.tools.lisply_modes import choose_route, eval_by_http
 from swank_bridge.tools.reply import Reply
 from swank_bridge.tools.results import code_fields, values_text
 
@@ -21,13 +22,7 @@ async def lisp_eval(call: Call, arguments: EvalArguments) -> Reply:
     """Evaluate code in the live Lisp image; returns output and the last form's values. State
     persists, with * ** *** and in-package. An error stops in a live debugger (lisp_debug).
     Past its timeout the code goes on as a job (lisp_job)."""
-    image = call.workspace.image(arguments.image)
-    if arguments.mode not in (None, image.profile.transport):
-        raise BridgeError(
-            "unsupported",
-            f"Image {image.name} is reached by {image.profile.transport}, not {arguments.mode}. "
-            "Leave mode out, or start an image from a profile with that transport.",
-        )
+    image, mode = await choose_route(call, call.workspace.image(arguments.image), arguments.mode)
     request = Request(
         Operation("eval", code_fields(image, arguments.code)),
         title=arguments.code,
@@ -35,4 +30,7 @@ async def lisp_eval(call: Call, arguments: EvalArguments) -> Reply:
         package=arguments.package,
         abort_on_error=arguments.on_error == "abort",
     )
-    return await call.run(image, request, cancel_late=arguments.on_timeout == "cancel")
+    cancel_late = arguments.on_timeout == "cancel"
+    if mode is Transport.HTTP:
+        return await eval_by_http(call, image, request, cancel_late=cancel_late)
+    return await call.run(image, request, cancel_late=cancel_late)

@@ -1,6 +1,7 @@
 import trio
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.lisply import known_client
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, tool
 from swank_bridge.tools.reply import Reply
@@ -14,6 +15,8 @@ async def ping_lisp(call: Call, arguments: InImage) -> Reply:
         status = await image.status()
         assert image.identity is not None
         facts = [image.identity.lisp, image.identity.server]
+        if (client := known_client(image)) and str(client.address) not in facts:
+            facts.append(f"Lisply at {client.address}")
         facts += [f"pid {image.identity.pid}"] * bool(image.identity.pid)
         facts += [f"package {status.package}"] * bool(status.package)
         facts += ["a person is attached"] * bool(status.people)

@@ -2,24 +2,32 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import trio
+
 from swank_bridge import limits
+from swank_bridge.backends.lisply import ExtraTool
 from swank_bridge.errors import BridgeError, suggest
+from swank_bridge.images.image import Image
 from swank_bridge.images.job import State
+from swank_bridge.images.lisply import drop_orphans, is_lisply, tell_of_ignored, wait_for_tools
 from swank_bridge.images.registry import Registered
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.tools.call import Call, Progress
 from swank_bridge.tools.catalog import CORE, TOOLS
 from swank_bridge.tools.declaration import Tool
 from swank_bridge.tools.lisp_tool import call_registered
+from swank_bridge.tools.lisply_tools import DOCS_TOOLS, extra_tools, forward
 from swank_bridge.tools.reply import ALL_JOBS, Picture, Reply, shorten
 
 log = logging.getLogger(__name__)
 
 _INLINE_BACKGROUND = 600
-_BUILT_IN = {tool.name for tool in TOOLS}
+_BACKEND_SECONDS = 2
+_NAME_CHARACTERS = 64  # The most that some clients accept.
+_BUILT_IN = {tool.name for tool in (*TOOLS, *DOCS_TOOLS)}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,10 @@ class Listed:
     read_only: bool = False
 
 
+def _listed(tool: Tool) -> Listed:
+    return Listed(tool.name, tool.description, tool.schema(), tool.read_only)
+
+
 def choose_tools(wanted: str, read_only: bool) -> dict[str, Tool]:
     """Return the tools that --tools and --read-only ask for. `lisp_` may be left off a name."""
     sets = {"all": TOOLS, "core": CORE} | {tool.name: (tool,) for tool in TOOLS}
@@ -54,14 +66,40 @@ class Toolbox:
         self.workspace = workspace
         self.tools = choose_tools(workspace.settings.tools, workspace.settings.read_only)
         self._complaint = ""
-        self._announced = self._registered()
+        self._prefix = f"{prefix}__" if (prefix := workspace.settings.tool_prefix) else ""
+        self._announced = self._changeable()
+
+    async def await_backend(self) -> None:
+        """Give a backend a moment to list its tools: many clients ask for ours only once."""
+        with trio.move_on_after(_BACKEND_SECONDS):
+            await wait_for_tools(self.workspace)
 
     def listed(self) -> list[Listed]:
-        tools = [
-            Listed(t.name, t.description, t.schema(), t.read_only) for t in self.tools.values()
+        tools = [*map(_listed, self.tools.values()), *self._changeable()]
+        return [replace(one, name=self._prefix + one.name) for one in tools]
+
+    def _changeable(self) -> list[Listed]:
+        return [
+            *map(_listed, self._docs_tools().values()),
+            *(Listed(t.name, t.description, t.schema) for _, t in self._forwarded().values()),
+            *(Listed(t.name, t.description, t.input_schema) for t in self._registered().values()),
         ]
-        own = self._registered().values()
-        return tools + [Listed(one.name, one.description, one.input_schema) for one in own]
+
+    def _docs_tools(self) -> dict[str, Tool]:
+        wanted = self._prefix or any(map(is_lisply, self.workspace.images.values()))
+        return {tool.name: tool for tool in DOCS_TOOLS if wanted}
+
+    def _forwarded(self) -> dict[str, tuple[Image, ExtraTool]]:
+        """Return the backends' own tools. They may do anything, so they go with lisp_eval."""
+        if "lisp_eval" not in self.tools:
+            return {}
+        return {
+            name: found
+            for name, found in extra_tools(self.workspace).items()
+            if name.lower() not in _BUILT_IN
+            and len(self._prefix + name) <= _NAME_CHARACTERS
+            and name not in self._registered()
+        }
 
     def _registered(self) -> dict[str, Registered]:
         """Return the registered tools, which go with lisp_tool. A built-in name always wins."""
@@ -78,27 +116,40 @@ class Toolbox:
         return {name: one for name, one in found.items() if name.lower() not in _BUILT_IN}
 
     def _tools_changed(self) -> bool:
-        before, self._announced = self._announced, self._registered()
+        before, self._announced = self._announced, self._changeable()
         return before != self._announced
 
     async def _dispatch(
         self, name: str, given: Mapping[str, Any], progress: Progress | None
     ) -> Reply:
+        await drop_orphans(self.workspace)
         self.workspace.refresh()
-        if tool := self.tools.get(name.lower()):
+        if name.lower().startswith(self._prefix.lower()):
+            name = name[len(self._prefix) :]
+        timeout = self._default_timeout(name)
+        if tool := self.tools.get(name.lower()) or self._docs_tools().get(name.lower()):
             arguments = tool.parse(given)
-            timeout = getattr(arguments, "timeout", limits.DEFAULT_TIMEOUT_SECONDS)
+            if "timeout" in arguments.model_fields_set:
+                timeout = getattr(arguments, "timeout", timeout)
             return await tool.handler(Call(self.workspace, timeout, progress), arguments)
+        call = Call(self.workspace, timeout, progress)
         if registered := self._registered().get(name):
-            call = Call(self.workspace, limits.DEFAULT_TIMEOUT_SECONDS, progress)
             return await call_registered(call, registered, given)
-        if name.lower() in _BUILT_IN:
+        await self.await_backend()
+        if found := self._forwarded().get(name):
+            return await forward(call, found[0], name, given)
+        if name.lower() in (tool.name for tool in TOOLS):
             flag = "--read-only" if self.workspace.settings.read_only else "--tools"
             raise BridgeError(
                 "unsupported", f"This server was started with {flag}, without {name}."
             )
         names = [one.name for one in self.listed()]
         raise BridgeError("bad-argument", f"There is no tool {name}. {suggest(name, names)}")
+
+    def _default_timeout(self, name: str) -> float:
+        settings = self.workspace.settings
+        own = settings.eval_timeout if name.lower() == "lisp_eval" else None
+        return own or settings.timeout or limits.DEFAULT_TIMEOUT_SECONDS
 
     async def call(
         self, name: str, given: Mapping[str, Any], progress: Progress | None = None
@@ -112,6 +163,7 @@ class Toolbox:
         except Exception as error:
             log.exception("%s failed", name)
             reply = Reply.failure(BridgeError("internal", f"{error!r}. The log has the details."))
+        tell_of_ignored(self.workspace)
         changed = self._tools_changed()
         notes = [*self._take_notes(), *self._job_notes(reply), *self._background_notes(reply)]
         return Answer(
