@@ -77,11 +77,6 @@ def make_plan(flags: Flags, profile_name: str | None) -> Plan:
     # Beside an HTTP port that is not the usual one, the usual SWANK port is another Lisp's.
     usual = all(port(one.scheme) == INNER_PORTS[one.scheme] + local for one in addresses)
     has_swank = usual or "swank-port" in given or (local and "swank-host-port" in given)
-    why_no_start = ""
-    if not given.get("auto-start", True):
-        why_no_start = "auto-start is off"
-    elif not local and host != name:
-        why_no_start = f"{host} is not this machine"
     implementation = given.get("lisp-impl", "ielm" if is_emacs else "ccl")
     repl = repl_profile(profile, implementation, given.get("repl-prompt"))
     return Plan(
@@ -89,7 +84,7 @@ def make_plan(flags: Flags, profile_name: str | None) -> Plan:
         profile=profile,
         http=tuple(addresses),
         swank=SwankAddress(host, port("swank")) if has_swank else None,
-        why_no_start=why_no_start,
+        is_local=local or host == name,  # On a Compose network, a service goes by its name.
         repl=None if given.get("no-use-stdio") else repl,
         container_settings=flags.container_settings(),
     )

@@ -9,6 +9,7 @@ from swank_bridge.errors import BridgeError
 
 INNER_PORTS = {"http": 9080, "https": 9443, "swank": 4200, "telnet": 4023}
 STARTED = {"http": True, "https": False, "swank": True, "telnet": False}
+_OUR_BOXED = ("--container-", "--image", "--pull", "--engine")  # Of the flags of `serve`.
 
 
 def _truth(text: str) -> bool:
@@ -82,7 +83,9 @@ class Flags:
 
     def container_settings(self) -> tuple[str, ...]:
         names = [option.name for option in _OPTIONS if option.boxed and option.name in self.given]
-        return tuple(f"--{name}" for name in names + ["mount"] * bool(self.mounts))
+        names += ["mount"] * bool(self.mounts)
+        ours = [word.partition("=")[0] for word in self.others if word.startswith(_OUR_BOXED)]
+        return (*(f"--{name}" for name in names), *ours)
 
 
 def read_flags(words: Sequence[str], environment: Mapping[str, str]) -> Flags:

@@ -91,14 +91,15 @@ class Toolbox:
 
     def _forwarded(self) -> dict[str, tuple[Image, ExtraTool]]:
         """Return the backends' own tools. They may do anything, so they go with lisp_eval."""
-        if "lisp_eval" not in self.tools:
+        if "lisp_eval" not in self.tools or not (extras := extra_tools(self.workspace)):
             return {}
+        registered = self._registered()
         return {
             name: found
-            for name, found in extra_tools(self.workspace).items()
+            for name, found in extras.items()
             if name.lower() not in _BUILT_IN
             and len(self._prefix + name) <= _NAME_CHARACTERS
-            and name not in self._registered()
+            and name not in registered
         }
 
     def _registered(self) -> dict[str, Registered]:

@@ -31,7 +31,7 @@ def test_http_evaluates_and_swank_does_the_rest(lisply, serve_stub, tmp_path):
 def test_a_backend_that_comes_goes_and_is_something_else(lisply, serve_stub):
     agent = lisply("--http-host-port", port := free_port(), "--no-auto-start")
     reply = agent.eval("1")
-    assert reply.code == "connect-failed" and "auto-start is off" in reply
+    assert reply.code == "connect-failed" and "No container was started" in reply
     with serve_stub(port):
         assert agent.eval("1").startswith("Result: 1")
         assert "render" in str(agent.portal.call(agent.client.list_tools))

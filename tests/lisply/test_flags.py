@@ -34,7 +34,7 @@ def test_a_flag_wins_then_the_bare_variable():
 
 def test_another_host_is_reached_at_the_inner_ports_and_never_started():
     far = plan("-H lisp.invalid")
-    assert (far.http[0].port, far.swank.port) == (9080, 4200) and far.why_no_start
+    assert (far.http[0].port, far.swank.port) == (9080, 4200) and not far.is_local
 
 
 def test_the_usual_swank_port_is_not_paired_with_another_http_port():

@@ -16,7 +16,7 @@ class Plan:
     profile: Profile
     http: tuple[HttpAddress, ...]  # In the order in which they are tried.
     swank: SwankAddress | None
-    why_no_start: str = ""  # Empty if a container may be started.
+    is_local: bool  # Whether a container of ours would be at that host.
     repl: Profile | None = None  # None if the REPL is banned.
     container_settings: tuple[str, ...] = ()  # The flags given that only a container heeds.
 
@@ -26,12 +26,14 @@ def profile_plan(profile: Profile) -> Plan:
     ports = profile.ports
     if (http := ports.http_host or ports.http) is None:
         raise BridgeError("bad-profile", f"Profile {profile.name} needs ports.http. Add it.")
+    address = HttpAddress(profile.host, http, secret=read_secret())
     swank = ports.swank_host or ports.swank
     return Plan(
         name=profile.name.lower(),
         profile=profile,
-        http=(HttpAddress(profile.host, http, secret=read_secret()),),
+        http=(address,),
         swank=SwankAddress(profile.host, swank) if swank else None,
+        is_local=address.is_loopback,
         repl=repl_profile(profile, "", None),
     )
 

@@ -78,22 +78,30 @@ class Service(Origin):
             assert failure is not None
             if not isinstance(failure, Absent):
                 raise failure  # Something is there, so the port is not free.
-            if self.plan.why_no_start or not self._spare:
+            if reason := self._why_no_start():
                 raise BridgeError(
                     "connect-failed",
                     f"{failure.message} {why.message if why else _SWANK_UNKNOWN} No "
-                    f"container was started: {self.plan.why_no_start or 'no image is named'}.",
+                    f"container was started: {reason}.",
                 )
+            assert self._spare is not None
             return await self._start(self._spare)
 
         if self.plan.swank:
             return Attempt(self.plan.swank, without_swank)
         return await without_swank(None)
 
+    def _why_no_start(self) -> str:
+        if not self.plan.is_local:
+            return "the host is not this machine"
+        if self._spare is None:
+            return "no image is named"
+        return "" if self._spare.container.options.auto_start else "auto-start is off"
+
     async def _rejoin(self) -> ContainerOrigin | None:
         """Take a share in another bridge's container, which would otherwise end with that one."""
         with contextlib.suppress(BridgeError):  # An existing service needs no engine.
-            spare = self._spare
+            spare = self._spare if self.plan.is_local else None
             if spare and any(Tenancy.all()) and await spare.container.rejoin(spare):
                 return spare
         return None
