@@ -96,7 +96,22 @@ def test_no_tool_leaves_it(boxed, place):
         assert boxed.image("start", profile=name).code == "unsupported"
         assert boxed.call("lisp_compare", code="1", images=["sbcl", name]).code == "unsupported"
     assert "in a sandbox" in boxed.image("start", name="second", sandbox=False, timeout=300)
+    newest = max((place / "project/state/logs").iterdir(), key=lambda log: log.stat().st_mtime)
+    assert "compiling file" not in newest.read_text()
     boxed.image("stop", name="second")
+
+
+def test_its_tools_and_definitions_stay_away_from_other_bridges(boxed, place):
+    boxed.eval("(defun made-inside () 1)")
+    registered = {"name": "inside", "description": "One.", "code": "(lambda () 1)"}
+    boxed.call("lisp_tool", action="register", **registered)
+    assert boxed.call("inside").value == "1"
+    boxed.image("stop")  # Its journal is now on offer.
+    with open_agent(place / "project/state", cwd=place / "project") as free:
+        assert "no tools" in free.call("lisp_tool", action="list")
+        assert "made-inside" not in free.image("changes").lower()
+    assert "made-inside" in boxed.image("changes").lower()
+    assert boxed.eval("1", timeout=300).value == "1"
 
 
 def test_deadlines_cancel(boxed):

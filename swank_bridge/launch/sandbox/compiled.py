@@ -1,6 +1,6 @@
 """Compiled SWANK and runtime for sandboxes, which would otherwise compile both at every start.
 
-They are made by a sandbox that sees neither a project nor an agent. All others only read them.
+They are made by a sandbox that sees neither a project nor an agent. All others get a copy.
 """
 
 import contextlib

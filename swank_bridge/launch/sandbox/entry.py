@@ -6,9 +6,15 @@ nothing listens outside it. Only the standard library is at hand here.
 """
 
 import os
+import shutil
 import socket
 import sys
+from pathlib import Path
 
+SCRATCH = "/tmp"
+HOME = f"{SCRATCH}/home"
+CACHE = f"{HOME}/.cache"
+COMPILED = f"{SCRATCH}/.compiled"  # What the home folder starts as, if there is such a thing.
 SOCKETS = 32  # One for each connection, which only the Lisp itself can break.
 
 
@@ -28,6 +34,9 @@ def _lower(name: str, cap: int) -> None:
 
 def _main(descriptor: str, processes: str, file_bytes: str, *command: str) -> None:
     _hand_out_sockets(int(descriptor))
+    if Path(COMPILED).is_dir():
+        shutil.copytree(COMPILED, HOME, dirs_exist_ok=True)
+    Path(CACHE).mkdir(exist_ok=True)
     _lower("RLIMIT_NPROC", int(processes))
     _lower("RLIMIT_FSIZE", int(file_bytes))
     _lower("RLIMIT_CORE", 0)

@@ -19,6 +19,7 @@ from swank_bridge.launch.sandbox import walls
 from swank_bridge.launch.sandbox.caps import MIB, Caps, process_table, wait_for_excess
 from swank_bridge.launch.sandbox.compiled import compiled_folder
 from swank_bridge.launch.sandbox.door import Door
+from swank_bridge.launch.sandbox.entry import CACHE, COMPILED, HOME, SCRATCH
 from swank_bridge.profile import Profile, Transport, install_hint
 from swank_bridge.wire import Sexp
 
@@ -26,7 +27,6 @@ log = logging.getLogger(__name__)
 
 # bwrap dies with the thread that started it, and trio's threads come and go. A shell stays.
 _PARENT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
-_COMPILED = f"{walls.HOME}/.slime/fasl"
 
 
 class Sandboxed(LocalProcess):
@@ -57,7 +57,7 @@ class Sandboxed(LocalProcess):
         return None  # It is not one of this machine's.
 
     def describe(self) -> str:
-        return f"in a sandbox: no network, and only {walls.SCRATCH} can be written"
+        return f"in a sandbox: no network, and only {SCRATCH} can be written"
 
     async def reach(self) -> Endpoint:
         swank = find_swank(self._swank)
@@ -66,15 +66,15 @@ class Sandboxed(LocalProcess):
             self._mounts = ()
             try:
                 folder = await compiled_folder(self._launch, self._program(), swank, self._compile)
-                self._mounts = ("--ro-bind", str(folder), _COMPILED)
+                self._mounts = ("--ro-bind", str(folder), COMPILED)
             except BridgeError as error:  # The real start will say why, if it fails too.
                 log.info("Nothing was compiled ahead: %s", error)
         return await super().reach()
 
     async def _compile(self, folder: Path) -> None:
-        """Start and greet a Lisp that leaves what it compiles in `folder`."""
+        """Start and greet a Lisp that has `folder` as its home."""
         compiler = Sandboxed(self._nursery, self._profile, None, swank=self._swank)
-        compiler._mounts = ("--bind", str(folder), _COMPILED)
+        compiler._mounts = ("--bind", str(folder), HOME)
         try:
             address = await LocalProcess.reach(compiler)
             assert isinstance(address, SwankAddress)
@@ -117,7 +117,7 @@ class Sandboxed(LocalProcess):
         self._nursery.start_soon(watch, table, self._watch)
 
     def _files(self, log: ProcessLog) -> dict[str, Sexp]:
-        return {"cache": _COMPILED if self._mounts else None}
+        return {"cache": CACHE}
 
     def _program(self) -> Path:
         name = self._launch.command[0]
@@ -135,7 +135,7 @@ class Sandboxed(LocalProcess):
         readable += filter(None, (find_swank(self._swank), self._project))
         return [
             *(*_PARENT, self._bubblewrap, *walls.walls(readable, self._launch.env, caps)),
-            *(*self._mounts, "--chdir", str(self._project or walls.HOME), "--"),
+            *(*self._mounts, "--chdir", str(self._project or HOME), "--"),
             *(str(walls.PYTHON), "-I", "-S", str(walls.ENTRY)),
             *map(str, (door, caps.processes, caps.scratch * MIB, program.resolve())),
             *self._command()[1:],

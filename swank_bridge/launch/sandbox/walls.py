@@ -11,10 +11,9 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import RUNTIME, cache_folder, shipped, state_home, user_profiles
 from swank_bridge.launch.sandbox import entry
 from swank_bridge.launch.sandbox.caps import MIB, Caps
+from swank_bridge.launch.sandbox.entry import HOME, SCRATCH
 from swank_bridge.profile import install_command
 
-SCRATCH = "/tmp"
-HOME = f"{SCRATCH}/home"
 PYTHON = Path(sys.executable).resolve()
 ENTRY = Path(entry.__file__)
 
@@ -24,7 +23,7 @@ _ISOLATION = (
 )
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 # Not all of /etc, whose secrets root could read.
-_ETC = ("alternatives", "common-lisp", "emacs", "ld.so.cache", "localtime", "sbclrc")
+_ETC = ("alternatives", "common-lisp", "emacs", "ld.so.cache", "localtime", "protocols", "sbclrc")
 _ENVIRONMENT = {"HOME": HOME, "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
 
 
