@@ -304,13 +304,53 @@ It is looked up late, for SWANK never answers a form that it cannot read."
                (push record related)))))
     (append exact related homeless)))
 
+(defun lisply-bridge--container-record (connection)
+  "Return the record of the bridge's container that CONNECTION leads to, if any."
+  (when (member (process-contact connection :host) '("127.0.0.1" "localhost"))
+    (seq-find (lambda (record)
+                (and (lisply-bridge--field record :container)
+                     (eql (lisply-bridge--field record :port)
+                          (process-contact connection :service))))
+              (lisply-bridge--records))))
+
 (defun lisply-bridge--records-of (link)
-  "Return the records of LINK's image."
-  (let ((pid (slime-pid (lisply-bridge--link-connection link))))
-    (seq-filter (lambda (record)
-                  (or (eql (lisply-bridge--field record :pid) pid)
-                      (eql (lisply-bridge--field record :port) (lisply-bridge--link-port link))))
-                (lisply-bridge--records))))
+  "Return the records of LINK's image.
+The PID and ports of a Lisp in a container mean nothing out here."
+  (let* ((connection (lisply-bridge--link-connection link))
+         (pid (slime-pid connection)))
+    (if (process-get connection 'lisply-bridge-container)
+        (delq nil (list (lisply-bridge--container-record connection)))
+      (seq-filter (lambda (record)
+                    (or (eql (lisply-bridge--field record :pid) pid)
+                        (eql (lisply-bridge--field record :port) (lisply-bridge--link-port link))))
+                  (lisply-bridge--records)))))
+
+(defun lisply-bridge--translate (file from to)
+  "Return FILE as the other side of the current connection's mounts names it.
+FROM and TO are 0 for this machine and 1 for the container."
+  (let* ((connection (slime-current-connection))
+         (record (and connection (process-get connection 'lisply-bridge-container)))
+         (mount (seq-find (lambda (mount) (lisply-bridge--inside-p file (elt mount from)))
+                          (seq-sort-by (lambda (mount) (length (elt mount from))) #'>
+                                       (lisply-bridge--field record :paths)))))
+    (if mount
+        (concat (directory-file-name (elt mount to))
+                (substring file (length (directory-file-name (elt mount from)))))
+      file)))
+
+(defun lisply-bridge--to-container (file)
+  "Return the name that the current Lisp has for our FILE."
+  (lisply-bridge--translate file 0 1))
+
+(defun lisply-bridge--from-container (file)
+  "Return our name for the current Lisp's FILE."
+  (lisply-bridge--translate file 1 0))
+
+(defun lisply-bridge--enter-container (connection record)
+  "Note that CONNECTION leads into RECORD's container, and translate file names."
+  (process-put connection 'lisply-bridge-container record)
+  (add-function :filter-return slime-to-lisp-filename-function #'lisply-bridge--to-container)
+  (add-function :filter-return slime-from-lisp-filename-function #'lisply-bridge--from-container))
 
 (defun lisply-bridge--lisp-name (connection)
   "Return the name and version of the Lisp behind CONNECTION."
@@ -334,7 +374,8 @@ GENDL is non-nil if the image has that package."
    record
    :kind (if (equal (lisply-bridge--field record :kind) "kept") "kept" "shared")
    :project (or (lisply-bridge--field record :project) project)
-   :secret secret :time (float-time)))
+   :secret (if (lisply-bridge--field record :container) "" secret)
+   :time (float-time)))
 
 
 ;;;; Sharing an image
@@ -391,6 +432,10 @@ RECORD is the one that led to it, if any."
   (unless (eq (slime-communication-style connection) :spawn)
     (user-error "This Lisp serves one client at a time; sharing needs threads and %s"
                 "SWANK's :spawn communication style"))
+  (setq record (or record (lisply-bridge--container-record connection)
+                   (process-get connection 'lisply-bridge-container)))
+  (when (lisply-bridge--field record :container)
+    (lisply-bridge--enter-container connection record))
   (unless (or record (lisply-bridge--local-p connection))
     (user-error "This Lisp runs on another host (%s); give the agent --connect HOST:PORT instead"
                 (slime-machine-instance connection)))
@@ -488,7 +533,9 @@ compile, so SLIME learns of the connection only after that."
                (ignore-error file-error
                  (cl-letf ((slime-net-processes nil)
                            ((symbol-function 'slime-secret)
-                            (lambda () (lisply-bridge--field record :secret))))
+                            (lambda ()
+                              (unless (lisply-bridge--field record :container)
+                                (lisply-bridge--field record :secret)))))
                    (slime-net-connect (lisply-bridge--field record :host)
                                       (lisply-bridge--field record :port))))))
     (lisply-bridge--send

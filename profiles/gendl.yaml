@@ -1,7 +1,10 @@
 format: 1
-description: Gendl, already running and serving SWANK
+description: Gendl, already running or in a container
 
-# With no launch section the bridge attaches, at host and swank_host. --connect names another.
+container:
+  image: genworks/gendl:master-ccl
+
+# A Gendl that already serves at host and swank_host is used instead. --connect names another.
 host: 127.0.0.1
 ports:
   swank: 4200

@@ -13,6 +13,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.backends.paths import PathMap
 from swank_bridge.folders import replace_file, state_folder, state_home
 
 log = logging.getLogger(__name__)
@@ -34,11 +36,19 @@ class Listing:
     pid: int
     lisp: str = ""
     time: float = field(default_factory=time.time)
+    # A container's listener is its image's own, and has no secret. `pid` is then its keeper's.
+    container: str | None = None
+    paths: tuple[tuple[str, str], ...] = ()
     file: Path | None = None  # Where it was read from. Not stored.
 
     @property
     def path(self) -> Path:
         return self.file or state_home() / "images" / f"{self.pid}-{self.port}.json"
+
+    @property
+    def address(self) -> SwankAddress:
+        paths, remote = PathMap(self.paths), bool(self.container)
+        return SwankAddress(self.host, self.port, self.secret or None, paths, remote)
 
     def save(self) -> None:
         state_folder("images")
@@ -59,7 +69,8 @@ def read_listing(path: Path) -> Listing | None:
         known: dict[str, Any] = {
             f.name: stored[f.name] for f in fields(Listing) if f.name in stored
         }
-        listing = replace(Listing(**known), file=path)
+        paths = tuple((str(here), str(there)) for here, there in known.get("paths") or ())
+        listing = replace(Listing(**known), paths=paths, file=path)
         numbers = listing.pid > 0 and 0 < listing.port < 65536 and listing.time >= 0
         texts = (listing.project or "", listing.profile, listing.host, listing.secret)
         if listing.host not in LOOPBACK:
@@ -79,7 +90,7 @@ def listings() -> list[Listing]:
     found = []
     for path in (state_home() / "images").glob("*.json"):
         if listing := read_listing(path):
-            if process_exists(listing.pid) and not _refuses(listing):
+            if process_exists(listing.pid) and (listing.container or not _refuses(listing)):
                 found.append(listing)
             else:
                 path.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -11,15 +12,24 @@ from swank_bridge import backends
 from swank_bridge.backends.events import JobEvent
 from swank_bridge.backends.interface import Backend, Endpoint, Identity, SwankAddress
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.directory import Listing, read_listing
+from swank_bridge.images.directory import LOOPBACK, Listing, read_listing
+from swank_bridge.images.sharing import for_profile
 from swank_bridge.images.texts import Transcript
+from swank_bridge.launch.container import Container, ContainerOrigin, ServiceOrContainer
 from swank_bridge.launch.origin import Origin
 from swank_bridge.profile import Profile
 
 log = logging.getLogger(__name__)
 
 
+class Notes(Protocol):
+    def note(self, text: str) -> None: ...
+
+
 class Owner(Protocol):
+    @property
+    def commons(self) -> Notes: ...
+
     def hear(self, key: int, event: JobEvent) -> None: ...
 
     def fall_back(self, error: BridgeError) -> tuple[Profile, Origin] | None:
@@ -56,6 +66,12 @@ class Link:
         self._task: trio.CancelScope | None = None
         self._task_ended = trio.Event()
         self._farewell = BridgeError("cancelled", "The image was stopped.")
+        if isinstance(origin, ServiceOrContainer) and profile.launch is None:
+            origin.on_offer = partial(for_profile, profile)
+
+    @property
+    def _container(self) -> Container | None:
+        return self._origin.container if isinstance(self._origin, ContainerOrigin) else None
 
     @property
     def starting(self) -> bool:
@@ -150,22 +166,29 @@ class Link:
 
     async def _connect(self, nursery: trio.Nursery) -> Backend:
         endpoint = await self._origin.reach()
+        for text in self._container.take_notes() if self._container else ():
+            self._owner.commons.note(text)
         backend = await backends.connect(nursery, self._profile, endpoint, self._owner.hear)
         if self._origin.owned:
             self._list(endpoint, backend.identity)
         return backend
 
     def _list(self, endpoint: Endpoint, identity: Identity) -> None:
-        if isinstance(endpoint, SwankAddress) and endpoint.secret and identity.pid:
+        if not isinstance(endpoint, SwankAddress) or endpoint.host not in LOOPBACK:
+            return
+        container = self._container
+        if pid := container.keeper if container else endpoint.secret and identity.pid:
             self.listing = Listing(
                 kind="kept" if self._origin.kept else "private",
                 project=str(self._project) if self._project else None,
                 profile=self._profile.name,
                 host=endpoint.host,
                 port=endpoint.port,
-                secret=endpoint.secret,
-                pid=identity.pid,
+                secret=endpoint.secret or "",
+                pid=pid,
                 lisp=identity.lisp,
+                container=container.name if container else None,
+                paths=endpoint.paths.pairs,
             )
             if not self.listing.path.exists():
                 self.listing.save()

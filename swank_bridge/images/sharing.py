@@ -16,7 +16,7 @@ class Lent(Attached):
     lent = True
 
     def __init__(self, listing: Listing) -> None:
-        super().__init__(SwankAddress(listing.host, listing.port, listing.secret))
+        super().__init__(listing.address)
         self.listing = listing
 
     def describe(self) -> str:
@@ -39,10 +39,9 @@ class Expected(Origin):
 
     async def reach(self) -> Endpoint:
         profile = self._profile
-        for listing in listings():
-            if listing.profile == profile.name and listing.kind in ("served", "shared"):
-                self._address = SwankAddress(listing.host, listing.port, listing.secret)
-                return self._address
+        if offer := for_profile(profile):
+            self._address = offer
+            return offer
         if port := profile.ports.swank_host or profile.ports.swank:
             self._address = SwankAddress(profile.host, port)
             return self._address
@@ -52,6 +51,15 @@ class Expected(Origin):
             f"serving. Start it yourself, then attach with --connect or lisp_image attach. "
             f"{profile.description}",
         )
+
+
+def for_profile(profile: Profile) -> SwankAddress | None:
+    """Return the Lisp that a person has put on offer for a profile."""
+    for listing in listings():
+        offered = listing.kind in ("served", "shared") and not listing.container
+        if offered and listing.profile == profile.name:
+            return listing.address
+    return None
 
 
 def for_project(project: Path | None, kinds: tuple[str, ...] = ("shared", "kept")) -> list[Listing]:

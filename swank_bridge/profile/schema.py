@@ -95,8 +95,30 @@ def _check_variable(name: str) -> str:
     return name
 
 
+def check_image(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]*", name, re.ASCII):
+        raise ValueError(f'"{name}" is not the name of an image. Write it as in owner/name:tag.')
+    return name
+
+
+def check_mount(mount: str) -> str:
+    if not re.fullmatch(r"[^:]+:/[^:]*(:\w+(,\w+)*)?", mount):
+        raise ValueError(
+            f'"{mount}" is not a mount. Write SOURCE:/TARGET, or SOURCE:/TARGET:ro for read-only.'
+        )
+    return mount
+
+
+def check_memory(size: str) -> str:
+    if not re.fullmatch(r"(?i)(?=.*[1-9])\d+(\.\d+)? ?[kmg]?b?", size):
+        raise ValueError(f'"{size}" is not a size. Write it as in 512m or 4g.')
+    return size
+
+
 _Word = Annotated[str, AfterValidator(str.strip), Field(min_length=1)]
 _Port = Annotated[int, Field(ge=1, le=65535)]
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Variables = dict[Annotated[str, AfterValidator(_check_variable)], str]
 _Pattern = Annotated[re.Pattern[str], BeforeValidator(_compile)]
 _Command = Annotated[
     tuple[str, ...], BeforeValidator(_split_command), AfterValidator(_finish_command)
@@ -116,10 +138,27 @@ class Launch(Section):
     """How to start the Lisp. No shell runs `command`; `{boot}` in it stands for our boot file."""
 
     command: _Command
-    env: dict[Annotated[str, AfterValidator(_check_variable)], str] = {}
-    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 180
+    env: _Variables = {}
+    timeout: _Positive = 180
     swank: Path | None = None
     install: dict[Annotated[str, _one_of(("apt", "brew"))], _Word] = {}
+
+
+class ContainerSection(Section):
+    """How to run the Lisp in a container. With an `image`, this is used instead of `launch`."""
+
+    image: Annotated[_Word, AfterValidator(check_image)] | None = None
+    pull: Annotated[str, _one_of(("always", "missing", "never"))] = "always"
+    command: _Command | None = None
+    env: _Variables = {}
+    mounts: tuple[Annotated[str, AfterValidator(check_mount)], ...] = ()
+    network: _Word | None = None
+    user: _Word | None = None
+    cap_add: Annotated[tuple[_Word, ...], BeforeValidator(_split_commas)] = ()
+    memory: Annotated[_Word, AfterValidator(check_memory)] | None = None
+    cpus: _Positive | None = None
+    read_only: bool = False
+    timeout: _Positive = 180
 
 
 class Ports(Section):
@@ -171,6 +210,7 @@ class Profile(Section):
     transport: Annotated[Transport, _one_of(Transport)] = Transport.SWANK
     dialect: Annotated[_Word, AfterValidator(_keyword)] = "common-lisp"
     launch: Launch | None = None
+    container: ContainerSection = ContainerSection()
     host: _Word = "127.0.0.1"
     ports: Ports = Ports()
     package: _Word | None = None

@@ -7,7 +7,15 @@ from pydantic import ValidationError
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.profile.document import Document, Key
-from swank_bridge.profile.schema import Launch, Patterns, Ports, Profile, Repl, Transport
+from swank_bridge.profile.schema import (
+    ContainerSection,
+    Launch,
+    Patterns,
+    Ports,
+    Profile,
+    Repl,
+    Transport,
+)
 
 FORMAT = 1
 
@@ -15,6 +23,7 @@ _FROM_THE_FILE = ("name", "path")
 _KEYS: dict[Key, list[str]] = {
     (): ["format", *(key for key in Profile.model_fields if key not in _FROM_THE_FILE)],
     ("launch",): list(Launch.model_fields),
+    ("container",): list(ContainerSection.model_fields),
     ("ports",): list(Ports.model_fields),
     ("patterns",): list(Patterns.model_fields),
     ("repl",): list(Repl.model_fields),
@@ -24,6 +33,8 @@ _KEYS: dict[Key, list[str]] = {
 _EXPECTED = {
     "ports": "a port number from 1 to 65535",
     "timeout": "a number of seconds above 0, such as 180",
+    "cpus": "a number of processors above 0, such as 1.5",
+    "bool": "true or false",
     "int": "a whole number",
     "greater": "a larger number",
     "model": "indented lines of key: value",
@@ -107,8 +118,8 @@ def _redirect(key: Key) -> str:
 def _expected(key: Key, kind: str) -> str:
     if len(key) == 2 and key[0] == "ports":
         return _EXPECTED["ports"]
-    if key == ("launch", "timeout"):
-        return _EXPECTED["timeout"]
+    if key in (("launch", "timeout"), ("container", "timeout"), ("container", "cpus")):
+        return _EXPECTED[str(key[1])]
     return _EXPECTED.get(kind.partition("_")[0], "text (in 'single quotes' if it has punctuation)")
 
 

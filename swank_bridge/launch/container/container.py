@@ -1,10 +1,37 @@
 """One container, which several origins may share."""
 
+import contextlib
+import logging
+import os
+import re
+import secrets
+from dataclasses import dataclass
 from pathlib import Path
 
+import trio
+
 from swank_bridge.backends.interface import Pipes, SwankAddress
+from swank_bridge.errors import BridgeError
+from swank_bridge.folders import state_folder
+from swank_bridge.launch.container import starting
+from swank_bridge.launch.container.engine import Facts
+from swank_bridge.launch.container.foreground import Foreground
 from swank_bridge.launch.container.options import ContainerOptions
+from swank_bridge.launch.container.plan import Plan, make_plan
+from swank_bridge.launch.container.pulling import image_names, obtain
+from swank_bridge.launch.container.tenancy import OWNER, PLAN, TENANCY, Tenancy, in_turn, owner
 from swank_bridge.profile import Profile
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Hold:
+    plan: Plan
+    tenancy: Tenancy
+    lease: int
+    keeper: int
+    facts: Facts
 
 
 class Container:
@@ -13,45 +40,218 @@ class Container:
     def __init__(
         self, profile: Profile, options: ContainerOptions, project: Path | None, *, keep: bool
     ) -> None:
-        self.kept = keep
+        self.profile, self.options, self.kept = profile, options, keep
+        self._project = project
+        self._hold: _Hold | None = None
+        self._users: set[object] = set()
+        self._turn = trio.Lock()
+        self._foreground = Foreground()
+        self._progress = ""
+        self._notes: list[str] = []
+
+    # What is known of it
+
+    @property
+    def name(self) -> str | None:
+        return self._hold.facts.name if self._hold else None
+
+    @property
+    def keeper(self) -> int | None:
+        """The PID of a process that lives as long as the container, and removes it on SIGTERM."""
+        return self._hold.keeper if self._hold else None
+
+    def describe(self) -> str:
+        if self._hold is None:
+            return "in a container"
+        facts, kept = self._hold.facts, ", kept when the bridge ends" * self.kept
+        return f"in container {facts.name} of {facts.image}{kept}"
+
+    def latest_line(self) -> str:
+        return self._progress
+
+    def note(self, text: str) -> None:
+        log.info("%s", text)
+        self._notes.append(text)
+
+    def take_notes(self) -> list[str]:
+        """Return what the agent has yet to be told, such as which image was used."""
+        notes, self._notes = self._notes, []
+        return notes
+
+    def ignored(self) -> list[str]:
+        """Name the settings that have no effect if an existing service is used instead."""
+        options, section = self.options, self.profile.container
+        named = [f"image {name}" for name in image_names(options, section.image)[:1]]
+        named += [f"mount {mount}" for mount in (*section.mounts, *options.mounts)]
+        for key in ("name", "network", "user", "memory", "cpus", "read_only", "env"):
+            if value := getattr(options, key) or getattr(section, key, None):
+                named.append(key if key in ("read_only", "env") else f"{key} {value}")
+        return named
+
+    def address(self, service: str) -> tuple[str, int] | None:
+        """Return the host and port of a service such as `http`, or None if it is not started."""
+        if (hold := self._hold) is None or service not in hold.plan.services:
+            return None
+        return starting.address(hold.plan, hold.facts, hold.plan.services[service].port)
+
+    def swank_address(self) -> SwankAddress:
+        if self._hold is None or (where := self.address("swank")) is None:
+            raise BridgeError("unsupported", "The container was started without SWANK.")
+        return SwankAddress(*where, paths=self._hold.plan.paths, remote=True)
+
+    async def repl(self) -> Pipes:
+        """Attach to the foreground REPL of a container that this bridge started."""
+        if self._hold is None or not self.started:
+            raise BridgeError(
+                "unsupported", "The container's REPL belongs to the bridge that started it."
+            )
+        engine, nudge = self._hold.plan.engine, not self.profile.repl.setup
+        return await self._foreground.attach(engine, self._hold.facts, nudge=nudge)
+
+    async def obituary(self, patience: float) -> str | None:
+        deadline = trio.current_time() + patience
+        while hold := self._hold:
+            try:
+                ended = await starting.obituary(hold.plan.engine, hold.facts)
+            except BridgeError as error:
+                return error.message
+            if ended or trio.current_time() >= deadline:
+                return ended
+            await trio.sleep(0.1)
+        return None
+
+    # Getting it
 
     async def ensure(self, user: object = None) -> None:
         """Reuse or start the container, hold it for `user`, and wait until its services listen.
 
         It does not look for other services: a port that is taken is an error.
         """
-        raise NotImplementedError
+        if not await self._acquire(user, start=self.options.auto_start):
+            raise BridgeError(
+                "connect-failed",
+                f"No Lisp of profile {self.profile.name} is running, and starting a container is "
+                "turned off. Start it yourself, or leave out --no-auto-start.",
+            )
 
-    def describe(self) -> str:
-        raise NotImplementedError
+    async def rejoin(self, user: object = None) -> bool:
+        """Like `ensure`, but start nothing. Say whether a matching container runs."""
+        return await self._acquire(user, start=False)
 
-    def latest_line(self) -> str:
-        raise NotImplementedError
+    async def _acquire(self, user: object, *, start: bool) -> bool:
+        async with self._turn:
+            if await self.obituary(0):
+                await self._let_go()
+            try:
+                if self._hold is None:
+                    await self._get(start=start)
+            except BaseException:
+                with trio.move_on_after(10, shield=True):
+                    await self._discard(even_if_kept=self.started)
+                raise
+            finally:
+                self._progress = ""
+            if self._hold:
+                self._users.add(user)
+            return self._hold is not None
 
-    def take_notes(self) -> list[str]:
-        """Return what the agent has yet to be told, such as which image was used."""
-        raise NotImplementedError
+    async def _get(self, *, start: bool) -> None:
+        plan = await make_plan(self.profile, self.options, self._project)
+        # Without a service there is only the REPL, which cannot be shared.
+        digest = plan.digest if plan.services else secrets.token_hex(8)
+        self.started = False
+        async with in_turn():
+            await self._reuse(plan, digest)
+            if self._hold is None and start:
+                starting.check_ports(plan)
+        if self._hold is None and start:
+            pull = self.options.pull or self.profile.container.pull
+            image, how = await obtain(plan.engine, plan.images, pull, self._report)
+            async with in_turn():
+                await self._reuse(plan, digest)  # Another bridge may have been quicker.
+                if self._hold is None:
+                    await self._start(plan, digest, image)
+                    self.note(f"Started container {self.name}. {how}")
+        if hold := self._hold:
+            seconds = self.profile.container.timeout
+            await starting.await_services(plan, hold.facts, seconds, self._report)
+            if self.kept:
+                hold.tenancy.keep()
+            self.kept = hold.tenancy.kept  # Perhaps at another bridge's wish.
 
-    def ignored(self) -> list[str]:
-        """Name the settings that have no effect if an existing service is used instead."""
-        raise NotImplementedError
+    def _report(self, line: str) -> None:
+        self._progress = line
 
-    def address(self, service: str) -> tuple[str, int] | None:
-        """Return the host and port of a service such as `http`, or None if it is not started."""
-        raise NotImplementedError
+    async def _reuse(self, plan: Plan, digest: str) -> None:
+        """Join a container that matches, and clear up after keepers that were killed."""
+        for facts in await plan.engine.labelled({OWNER: owner(), PLAN: digest}):
+            tenancy = Tenancy.read(state_folder("containers") / facts.label(TENANCY))
+            if tenancy and not facts.running:
+                await tenancy.remove()
+            elif tenancy and self._hold is None:
+                self._hold = _Hold(plan, tenancy, tenancy.lease(), tenancy.keeper(), facts)
+                self.note(f"Reused container {facts.name}, which runs with the same settings.")
+        for tenancy in Tenancy.all():
+            with contextlib.suppress(BridgeError, FileNotFoundError):
+                if not await tenancy.collect():
+                    tenancy.keeper()
 
-    def swank_address(self) -> SwankAddress:
-        raise NotImplementedError
+    async def _start(self, plan: Plan, digest: str, image: str) -> None:
+        self._report(f"starting {image}")
+        people = tuple(plan.services[n].port for n in ("swank", "telnet") if n in plan.services)
+        tenancy = Tenancy.create(plan.engine, people)
+        labels = {OWNER: owner(), PLAN: digest, TENANCY: tenancy.folder.name}
+        flags = [f"--label={name}={value}" for name, value in labels.items()]
+        if not self.options.name:
+            stem = re.sub(r"[^A-Za-z0-9_.-]", "-", self.profile.name)
+            flags.append(f"--name=swank-bridge-{stem}-{tenancy.folder.name}")
+        lease = tenancy.lease()
+        with trio.CancelScope(shield=True):  # The engine would carry on without us.
+            try:
+                keeper = tenancy.keeper()
+                facts = await starting.run(plan, image, flags)
+            except BaseException:
+                os.close(lease)
+                await tenancy.remove()
+                raise
+        self._hold, self.started = _Hold(plan, tenancy, lease, keeper, facts), True
 
-    async def repl(self) -> Pipes:
-        """Attach to the foreground REPL of a container that this bridge started."""
-        raise NotImplementedError
-
-    async def obituary(self, patience: float) -> str | None:
-        raise NotImplementedError
+    # Leaving it
 
     async def release(self, user: object = None) -> None:
         """Let go for `user`. The container is removed soon after nobody needs it."""
+        if user in self._users:
+            self._users.remove(user)
+            if not self._users:
+                await self._discard(even_if_kept=False)
 
     async def stop(self, user: object = None) -> None:
         """Remove the container now, unless another bridge or a SWANK client is in it."""
+        async with self._turn:
+            self._users.discard(user)
+            hold, started = self._hold, self.started
+            if hold is None or await self._discard(even_if_kept=True):
+                return
+            self.note(f"Container {hold.facts.name} was not stopped: somebody else is in it.")
+            if self._users:
+                with contextlib.suppress(FileNotFoundError):
+                    hold.lease = hold.tenancy.lease()
+                    self._hold, self.started = hold, started
+
+    async def _discard(self, *, even_if_kept: bool) -> bool:
+        """Let go, and spare the keeper its work. Say whether the container is gone."""
+        hold = self._hold
+        await self._let_go()
+        with contextlib.suppress(BridgeError):
+            for pause in (0, 0.3) if hold else ():  # Our own connection may still be closing.
+                await trio.sleep(pause)
+                async with in_turn():
+                    if hold and await hold.tenancy.collect(even_if_kept=even_if_kept):
+                        return True
+        return False
+
+    async def _let_go(self) -> None:
+        hold, self._hold = self._hold, None
+        if hold:
+            os.close(hold.lease)
+        await self._foreground.detach()

@@ -28,3 +28,4 @@ class ContainerOptions:
     memory: str | None = None
     cpus: float | None = None
     read_only: bool | None = None
+    profile: str | None = None  # The name of the one profile that the image and name are for.
