@@ -11,6 +11,8 @@ patterns:
   frame: '^\d+: (?P<call>.*)'
 
 repl:
+  # The engine relays the two streams apart, so an error's report could arrive after its prompt.
+  setup: (cl:progn (cl:setq cl:*error-output* cl:*standard-output*) cl:nil)
   evaluate: >-
     (cl:eval (cl:let ((cl:*package* (cl:cond ((cl:string= {package} "") cl:*package*)
     ((cl:find-package {package})) ((cl:find-package (cl:string-upcase {package})))
