@@ -65,6 +65,12 @@ def test_a_repl_profile_drives_the_main_process(start_agent, profile, containers
     eventually(lambda: not containers())
 
 
+def test_a_lisply_profile_is_reached_by_http(start_agent, lisp_image, containers, tmp_path):
+    (path := tmp_path / "web.yaml").write_text("transport: http\n")
+    agent = start_agent("--profile", path, "--image", lisp_image)
+    assert "false" in agent.eval('(uiop:getenv "START_SWANK")', timeout=200)
+
+
 def test_the_bridge_may_be_in_a_container_itself(lisp_image, containers, home, project):
     socket = Path("/var/run/docker.sock")
     if not socket.exists() or not Path("/bin").is_symlink():
