@@ -66,7 +66,9 @@ def test_a_repl_profile_drives_the_main_process(start_agent, profile, containers
 
 
 def test_a_lisply_profile_is_reached_by_http(start_agent, lisp_image, containers, tmp_path):
-    (path := tmp_path / "web.yaml").write_text("transport: http\n")
+    (path := tmp_path / "web.yaml").write_text(
+        f"transport: http\nports: {{http: 9080, http_host: {free_port()}}}\n"
+    )
     agent = start_agent("--profile", path, "--image", lisp_image)
     assert "false" in agent.eval('(uiop:getenv "START_SWANK")', timeout=200)
 

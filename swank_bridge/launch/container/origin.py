@@ -3,13 +3,12 @@
 import contextlib
 from collections.abc import Callable
 
-from swank_bridge.backends.interface import Endpoint, HttpAddress, SwankAddress
+from swank_bridge.backends.interface import Endpoint, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.container import Container
 from swank_bridge.launch.container.plan import services
 from swank_bridge.launch.container.sockets import is_taken
 from swank_bridge.launch.origin import Origin
-from swank_bridge.profile import Transport
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 
@@ -36,13 +35,7 @@ class ContainerOrigin(Origin):
 
     async def reach(self) -> Endpoint:
         await self.container.ensure(self)
-        if self._by_http and (where := self.container.address("http")):
-            return HttpAddress(*where)
         return self.container.swank_address()
-
-    @property
-    def _by_http(self) -> bool:
-        return self.container.profile.transport is Transport.HTTP
 
     async def obituary(self, patience: float) -> str | None:
         return await self.container.obituary(patience)
@@ -68,7 +61,7 @@ class ContainerRepl(ContainerOrigin):
 
 
 class ServiceOrContainer(ContainerOrigin):
-    """A Lisp that already serves for this profile, or else a container."""
+    """A Lisp that already serves SWANK for this profile, or else a container."""
 
     def __init__(self, container: Container) -> None:
         super().__init__(container)
@@ -92,8 +85,6 @@ class ServiceOrContainer(ContainerOrigin):
                 f"Using the Lisp that already serves at {self._service}. No container was "
                 f"started, so these settings are ignored: {', '.join(self.container.ignored())}."
             )
-        if self._by_http:
-            return HttpAddress(self._service.host, self._service.port)
         return self._service
 
     async def obituary(self, patience: float) -> str | None:
@@ -109,14 +100,14 @@ class ServiceOrContainer(ContainerOrigin):
         if not self.container.options.image and (offer := self.on_offer()):
             return offer
         profile = self.container.profile
-        if (usual := services(profile, self.container.options).get(profile.transport)) is None:
+        if (swank := services(profile, self.container.options).get("swank")) is None:
             return None
         if profile.host not in _LOOPBACK:  # No container of ours would be there.
-            return SwankAddress(profile.host, usual.host_port or usual.port)
-        if not (usual.host_port and is_taken(usual.host_port)):
+            return SwankAddress(profile.host, swank.host_port or swank.port)
+        if not (swank.host_port and is_taken(swank.host_port)):
             return None
         with contextlib.suppress(BridgeError):  # A service needs no engine.
             if await self.container.rejoin(self):
                 return None
         # Looking has cleared away any container of ours that nobody needed.
-        return SwankAddress(profile.host, usual.host_port) if is_taken(usual.host_port) else None
+        return SwankAddress(profile.host, swank.host_port) if is_taken(swank.host_port) else None
