@@ -6,6 +6,7 @@ from pathlib import Path
 
 from swank_bridge import __version__
 from swank_bridge.cli.config import CLIENTS
+from swank_bridge.cli.container_flags import add_container_flags
 
 
 def _path(text: str) -> Path:
@@ -25,7 +26,9 @@ def _project_flags() -> argparse.ArgumentParser:
     add("--project", metavar="DIR", type=_path, help="the project (default: the current folder)")
     add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
     add("--debug", action="store_true", help="log in detail")
+    add_container_flags(flags)
     flags.set_defaults(connect=None, keep=False, tools="all", read_only=False)
+    flags.set_defaults(ssh=None, ssh_path=[], sandbox=False)
     return flags
 
 
@@ -33,6 +36,13 @@ def _image_flags() -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(add_help=False, parents=[_project_flags()])
     add = flags.add_argument
     add("--connect", metavar="HOST:PORT", help="attach to a running SWANK server")
+    add("--ssh", metavar="DEST", help="launch the Lisp there, or --connect as seen from there")
+    add(
+        "--ssh-path", metavar="HERE=THERE", action="append", help="a folder's two names; repeatable"
+    )
+    add(
+        "--sandbox", action="store_true", help="confine every image: no network, no home, no writes"
+    )
     add(
         "--tools",
         metavar="SET",
@@ -57,7 +67,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     def command(name: str, text: str, *flags: argparse.ArgumentParser) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, parents=flags)
 
-    command("serve", "speak MCP on standard input and output", image)
+    serve = command("serve", "speak MCP on standard input and output", image)
+    serve.add_argument("--http", metavar="PORT", type=int, help="speak it by HTTP, on loopback")
 
     evaluate = command("eval", "evaluate code and print the reply", image)
     evaluate.add_argument("code", metavar="CODE", help="the code, or - for standard input")
@@ -68,6 +79,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     call.add_argument("tool", metavar="TOOL")
     call.add_argument("json", metavar="JSON", nargs="?", default="{}", help="its arguments, or -")
 
+    command("lisply", "the same server, taking lisply-mcp's flags and variables")
     command("demo", "watch an MCP client debug a function in a live image", _lisp_flags())
     command("doctor", "show what is installed, what is missing and what mends it", _lisp_flags())
     profiles = command("profiles", "list the profiles, show one, or try one on its Lisp")
@@ -96,6 +108,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
+    if words and words[0] == "lisply":  # Its flags are another program's, and it reads them itself.
+        return argparse.Namespace(command="lisply", words=list(words[1:]))
     parser, commands = _parser()
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words = _command_first(words, commands)

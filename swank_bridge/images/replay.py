@@ -31,7 +31,9 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
         for entry in entries:
             if (entry.package, entry.label) in present:
                 continue
-            code = _as_filed(entry) if id(entry) in newest else entry.code
+            # A confined Lisp names the file, so that file is not to be read for it.
+            refresh = id(entry) in newest and not image.origin.confined
+            code = _as_filed(entry) if refresh else entry.code
             operation = Operation("eval", {"code": code})
             step = Request(operation, code, package=entry.package, kind="replay")
             await image.await_consent(job, step)

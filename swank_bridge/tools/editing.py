@@ -49,6 +49,8 @@ class Change:
 
     async def carry_out(self) -> Reply:
         """Try it out first, so that the person is asked only about an edit that can be made."""
+        if why := self.call.workspace.forbids_writes(self.image):
+            raise BridgeError("unsupported", f"{why} Nothing was written.")
         path = files.locate_writable(self.file, self._project)
         old = files.read(path, may_be_new=self.may_be_new)
         edit = await trio.to_thread.run_sync(self.make, old)

@@ -9,6 +9,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Request
 from swank_bridge.images.journal import Entry, latest
+from swank_bridge.images.lisply import drop_orphans
 from swank_bridge.images.replay import replay
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.profile import Capability
@@ -35,14 +36,18 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
     lists the definitions you have made; restart with replay brings them back after a crash.
     An attached image is only ever left, never stopped."""
     workspace, name = call.workspace, arguments.name or arguments.image
-    if arguments.sandbox:
-        raise BridgeError("unsupported", "This version cannot confine an image. None was started.")
+    if arguments.sandbox and (
+        arguments.action == "attach"
+        or (arguments.action == "restart" and not workspace.image(name).origin.confined)
+    ):
+        raise BridgeError("bad-argument", "Only start can confine an image. Nothing was done.")
     match arguments.action:
         case "list":
             lines = [_line(workspace, image) for image in workspace.images.values()]
             return Reply("\n".join(lines) or "; no image yet: the first call starts one")
         case "start":
-            return await _bring_up(call, workspace.launch(name, arguments.profile))
+            image = workspace.launch(name, arguments.profile, sandbox=arguments.sandbox)
+            return await _bring_up(call, image)
         case "attach":
             return await _bring_up(
                 call, workspace.attach(name, arguments.profile, arguments.address)
@@ -69,7 +74,7 @@ def _line(workspace: Workspace, image: Image) -> str:
         else "not reached"
     )
     if image.connected and (identity := image.identity):
-        state = f"{identity.lisp}, pid {identity.pid}"
+        state = identity.lisp + f", pid {identity.pid}" * bool(identity.pid)
         state += f", package {image.package}" * bool(image.package)
     current = " (current)" if image is workspace.current else ""
     return (
@@ -138,6 +143,7 @@ async def _stop(workspace: Workspace, image: Image) -> str:
         await image.disconnect(stop=True)
         done = f"Stopped {image.name}."
     await workspace.remove(image)
+    await drop_orphans(workspace)
     if not workspace.images:
         return f"{done} The next call gets an image as at the start."
     return f"{done} The current image is {workspace.image().name}."

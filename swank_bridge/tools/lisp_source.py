@@ -33,7 +33,10 @@ async def lisp_source(call: Call, arguments: SourceArguments) -> Reply:
 
     def work() -> str:
         if arguments.file:
-            file = files.read(files.locate(arguments.file, project))
+            path = files.locate(arguments.file, project)
+            if why := call.workspace.forbids_reading(path):
+                raise BridgeError("unsupported", why)
+            file = files.read(path)
             return _examine(arguments, file.text, file.syntax, arguments.file)
         dialect = image.profile.dialect if image else "common-lisp"
         if dialect not in files.DIALECTS.values():
