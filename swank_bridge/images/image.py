@@ -167,8 +167,12 @@ class Image:
         return job
 
     async def errand(self, operation: Operation, package: str | None = None) -> Job:
-        """Run an operation for the bridge's own purposes, to its end. It gets no input."""
-        job = self.submit(Request(operation, package=package, abort_on_error=True, internal=True))
+        """Run an operation for the bridge's own purposes."""
+        request = Request(operation, package=package, abort_on_error=True, internal=True)
+        return await self.see_through(self.submit(request))
+
+    async def see_through(self, job: Job) -> Job:
+        """Wait for the end of a job that no call will steer. It gets no input."""
         job.watchers += 1
         try:
             await job.settled()
@@ -177,6 +181,7 @@ class Image:
                 await job.settled()
         finally:
             self.cancel(job)
+            self.commons.jobs.forget(job)
         return job
 
     async def ask(self, operation: Operation, package: str | None = None) -> Result:

@@ -10,7 +10,7 @@ from swank_bridge.backends.events import Ended, Result, Unwound
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
-from swank_bridge.images.job import Job, Request, State
+from swank_bridge.images.job import Job, Request
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import Arguments, Names, Timeout, about, tool
@@ -101,29 +101,16 @@ async def _require_all(workspace: Workspace, images: list[Image], new: set[str])
         )
 
 
-async def _to_end(workspace: Workspace, image: Image, request: Request) -> Job:
-    job = image.submit(request)
-    job.watchers += 1
+async def _run(workspace: Workspace, image: Image, request: Request) -> _Verdict:
+    try:
+        job = image.submit(request)
+    except BridgeError as error:
+        return _Verdict(str(error), {"outcome": object()})
     if job.waiting_on:
         workspace.commons.note(
             f"The comparison waits on the person in {image.name} ({job.waiting_on})."
         )
-    try:
-        await job.settled()
-        while job.state is State.INPUT:
-            image.send_input(job, "")
-            await job.settled()
-    finally:
-        image.cancel(job)
-        workspace.jobs.forget(job)
-    return job
-
-
-async def _run(workspace: Workspace, image: Image, request: Request) -> _Verdict:
-    try:
-        job = await _to_end(workspace, image, request)
-    except BridgeError as error:
-        return _Verdict(str(error), {"outcome": object()})
+    await image.see_through(job)
     output = job.take_output()
     lines = [f"[{stream}]\n{text.strip()}" for stream, text in output.items() if text.strip()]
     facts: dict[str, object] = {"output": output.get("stdout", "").strip()}
