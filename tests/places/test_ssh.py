@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.support.agent import open_agent
 from tests.support.machine import eventually, wait_for_exit
 from tests.support.stock import stock_lisp
 
@@ -84,3 +85,13 @@ def test_what_is_missing_there_is_named(sshd, start_agent, tmp_path):
         deaf.bind(("127.0.0.1", 0))
         refused = agent.image("attach", address=f"127.0.0.1:{deaf.getsockname()[1]}")
     assert "as seen from there" in refused
+
+
+def test_a_system_is_replayed_when_its_folder_there_is_a_link(sshd, home, tmp_path):
+    (here := tmp_path / "release").mkdir()
+    (here / "linked.asd").write_text('(defsystem "linked")')
+    (there := tmp_path / "current").symlink_to(here)
+    flags = "--ssh", "there", "--ssh-path", f".={there}"
+    with open_agent(home, *flags, cwd=here, env=sshd.env) as agent:
+        assert "Loaded" in agent.call("lisp_system", action="load", system="linked", timeout=300)
+        assert "; 0 failed" in agent.image("restart", replay=True, timeout=300)

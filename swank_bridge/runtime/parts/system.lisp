@@ -119,6 +119,13 @@
         (when (< date (or (uiop:safe-file-write-date output) 0))
           (delete-file output))))))
 
+(defun true-folder (project)
+  "ASDF resolves links, and the name that the project has on another machine may go through one."
+  (let ((true (and project
+                   (uiop:truename* (uiop:parse-native-namestring
+                                    (format nil "~a/" (string-right-trim "/" project)))))))
+    (if true (uiop:native-namestring true) project)))
+
 (defun project-files (system project)
   "The source files of SYSTEM, and of all that it needs, that are in the folder PROJECT."
   (loop for (nil needed) in (and project (dependency-graph system))
@@ -151,6 +158,7 @@
 (defun load-system (system project)
   "Load SYSTEM, and whatever has changed in it. Return the counts of files and notes."
   (let* ((name (asdf:component-name system))
+         (project (true-folder project))
          (files (project-files system project))
          (loaded (remove-if-not #'file-loaded-p files))
          (compiled '()))
