@@ -65,6 +65,7 @@ class Job:
     announced: bool = False  # Whether the agent has been told that it finished.
     collected: bool = False  # Whether the agent has seen its outcome.
     task: trio.CancelScope | None = None  # Of a job that the bridge itself performs.
+    step: Operation | None = None  # The agent's code that such a job has sent as an errand.
     waiting_on: str | None = None  # What the person has to do before it goes on.
     persons: bool = False  # Whether its thread is the person's.
     shown: int | None = None  # How much of its output the person has seen, if they see it at all.

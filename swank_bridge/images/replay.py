@@ -34,7 +34,7 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
             # A confined Lisp names the file, so that file is not to be read for it.
             refresh = id(entry) in newest and not image.origin.confined
             code = _as_filed(entry) if refresh else entry.code
-            operation = Operation("eval", {"code": code})
+            operation = job.step = Operation("eval", {"code": code})
             step = Request(operation, code, package=entry.package, kind="replay")
             await image.await_consent(job, step)
             errand = await image.errand(operation, entry.package)

@@ -110,10 +110,14 @@ class Call:
         cancel()
         self.deadline = trio.current_time() + _CANCEL_SECONDS
         await self._wait(job, None)
-        if job.state is State.RUNNING:
+        # A job that the bridge performs ends at once, whether or not its errand does.
+        last = next((one for one in image.jobs.values() if one.request.operation is job.step), job)
+        await self._wait(last, None)
+        if last.state is State.RUNNING:
             image.origin.kill(f"job {job.id} passed its deadline, and would not be cancelled")
             self.deadline += _CANCEL_SECONDS
-            await self._wait(job, None)
+            await self._wait(last, None)
+            job.outcome = last.outcome or job.outcome
         elif job.outcome == Ended("cancelled"):
             job.outcome = BridgeError(
                 "timeout",

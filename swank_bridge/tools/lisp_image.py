@@ -125,7 +125,10 @@ async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
             "Restarted" if image.origin.owned else "Reconnected, since it is not ours to restart:"
         )
         lines = [f"{done} {_line(call.workspace, image)}"]
-        if replaying:
+        if replaying and image.origin.confined and trio.current_time() >= call.deadline:
+            # The call has returned, so nothing would hold the replay to a deadline.
+            lines.append("Nothing was replayed: the start used up the timeout. Give a larger one.")
+        elif replaying:
             count, failures = await replay(image, job)
             lines.append(f"Replayed {plural(count, 'definition')}; {len(failures)} failed.")
             lines += [f"  {entry.label}: {shorten(why, 300)}" for entry, why in failures]

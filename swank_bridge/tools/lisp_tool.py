@@ -80,8 +80,9 @@ async def _register(call: Call, name: str, arguments: ToolArguments) -> Reply:
     image.require(Capability.DATA)
     fields = {**code_fields(image, code), "properties": list(schema["properties"])}
 
-    async def work(_job: Job) -> Result:
-        result = await image.ask(Operation("tool/register", fields), arguments.package)
+    async def work(job: Job) -> Result:
+        job.step = Operation("tool/register", fields)
+        result = await image.ask(job.step, arguments.package)
         registered = Registered(
             name=name,
             description=description,

@@ -126,6 +126,23 @@ def test_deadlines_cancel(boxed):
     assert "running" not in boxed.job("list")
 
 
+def test_registering_a_tool_is_held_to_its_deadline(boxed):
+    assert boxed.eval("1", timeout=300).value == "1"
+    code = "(sb-sys:without-interrupts (loop (sleep 1)))"
+    killed = boxed.call(
+        "lisp_tool", action="register", name="stuck", description="Stuck", code=code, timeout=3
+    )
+    assert "would not be cancelled" in killed
+
+
+def test_no_replay_begins_after_its_call(boxed):
+    boxed.eval("(defvar *replayed* t)", timeout=300)
+    late = boxed.image("restart", replay=True, timeout=0.2)
+    if "[running" in late:
+        assert "Nothing was replayed" in boxed.job("wait", job=late.job, timeout=300)
+    assert "running" not in boxed.job("list")
+
+
 @pytest.mark.parametrize(
     ("code", "timeout", "cause"),
     [
