@@ -25,7 +25,11 @@
              (let ((event (receive-if (constantly t))))
                (cond ((eq event 'closed) (return))
                      ((consp event) (dispatch-safely session (third event))))))
-    (close-session session)))
+    (cond ((not (session-open session)) (close-session session))
+          ;; This thread was killed. That is also how ECL quits, and cancelling the jobs now
+          ;; would cancel the one that is quitting.
+          ((not (exiting-p))
+           (spawn (lambda () (sleep 3) (close-session session)) :name "swank-bridge undertaker")))))
 
 (defun dispatch-safely (session message)
   (handler-case (dispatch session message)
@@ -61,7 +65,7 @@
     (mapc #'wake (cons (session-ticker session) (session-idle-workers session)))
     (setf (session-objects session) '()
           (session-bindings session) '())
-    (when (and connected (not (exiting-p))) ; somebody killed the dispatcher
+    (when connected                     ; somebody killed the dispatcher
       (close-connection (session-connection session) nil nil))))
 
 (defun reopen-listener (connection)
