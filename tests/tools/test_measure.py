@@ -40,9 +40,9 @@ def test_trace(measure):
 
 
 def test_a_trace_is_undone_however_it_ends_and_sees_only_its_own_job(measure, agent):
-    encapsulated = "(sb-impl::encapsulation-info (sb-kernel:fdefn-fun (sb-int:find-fdefn 'fib)))"
+    encapsulated = "(not (eq (symbol-function 'fib) (fdefinition 'fib)))"
     assert "[debugger" in measure("trace", code="(fib :x)", functions="fib, conses")
-    assert "FIB" not in agent.eval("(fib 1)")
+    assert "FIB" not in agent.eval("(fib 1)") and agent.eval(encapsulated).value == "T"
     assert "FIB was unwound" in agent.debug("abort")
     assert agent.eval(encapsulated).value == "NIL"
 
