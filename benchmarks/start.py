@@ -1,0 +1,25 @@
+"""From starting the process to its first result, with warm caches."""
+
+import contextlib
+import subprocess
+import sys
+
+from benchmarks.clients import open_mcp
+from benchmarks.timing import medians, report
+
+ROUNDS = 11
+
+
+def run() -> None:
+    with contextlib.ExitStack() as endings:  # Leaving is not timed, for either of them.
+
+        def import_sdk() -> None:
+            command = [sys.executable, "-c", "import mcp.server, os; os._exit(0)"]
+            subprocess.run(command, check=True)
+
+        def start() -> None:
+            endings.enter_context(open_mcp()).eval("(+ 1 2)", "=> 3", timeout=300)
+
+        cases = {"the SDK's import": import_sdk, "Start to first result": start}
+        times = medians(cases, ROUNDS, warm_up=1)
+    report(times, {"Start to first result": ("the SDK's import", 1.3)})
