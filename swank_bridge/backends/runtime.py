@@ -66,8 +66,13 @@ def plist(fields: Mapping[str, Sexp]) -> list[Sexp]:
         item
         for name, value in fields.items()
         if value is not None
-        for item in (Keyword(name.replace("_", "-")), value)
+        for item in (_keyword(name), value)
     ]
+
+
+@functools.cache
+def _keyword(name: str) -> Keyword:
+    return Keyword(name.replace("_", "-"))
 
 
 def fields(items: Any) -> Result:

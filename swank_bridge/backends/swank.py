@@ -162,7 +162,7 @@ class SwankBackend:
             "arguments": runtime.plist(arguments),
             "package": package,
             "current_package": current_package,
-            "abort_on_error": abort_on_error,
+            "abort_on_error": abort_on_error or None,
         }
         try:
             self._send("start", key, *runtime.plist(fields))

@@ -44,6 +44,8 @@
   #+sbcl (setf sb-sys:*stdout* (sb-sys:make-fd-stream 1 :output t :buffering :none
                                                         :external-format '(:utf-8 :replacement #\?))
                sb-sys:*stderr* sb-sys:*stdout*)
+  ;; For its own debugging SWANK prints each message into a ring, several times over.
+  (setf (symbol-value (intern "*ENABLE-EVENT-HISTORY*" :swank)) nil)
   ;; A person who joins gets the output of other threads, as after M-x slime.
   (setf (symbol-value (intern "*GLOBALLY-REDIRECT-IO*" :swank)) t))
 

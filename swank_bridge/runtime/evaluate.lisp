@@ -22,24 +22,27 @@
           (near-symbols (copy-seq name) #'defined-p)
           (near-packages (copy-seq prefix))))))
 
+(defun forms-done-text (count)
+  (format nil "~[Nothing was~;The form before it was~:;The ~:*~d forms before it were~] evaluated."
+          count))
+
 (defun read-form (code start &optional (forms-done 0))
   "The form at START in CODE and the offset after it, which is NIL if no form is left."
-  (let* ((in (make-string-input-stream code))
-         (done (format nil "~[Nothing was~;The form before it was~:;The ~:*~d forms before it ~
-                            were~] evaluated." forms-done)))
+  (let ((in (make-string-input-stream code)))
     (file-position in start)
     (handler-bind
         ((end-of-file
            (lambda (condition)
              (when (eq (stream-error-stream condition) in)
-               (refuse-syntax code (form-start code start) "this form is never closed. ~a" done))))
+               (refuse-syntax code (form-start code start) "this form is never closed. ~a"
+                              (forms-done-text forms-done)))))
          ((satisfies reading-error-p)
            (lambda (condition)
              (multiple-value-bind (offset token) (token-before code (file-position in))
                (refuse-syntax code offset "~a.~a ~a"
                               (string-right-trim "." (one-line (reader-error-text condition)))
                               (did-you-mean (near-token token))
-                              done)))))
+                              (forms-done-text forms-done))))))
       (let ((form (read-preserving-whitespace in nil in)))
         (values form (and (not (eq form in)) (file-position in)))))))
 

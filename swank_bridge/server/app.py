@@ -4,12 +4,13 @@ from typing import Any
 
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.runner import serve_loop
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from swank_bridge import __version__
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.server import library
-from swank_bridge.server.stdio import open_stdio
+from swank_bridge.server.stdio import Incoming, open_stdio
 from swank_bridge.tools.manual import INSTRUCTIONS
 from swank_bridge.tools.toolbox import Answer, Listed, Toolbox
 
@@ -59,7 +60,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     ) -> types.GetPromptResult:
         return library.prompt(params.name, params.arguments or {})
 
-    return Server(
+    server = Server(
         "swank-bridge",
         version=__version__,
         instructions=INSTRUCTIONS,
@@ -72,6 +73,8 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         on_get_prompt=get_prompt,
         on_subscriptions_listen=ListenHandler(bus),
     )
+    server.middleware.clear()  # It opens a tracing span for each request, and we export none.
+    return server
 
 
 def _tool(listed: Listed) -> types.Tool:
@@ -95,4 +98,13 @@ async def serve_stdio(workspace: Workspace) -> None:
     server = build_server(Toolbox(workspace))
     options = server.create_initialization_options(NotificationOptions(tools_changed=True))
     async with open_stdio() as (incoming, outgoing):
-        await server.run(incoming, outgoing, options)
+        if await _opens_with_handshake(incoming):
+            # `run` would pass every later message through the task that tells the eras apart.
+            await serve_loop(server, incoming, outgoing, lifespan_state={}, init_options=options)
+        else:
+            await server.run(incoming, outgoing, options)
+
+
+async def _opens_with_handshake(incoming: object) -> bool:
+    first = await incoming.peek() if isinstance(incoming, Incoming) else None
+    return isinstance(first, types.JSONRPCRequest) and first.method == "initialize"

@@ -5,12 +5,12 @@ of a call, and its blocked reader outlives a signal. It remains the fallback for
 and Windows.
 """
 
+import contextlib
 import json
 import os
 import stat
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
 import trio
@@ -58,8 +58,19 @@ class Incoming(trio.abc.ReceiveChannel[SessionMessage]):
         self._descriptor = descriptor
         self._outgoing = outgoing
         self._buffer = bytearray()
+        self._peeked: SessionMessage | None = None
+
+    async def peek(self) -> types.JSONRPCMessage | None:
+        """Return the message that `receive` will give next, or None at the end."""
+        with contextlib.suppress(trio.EndOfChannel):
+            self._peeked = await self.receive()
+            return self._peeked.message
+        return None
 
     async def receive(self) -> SessionMessage:
+        if peeked := self._peeked:
+            self._peeked = None
+            return peeked
         while True:
             line = await self._next_line()
             if line is None:
@@ -133,7 +144,7 @@ def _is_pipe(descriptor: int) -> bool:
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
-@asynccontextmanager
+@contextlib.asynccontextmanager
 async def open_stdio() -> AsyncIterator[tuple[Any, Any]]:
     """Yield the streams that `Server.run` takes."""
     if sys.platform == "win32" or not (_is_pipe(0) and _is_pipe(1)):

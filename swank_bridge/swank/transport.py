@@ -1,6 +1,9 @@
 """The byte stream under a connection: an ordered queue going out, prompt ACKs coming in."""
 
+import contextlib
+import os
 import socket
+import sys
 
 import trio
 
@@ -9,7 +12,7 @@ _RECEIVE_SIZE = 65536
 
 
 class Transport:
-    """Only `write_queued` writes to the stream, so no cancelled sender can tear a frame."""
+    """No sender ever waits, so none can be cancelled halfway through a frame."""
 
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
@@ -17,11 +20,16 @@ class Transport:
         self._finishing = False
         self._idle_writer = trio.lowlevel.ParkingLot()
         # A SocketStream has turned TCP_NODELAY on by itself.
-        self._socket = stream if isinstance(stream, trio.SocketStream) else None
+        self._socket = stream.socket if isinstance(stream, trio.SocketStream) else None
 
     def queue(self, frame: bytes) -> None:
-        self._queue.append(frame)
-        self._idle_writer.unpark_all()
+        # Going round the idle writer lets the Lisp begin a few turns of the event loop sooner.
+        if self._idle_writer and self._socket is not None and sys.platform != "win32":
+            with contextlib.suppress(OSError):  # The writer will wait, or meet the same error.
+                frame = frame[os.write(self._socket.fileno(), frame) :]
+        if frame:
+            self._queue.append(frame)
+            self._idle_writer.unpark_all()
 
     def finish(self) -> None:
         """Make `write_queued` return once the queue is empty."""

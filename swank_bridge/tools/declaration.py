@@ -7,6 +7,7 @@ import types
 import typing
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -66,7 +67,7 @@ class Tool:
 
     def schema(self) -> dict[str, Any]:
         """Return a flat JSON schema: no $ref, no anyOf and no null, which some clients refuse."""
-        fields = self._fields()
+        fields = self._fields
         schema: dict[str, Any] = {
             "type": "object",
             "properties": {name: _property(field) for name, field in fields.items()},
@@ -75,23 +76,31 @@ class Tool:
             schema["required"] = required
         return schema
 
+    @cached_property
     def _fields(self) -> dict[str, FieldInfo]:
         fields = self.arguments.model_fields
         own_first = sorted(fields, key=lambda name: name in InPackage.model_fields)
         return {fields[name].alias or name: fields[name] for name in own_first}
 
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {name.lower(): name for name in self._fields}
+
+    @cached_property
+    def _with_choices(self) -> set[str]:
+        return {name for name, field in self._fields.items() if _choices(field)}
+
     def parse(self, given: Mapping[str, Any]) -> Arguments:
-        fields = self._fields()
-        names = {name.lower(): name for name in fields}
+        fields = self._fields
         tidy = {}
         for key, value in given.items():
-            if (name := names.get(key.lower().replace("-", "_"))) is None:
+            if (name := self._spellings.get(key.lower().replace("-", "_"))) is None:
                 raise BridgeError(
                     "bad-argument", f"{self.name} has no argument {key}. {suggest(key, fields)}"
                 )
             if value is None or (value == "" and name not in _MAY_BE_EMPTY):
                 continue
-            if isinstance(value, str) and _choices(fields[name]):
+            if isinstance(value, str) and name in self._with_choices:
                 value = value.strip().lstrip(":").lower().replace("-", "_")
             tidy[name] = value
         try:
