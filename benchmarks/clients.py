@@ -55,19 +55,21 @@ class Mcp:
 
 @contextlib.contextmanager
 def open_mcp(command: Sequence[str] = BRIDGE) -> Iterator[Mcp]:
-    with tempfile.TemporaryDirectory() as home:
-        with subprocess.Popen(
+    with (
+        tempfile.TemporaryDirectory() as home,
+        subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "SWANK_BRIDGE_HOME": home},
             cwd=home,
-        ) as process:
-            assert process.stdin and process.stdout
-            try:
-                yield Mcp(process.pid, process.stdin, process.stdout)
-            finally:
-                process.terminate()
+        ) as process,
+    ):
+        assert process.stdin and process.stdout
+        try:
+            yield Mcp(process.pid, process.stdin, process.stdout)
+        finally:
+            process.terminate()
 
 
 class Swank:

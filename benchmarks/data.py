@@ -20,6 +20,8 @@ def run() -> None:
     with open_mcp() as bridge:
         data, cases = partial(bridge.call, "lisp_data", timeout=300), {}
         for kind, text in samples.items():
-            cases[f"A million {kind} in"] = partial(data, "*X*", action="set", name="*x*", json=text)
+            cases[f"A million {kind} in"] = partial(
+                data, "*X*", action="set", name="*x*", json=text
+            )
             cases[f"A million {kind} out"] = partial(data, "[cut", action="get", code="*x*")
-        report(medians(cases, ROUNDS, warm_up=1), {})
+        report(medians(cases, ROUNDS), {})

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 from benchmarks.clients import NOOP, open_mcp, open_swank
-from benchmarks.timing import medians, report
+from benchmarks.timing import Cases, medians, report
 
-ROUNDS = 3_000
+ROUNDS = 100
+CALLS_A_TURN = 40
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def run(rivals: Sequence[Rival]) -> None:
             bridge.call("lisp_debug", "aborted", action="abort")
 
         bridge.eval("1", "=> 1", timeout=300)
-        cases = {
+        cases: Cases = {
             "`(+ 1 2)`": partial(bridge.eval, "(+ 1 2)", "=> 3"),
             "stock no-op": partial(noop.eval, "(+ 1 2)", "3"),
             "`(print 3)`": partial(bridge.eval, "(print 3)", "[stdout]"),
@@ -45,7 +46,7 @@ def run(rivals: Sequence[Rival]) -> None:
             },
         }
         report(
-            medians(cases, ROUNDS, warm_up=200),
+            medians(cases, ROUNDS, calls=CALLS_A_TURN),
             {
                 "`(+ 1 2)`": ("stock no-op", 1.0),
                 "`(print 3)`": ("`(+ 1 2)`", 1.3),

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.clients import Mcp, open_mcp, open_swank
-from benchmarks.timing import by_turns, duration, medians, report, row, verdict
+from benchmarks.timing import Cases, by_turns, duration, medians, report, row, verdict
 
 ROUNDS = 5
 CALLS_IN_FLOOD = 2_000
@@ -20,13 +20,13 @@ def _printing(megabytes: int) -> str:
 
 def run() -> None:
     with open_mcp() as bridge, open_swank() as swank:
-        cases = {
+        cases: Cases = {
             "Printing 10 MB": partial(bridge.eval, _printing(10), "=> NIL", 300),
             "raw SWANK, as it is printed": partial(swank.eval_in_repl, _printing(10)),
             "raw SWANK, in one frame": partial(swank.eval, _printing(10)),
             "Printing 100 MB": partial(bridge.eval, _printing(100), "=> NIL", 300),
         }
-        times = medians(cases, ROUNDS, warm_up=1)
+        times = medians(cases, ROUNDS)
         faster = min((name for name in times if name.startswith("raw")), key=times.__getitem__)
         report(times, {"Printing 10 MB": (faster, 2), "Printing 100 MB": ("Printing 10 MB", 10)})
         _call_in_flood(bridge)
@@ -38,6 +38,6 @@ def run() -> None:
 def _call_in_flood(bridge: Mcp) -> None:
     bridge.eval(f"(loop {_LINE})", "[running", timeout=0.2)
     case = {"call": partial(bridge.eval, "(+ 1 2)", "=> 3")}
-    p99 = statistics.quantiles(by_turns(case, CALLS_IN_FLOOD, warm_up=0)["call"], n=100)[-1]
+    p99 = statistics.quantiles(by_turns(case, CALLS_IN_FLOOD)["call"], n=100)[-1]
     bridge.call("lisp_job", "cancelled", action="cancel")
     row("`(+ 1 2)` in a flood, p99", duration(p99), target=verdict(p99 * 1000, 50, "ms"))

@@ -21,5 +21,5 @@ def run() -> None:
             endings.enter_context(open_mcp()).eval("(+ 1 2)", "=> 3", timeout=300)
 
         cases = {"the SDK's import": import_sdk, "Start to first result": start}
-        times = medians(cases, ROUNDS, warm_up=1)
+        times = medians(cases, ROUNDS)
     report(times, {"Start to first result": ("the SDK's import", 1.3)})

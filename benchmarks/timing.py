@@ -10,19 +10,24 @@ Cases: TypeAlias = Mapping[str, Callable[[], object]]
 HEADER = "| Measure | Result | Against | Target |\n|---|---|---|---|"
 
 
-def by_turns(cases: Cases, rounds: int, *, warm_up: int) -> dict[str, list[float]]:
-    """Return each case's seconds. Taking turns lets a change of load fall on all alike."""
+def by_turns(cases: Cases, rounds: int, *, calls: int = 1) -> dict[str, list[float]]:
+    """Return the seconds of each case's calls, less those of a first round that warms it up.
+
+    Taking turns lets a change of load fall on all alike. Several calls a turn give each the
+    processor's caches, which a server with several cases would otherwise have to itself.
+    """
     times: dict[str, list[float]] = {name: [] for name in cases}
-    for _ in range(warm_up + rounds):
+    for _ in range(1 + rounds):
         for name, case in cases.items():
-            start = time.perf_counter()
-            case()
-            times[name].append(time.perf_counter() - start)
-    return {name: taken[warm_up:] for name, taken in times.items()}
+            for _ in range(calls):
+                start = time.perf_counter()
+                case()
+                times[name].append(time.perf_counter() - start)
+    return {name: taken[calls:] for name, taken in times.items()}
 
 
-def medians(cases: Cases, rounds: int, *, warm_up: int) -> dict[str, float]:
-    times = by_turns(cases, rounds, warm_up=warm_up)
+def medians(cases: Cases, rounds: int, *, calls: int = 1) -> dict[str, float]:
+    times = by_turns(cases, rounds, calls=calls)
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 
