@@ -1,6 +1,5 @@
 """The MCP server. Importing this package does not import the SDK, which takes a second."""
 
-import importlib
 import logging
 import signal
 import sys
@@ -10,6 +9,7 @@ import trio
 
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.workspace import open_workspace
+from swank_bridge.importing import load
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ async def serve(settings: Settings, http_port: int | None = None) -> None:
             nursery.start_soon(_stop_on, signals, nursery.cancel_scope)
             workspace.warm_up()
             # In a thread, so that the Lisp starts meanwhile.
-            await trio.to_thread.run_sync(importlib.import_module, "swank_bridge.server.app")
+            await trio.to_thread.run_sync(load, "swank_bridge.server.app")
             if http_port is None:
                 from swank_bridge.server.app import serve_stdio
 
