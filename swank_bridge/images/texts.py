@@ -1,6 +1,7 @@
 """Text that is too long for a reply, kept in bounded memory."""
 
 import itertools
+import sys
 from collections import deque
 
 from swank_bridge import limits
@@ -53,11 +54,11 @@ class TextStore:
     def put(self, text: str) -> str:
         handle = f"o{next(self._numbers)}"
         self._texts[handle] = text
-        self._size += len(text)
+        self._size += sys.getsizeof(text)  # One emoji makes each character take four bytes.
         while len(self._texts) > 1 and (
-            self._size > limits.STORED_CHARACTERS or len(self._texts) > limits.STORED_TEXTS
+            self._size > limits.STORED_BYTES or len(self._texts) > limits.STORED_TEXTS
         ):
-            self._size -= len(self._texts.pop(next(iter(self._texts))))
+            self._size -= sys.getsizeof(self._texts.pop(next(iter(self._texts))))
         return handle
 
     def get(self, handle: str) -> str:
@@ -71,6 +72,3 @@ class TextStore:
                 + (f"The newest are {newest}. " if newest else "")
                 + "For an object's handle, use lisp_inspect.",
             ) from None
-
-    def handles(self) -> list[str]:
-        return list(self._texts)

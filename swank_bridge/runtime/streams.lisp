@@ -41,7 +41,11 @@
     (obey-orders)))
 
 (defun column-after (column string start end)
-  (let ((newline (position #\Newline string :start start :end end :from-end t)))
+  (declare (fixnum start end))
+  (let ((newline (if (typep string '(simple-array character (*))) ; the same, ten times faster
+                     (locally (declare (optimize speed))
+                       (position #\Newline string :start start :end end :from-end t))
+                     (position #\Newline string :start start :end end :from-end t))))
     (if newline (- end newline 1) (+ column (- end start)))))
 
 ;;; One class for both directions: not every Lisp lets Gray streams into a two-way stream.

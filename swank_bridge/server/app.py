@@ -24,9 +24,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         await toolbox.await_backend()
         return types.ListToolsResult(tools=list(map(_tool, toolbox.listed())))
 
-    async def call_tool(
-        context: _Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
         async def progress(seconds: float, message: str) -> None:
             await context.session.report_progress(round(seconds, 3), message=message)
 
@@ -84,14 +82,15 @@ def _tool(listed: Listed) -> types.Tool:
     return tool
 
 
-def _result(answer: Answer) -> types.CallToolResult:
+def _result(answer: Answer) -> Any:
+    """Return a `CallToolResult` as plain data. The SDK checks that, and would only undo a model."""
     # No structuredContent: some clients then hide the text from the model.
-    content: list[types.ContentBlock] = [types.TextContent(type="text", text=answer.text)]
-    content += [
-        types.ImageContent(type="image", data=picture.base64, mime_type=picture.media_type)
+    pictures = [
+        {"type": "image", "data": picture.base64, "mimeType": picture.media_type}
         for picture in answer.pictures
     ]
-    return types.CallToolResult(content=content, is_error=answer.is_error)
+    content = [{"type": "text", "text": answer.text}, *pictures]
+    return {"content": content, "isError": answer.is_error, "resultType": "complete"}
 
 
 async def serve_stdio(workspace: Workspace) -> None:

@@ -38,9 +38,9 @@ async def lisp_data(call: Call, arguments: DataArguments) -> Reply:
         operation = Operation("data/get", code_fields(image, code))
         return await call.run(image, Request(operation, code, _json_text, arguments.package))
     name, text = needed(arguments.name, "name", "set"), needed(arguments.text, "json", "set")
-    if len(text) > limits.STORED_CHARACTERS:
+    if len(text) > limits.DATA_CHARACTERS:
         raise BridgeError(
-            "limit", f"json is limited to {limits.STORED_CHARACTERS:,} characters. Use a file."
+            "limit", f"json is limited to {limits.DATA_CHARACTERS:,} characters. Use a file."
         )
     operation = Operation("data/set", {"name": name, "bulk": pack(parse_json(text, "json"))})
     title = f"set {name} to {text[:200]}"

@@ -10,6 +10,7 @@ from swank_bridge.images.texts import TextStore
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOTES_CHARACTERS = 1_500
 _HEAD_LINES, _TAIL_LINES = 150, 50  # Of a cut text: some clients count lines too.
+_HEADING = 16  # Room for a line such as [stdout].
 _CUT_LINE = 120  # Room for the line that announces a cut.
 
 ALL_JOBS = 0  # For `Reply.job`.
@@ -35,12 +36,15 @@ class Reply:
 
     def fit(self, notes: list[str], store: TextStore) -> str:
         """Return the whole text. What does not fit is stored, and the cut gives its handle."""
+        if not (notes or self.output) and len(self.body) < limits.REPLY_CHARACTERS - _HEADING:
+            return scrub(self.body)
         ending = cut("\n".join(f"[note] {note}" for note in notes), _NOTES_CHARACTERS, store)
-        sections = {name: text.strip("\r\n") for name, text in self.output.items() if text.strip()}
-        room = limits.REPLY_CHARACTERS - len(ending) - 16 * (len(sections) + 1)
+        # A text may have millions of characters, so it is not copied for the sake of trimming it.
+        sections = {name: text for name, text in self.output.items() if text and not text.isspace()}
+        room = limits.REPLY_CHARACTERS - len(ending) - _HEADING * (len(sections) + 1)
         *shares, body_share = _share(room, [*map(len, sections.values()), len(self.body)])
         parts = [
-            f"[{name}]\n{cut(text, share, store)}"
+            f"[{name}]\n" + cut(text, share, store).strip("\r\n")
             for (name, text), share in zip(sections.items(), shares, strict=True)
         ]
         parts += [cut(self.body, body_share, store), ending]
