@@ -94,6 +94,7 @@
       (reopen-listener connection))
     (with-lock (*lock*)
       (when *threads*
+        (close-agents-quietly)
         (setf (session-ticker session) (spawn (lambda () (tick session))
                                               :name "swank-bridge ticker")
               (session-dispatcher session) (spawn (lambda () (serve-session session))

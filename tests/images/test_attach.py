@@ -29,6 +29,23 @@ def test_leaving_ends_our_jobs_and_nothing_else(start_agent, tmp_path, home, pro
         assert lisp.process.poll() is None
 
 
+def test_a_connection_that_breaks_in_the_middle_of_a_message_leaves_nothing(start_agent, tmp_path):
+    with stock_lisp(tmp_path) as lisp:
+        agent = start_agent("--connect", lisp.address)
+        reply = agent.eval(
+            """(let* ((control (find "control-thread" (sb-thread:list-all-threads)
+                                     :key #'sb-thread:thread-name :test #'equal))
+                      (link (sb-thread:symbol-value-in-thread 'swank::*emacs-connection* control))
+                      (stream (swank::connection.socket-io link)))
+                 (write-byte 48 stream)
+                 (alien-funcall (extern-alien "shutdown" (function int int int))
+                                (sb-sys:fd-stream-fd stream) 2)
+                 (sleep 600))"""
+        )
+        assert reply.code == "connection-lost"
+        eventually(lambda: agent.eval(OUR_THREADS) == "=> 3")
+
+
 def test_a_one_client_listener_is_not_used_up(start_agent, tmp_path):
     with stock_lisp(tmp_path, dont_close=False) as lisp:
         agent = start_agent("--connect", lisp.address)
