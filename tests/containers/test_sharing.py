@@ -5,10 +5,10 @@ import os
 import signal
 import subprocess
 
-from tests.pairing.conftest import open_person
 from tests.support.agent import PROGRAM, environment
 from tests.support.containers import docker, free_port
 from tests.support.machine import eventually, wait_for_exit
+from tests.support.person import open_person
 from tests.support.raw import RawClient
 from tests.support.stock import stock_lisp
 
