@@ -8,6 +8,8 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent
 RUNTIME = _PACKAGE / "runtime"
 
+_WRITERS = 16  # More than are ever at work in one folder.
+
 
 def shipped(name: str) -> Path:
     """Return a folder that the wheel carries inside the package and a checkout has beside it."""
@@ -61,6 +63,7 @@ def prune(folder: Path, pattern: str, *, keep: int) -> None:
 
 def replace_file(path: Path, text: str) -> None:
     """Write a private file so that a reader sees the old text or the new, never a part."""
+    prune(path.parent, ".*.tmp", keep=_WRITERS)  # A killed writer leaves its scratch file.
     descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:

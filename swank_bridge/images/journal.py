@@ -61,6 +61,7 @@ class Journal:
         self._header = {"format": FORMAT, "image": image, "profile": profile}
         self._lock: int | None = None
         self._size = 0
+        self._crowded = limits.JOURNAL_GROWTH  # At this many entries, old versions go.
         self._intact = True  # Whether the file holds just what `entries` does.
 
     def add(self, entry: Entry) -> int:
@@ -69,7 +70,7 @@ class Journal:
             return 0
         self.entries.append(entry)
         self._size += len(entry.code)
-        if self._size > limits.JOURNAL_CHARACTERS:
+        if self._size > limits.JOURNAL_CHARACTERS or len(self.entries) >= self._crowded:
             return self._shrink()
         if self.path is None or not self._intact or not self.path.exists():
             self._rewrite()
@@ -111,6 +112,7 @@ class Journal:
             if self._lock is not None:
                 self.path, self.entries = found
                 self._size = sum(len(entry.code) for entry in self.entries)
+                self._crowded = len(self.entries) + limits.JOURNAL_GROWTH
                 self._intact = False
 
     def close(self) -> None:
@@ -119,12 +121,14 @@ class Journal:
             self._lock = None
 
     def _shrink(self) -> int:
+        full = self._size > limits.JOURNAL_CHARACTERS
         self.entries = latest(self.entries)
         self._size = sum(len(entry.code) for entry in self.entries)
         dropped = 0
-        while self._size > limits.JOURNAL_CHARACTERS * 3 // 4:
+        while full and self._size > limits.JOURNAL_CHARACTERS * 3 // 4:
             self._size -= len(self.entries.pop(0).code)
             dropped += 1
+        self._crowded = len(self.entries) + limits.JOURNAL_GROWTH
         self._rewrite()
         return dropped
 

@@ -1,0 +1,36 @@
+"""Stored files stay bounded, however long a session is and however it ends."""
+
+import pytest
+
+from swank_bridge import limits
+from swank_bridge.folders import replace_file
+from swank_bridge.images.journal import Entry, Journal
+
+
+@pytest.fixture
+def journal(home, project, monkeypatch):
+    monkeypatch.setenv("SWANK_BRIDGE_HOME", str(home))
+    monkeypatch.setattr(limits, "JOURNAL_GROWTH", 10)
+    journal = Journal(project, "sbcl", "sbcl")
+    yield journal
+    journal.close()
+
+
+def test_endless_redefinition_does_not_grow_a_journal(journal):
+    for number in range(100):
+        assert journal.add(Entry("DEFUN F", f"(defun f () {number})", "CL-USER", "life")) == 0
+    assert len(journal.path.read_text().splitlines()) <= 12
+    assert journal.entries[-1].code == "(defun f () 99)"
+
+
+def test_distinct_definitions_all_stay(journal):
+    for number in range(100):
+        journal.add(Entry(f"DEFUN F{number}", f"(defun f{number} ())", "CL-USER", "life"))
+    assert len(journal.path.read_text().splitlines()) == 101
+
+
+def test_the_scratch_files_of_killed_writers_do_not_pile_up(tmp_path):
+    for number in range(40):
+        (tmp_path / f".{number}.tmp").touch()
+    replace_file(tmp_path / "kept.json", "{}")
+    assert len(list(tmp_path.iterdir())) == 17
