@@ -1,23 +1,20 @@
 """A Lisp that we start on this machine. runtime/boot.lisp is the other half."""
 
 import contextlib
-import os
 import secrets
-import signal
-import subprocess
 from pathlib import Path
 
 import trio
 
 from swank_bridge.backends.interface import Endpoint, SwankAddress
 from swank_bridge.backends.runtime import plist
-from swank_bridge.errors import BridgeError
 from swank_bridge.folders import RUNTIME, cache_folder, prune, shipped, state_folder
 from swank_bridge.launch.booted import Booted
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
+from swank_bridge.launch.spawning import how_it_ended, kill_group, spawn
 from swank_bridge.locks import exclusively
-from swank_bridge.profile import Profile, install_hint
+from swank_bridge.profile import Profile
 from swank_bridge.wire import Sexp, dumps
 
 _KEPT_RUNTIMES = 12
@@ -84,34 +81,11 @@ class LocalProcess(Booted):
         ]
 
     async def _spawn(self, log: ProcessLog) -> trio.Process:
-        command = self._command()
-        try:
-            return await trio.lowlevel.open_process(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=log.descriptor,
-                stderr=log.descriptor,
-                cwd=self._project or Path.home(),
-                env={"LANG": "C.UTF-8", **os.environ, **self._launch.env},
-                # A signal to our process group must not reach an image that a person is in.
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise BridgeError(
-                "start-failed",
-                f"Cannot run {command[0]} for profile {self._profile.name}: {error.strerror}. "
-                f"To install it: {install_hint(self._profile)}",
-            ) from error
+        return await spawn(self._profile, self._command(), self._project, log.descriptor)
 
     async def obituary(self, patience: float) -> str | None:
-        if self._process is None:
-            return None
-        with trio.move_on_after(patience):
-            await self._process.wait()
-        if (status := self._process.poll()) is None:
-            return None
-        how = f"exited with status {status}" if status >= 0 else f"was killed by {_signal(-status)}"
-        return f"The Lisp {how}.{self._last_words()}"
+        ending = await how_it_ended(self._process, patience)
+        return ending and ending + self._last_words()
 
     async def release(self) -> None:
         if self._process and self._process.stdin:
@@ -141,19 +115,3 @@ def _runtime_cache() -> str | None:
     except OSError:
         return None  # It only saves time.
     return folder.as_posix()
-
-
-def kill_group(process: trio.Process) -> None:
-    """Kill a process that leads its own session, with what it started."""
-    if hasattr(os, "killpg"):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    else:
-        process.kill()
-
-
-def _signal(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"

@@ -14,12 +14,13 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.log import ProcessLog
-from swank_bridge.launch.process import LocalProcess, kill_group
+from swank_bridge.launch.process import LocalProcess
 from swank_bridge.launch.sandbox import walls
 from swank_bridge.launch.sandbox.caps import MIB, Caps, process_table, wait_for_excess
 from swank_bridge.launch.sandbox.compiled import compiled_folder
 from swank_bridge.launch.sandbox.door import Door
 from swank_bridge.launch.sandbox.entry import CACHE, COMPILED, HOME, SCRATCH
+from swank_bridge.launch.spawning import kill_group
 from swank_bridge.profile import Profile, Transport, install_hint
 from swank_bridge.wire import Sexp
 
