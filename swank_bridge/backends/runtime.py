@@ -11,6 +11,9 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import RUNTIME
 from swank_bridge.wire import Keyword, Sexp, Symbol
 
+# What reading a message of the wrong shape raises.
+MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+
 # Loaded on connecting, in this order.
 CORE = (
     "host",

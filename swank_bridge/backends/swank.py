@@ -1,12 +1,10 @@
 """Jobs over SWANK: one request opens a session, and the rest travels on a SWANK channel."""
 
 import contextlib
-import itertools
 import logging
 import os
 import signal
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Self
 
 import trio
@@ -14,39 +12,29 @@ import trio
 from swank_bridge import wire
 from swank_bridge.backends import runtime
 from swank_bridge.backends.events import Answered, Finished
+from swank_bridge.backends.handshake import Handshake
 from swank_bridge.backends.interface import Identity, Listener, Operation, SwankAddress
-from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
-from swank_bridge.swank import (
-    Connection,
-    ConnectionClosed,
-    connect_swank,
-    read_slime_secret,
-    wrap_swank,
-)
-from swank_bridge.wire import Keyword, Sexp, SwankError, Symbol
+from swank_bridge.swank import Connection, ConnectionClosed
+from swank_bridge.wire import Keyword, Sexp, Symbol
 
 log = logging.getLogger(__name__)
 
-_GREETING_SECONDS = 8
-_LOADING_SECONDS = 180
 _NUDGE_SECONDS = (0.15, 0.5, 1)
 _PIECE = 250_000  # An argument or result called `bulk` may outgrow a frame, and goes in pieces.
-_BUILT_IN = Keyword("swank-bridge")
-_session_numbers = itertools.count(1)
 
 
 class SwankBackend:
     identity: Identity
-    _connection: Connection
     _channel: int
 
-    def __init__(self, nursery: trio.Nursery, listener: Listener) -> None:
+    def __init__(self, nursery: trio.Nursery, address: SwankAddress, listener: Listener) -> None:
         self._nursery = nursery
         self._listener = listener
+        self._handshake = Handshake(nursery, address, self._hear)
         self._fault: str | None = None
-        self._local = False  # Whether its PID is one of this machine's.
-        self._paths = PathMap()
+        self._local = bool(address.secret) and not address.remote  # Whether its PID is one of ours.
+        self._paths = address.paths
         self._pieces: dict[int, list[str]] = {}
         self._unheeded: set[int] = set()
 
@@ -54,94 +42,14 @@ class SwankBackend:
     async def connect(
         cls, nursery: trio.Nursery, address: SwankAddress, listener: Listener
     ) -> Self:
-        self = cls(nursery, listener)
-        ours = _our_secret(address)
-        secret = f"agent {ours}" if ours else _users_secret()
-        try:
-            await self._open(address, secret)
-        except BridgeError as error:
-            # A server that wants no secret hangs up on one.
-            hung_up = isinstance(error.__cause__, ConnectionClosed)
-            if ours or secret is None or not hung_up:
-                raise
-            await self._open(address, None)
+        self = cls(nursery, address, listener)
+        session = await self._handshake.open()
+        self.identity, self._channel = session.identity, session.channel
         return self
 
-    async def _open(self, address: SwankAddress, secret: str | None) -> None:
-        while True:
-            try:
-                return await self._open_once(address, secret)
-            except BridgeError:
-                if not (address.opener and await address.opener.recover()):
-                    raise
-
-    async def _dial(self, address: SwankAddress, secret: str | None) -> Connection:
-        if address.opener:
-            stream = await address.opener.open()
-            return wrap_swank(self._nursery, stream, secret=secret, on_event=self._hear)
-        return await connect_swank(
-            self._nursery, address.host, address.port, secret=secret, on_event=self._hear
-        )
-
-    async def _open_once(self, address: SwankAddress, secret: str | None) -> None:
-        try:
-            with trio.fail_after(_GREETING_SECONDS):
-                self._connection = await self._dial(address, secret)
-        except (OSError, UnicodeError, trio.TooSlowError) as error:
-            raise BridgeError(
-                "connect-failed",
-                f"Nothing accepts connections at {address}. Check the address, or start a "
-                "server in that Lisp with (swank:create-server :port PORT :dont-close t).",
-            ) from error
-        try:
-            await self._open_session(address, await self._greet(address))
-        except BaseException:
-            with trio.CancelScope(shield=True):
-                await self._connection.aclose()
-            raise
-
-    async def _greet(self, address: SwankAddress) -> bool:
-        """Check that this is SWANK. Return whether it has our operations built in."""
-        try:
-            with trio.fail_after(
-                _GREETING_SECONDS + (address.opener.seconds if address.opener else 0)
-            ):
-                return await self._connection.request((Symbol("swank:ping"), 0)) == _BUILT_IN
-        except trio.TooSlowError:
-            raise BridgeError(
-                "connect-failed",
-                f"{address} accepts connections but does not answer as SWANK does. If it is "
-                "SWANK, it wants another secret than the one in ~/.slime-secret, or it serves "
-                "one client at a time and has one.",
-            ) from None
-        except SwankError as error:
-            raise BridgeError(
-                "connect-failed",
-                f"{address} does not speak SWANK, or refused our secret: {error}. Check the port.",
-            ) from error
-
-    async def _open_session(self, address: SwankAddress, built_in: bool) -> None:
-        options = {"number": next(_session_numbers), "borrowed_listener": not _our_secret(address)}
-        request: Sexp = (Symbol("swank-bridge:open-session"), *runtime.plist(options))
-        self._local, self._paths = bool(address.secret) and not address.remote, address.paths
-        try:
-            with trio.fail_after(_LOADING_SECONDS):
-                reply = await self._connection.request(
-                    request if built_in else runtime.opening_request(options)
-                )
-            session = runtime.fields(reply)
-            if "failure" not in session:
-                self.identity, self._channel = Identity.model_validate(session), session["channel"]
-                return
-            cause = session["failure"]
-        except trio.TooSlowError:
-            cause = f"It took more than {_LOADING_SECONDS} seconds."
-        except (SwankError, *_MALFORMED) as error:
-            cause = str(error)
-        raise BridgeError(
-            "connect-failed",
-            f"The bridge's runtime did not load into the Lisp at {address}: {cause}",
-        )
+    @property
+    def _connection(self) -> Connection:
+        return self._handshake.connection
 
     def start(
         self,
@@ -241,7 +149,7 @@ class SwankBackend:
             events = list(
                 runtime.decode(kind, rest if kind == "person" else self._paths.message(rest))
             )
-        except _MALFORMED as error:
+        except runtime.MALFORMED as error:
             log.exception("Unreadable message from the runtime")
             self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"
             self._nursery.start_soon(self.aclose)
@@ -256,23 +164,6 @@ class SwankBackend:
                 if pieces and isinstance(event.outcome, dict):
                     event.outcome["bulk"] = "".join(pieces)
             self._listener(key, event)
-
-
-def _our_secret(address: SwankAddress) -> str | None:
-    return address.opener.secret if address.opener else address.secret
-
-
-def _users_secret() -> str | None:
-    """Return the secret that the user keeps for SLIME or, failing that, for SLY."""
-    if (secret := read_slime_secret()) is not None:
-        return secret
-    with contextlib.suppress(OSError):
-        content = (Path.home() / ".sly-secret").read_bytes()
-        return content.partition(b"\n")[0].decode(errors="replace")
-    return None
-
-
-_MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
 
 
 def _too_large(error: wire.FrameTooLarge) -> BridgeError:

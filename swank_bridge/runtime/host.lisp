@@ -51,7 +51,7 @@
         :debug-in-emacs :*sldb-level* :*sldb-restarts* :*sldb-quit-restart*
         ;; Definitions
         :find-definitions :find-source-location :who-calls :calls-who :who-references :who-binds
-        :who-sets :who-macroexpands :who-specializes :list-callers :list-callees
+        :who-sets :who-macroexpands :list-callers :list-callees
         :arglist :function-name :macroexpand-all :tokenize-symbol-thoroughly
         ;; The metaobject protocol
         :class-slots :class-direct-superclasses :class-direct-subclasses :class-precedence-list
