@@ -5,9 +5,7 @@ A job may be submitted at any time. If there is no connection, it waits for one.
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 import trio
 
@@ -16,32 +14,18 @@ from swank_bridge.backends import events
 from swank_bridge.backends.events import Answered, Finished, JobEvent, Outcome, Record, Result
 from swank_bridge.backends.interface import Backend, Identity, Operation
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.commons import Commons
 from swank_bridge.images.company import Company
+from swank_bridge.images.fallback import fallback_profile
 from swank_bridge.images.job import Job, Request, State
-from swank_bridge.images.jobs import JobTable
 from swank_bridge.images.journal import Entry, Journal, latest
 from swank_bridge.images.link import Link
 from swank_bridge.images.pairing import Pairing
 from swank_bridge.launch.origin import Origin
 from swank_bridge.launch.repl import ReplProcess
-from swank_bridge.profile import Capability, Profile, Transport, load_profile
+from swank_bridge.profile import Capability, Profile
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Commons:
-    """What all the images of one bridge share."""
-
-    nursery: trio.Nursery
-    project: Path | None
-    agent_name: str = "agent"
-    jobs: JobTable = field(default_factory=JobTable)
-    notes: list[str] = field(default_factory=list)  # For the next reply to carry.
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
 
 
 class Status(Record):
@@ -315,18 +299,8 @@ class Image:
     # Hearing of the link
 
     def fall_back(self, error: BridgeError) -> tuple[Profile, Origin] | None:
-        name = self.profile.fallback
-        if not name or self.origin.kept or not self.origin.falls_back:
-            return None
-        if not error.message.startswith("SWANK was not found"):
-            return None
-        try:
-            profile = load_profile(name)
-        except BridgeError as broken:
-            self.commons.note(f"The fallback cannot be used: {broken.message}")
-            return None
-        if profile.transport is not Transport.STDIO or profile.launch is None:
-            self.commons.note(f"The fallback {name} cannot be used: it launches no REPL on stdio.")
+        profile = fallback_profile(self.profile, self.origin, error, self.commons)
+        if profile is None:
             return None
         self.commons.note(
             f"Image {self.name} fell back to profile {profile.name}, a plain REPL that can do "

@@ -12,6 +12,7 @@ from swank_bridge import backends
 from swank_bridge.backends.events import JobEvent
 from swank_bridge.backends.interface import Backend, Endpoint, Identity, SwankAddress
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.commons import Commons
 from swank_bridge.images.directory import LOOPBACK, Listing, read_listing
 from swank_bridge.images.sharing import for_profile
 from swank_bridge.images.texts import Transcript
@@ -28,13 +29,8 @@ def joinable(profile: Profile, identity: Identity) -> bool:
     return swank and not identity.signal
 
 
-class Notes(Protocol):
-    def note(self, text: str) -> None: ...
-
-
 class Owner(Protocol):
-    @property
-    def commons(self) -> Notes: ...
+    commons: Commons
 
     def hear(self, key: int, event: JobEvent) -> None: ...
 

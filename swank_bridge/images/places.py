@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.commons import Commons
 from swank_bridge.images.directory import LOOPBACK, listings
-from swank_bridge.images.image import Commons
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.sharing import Expected
 from swank_bridge.launch.container import container_origin

@@ -11,8 +11,9 @@ from swank_bridge import limits
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.folders import state_home
 from swank_bridge.images import places
+from swank_bridge.images.commons import Commons
 from swank_bridge.images.directory import Listing
-from swank_bridge.images.image import Commons, Image
+from swank_bridge.images.image import Image
 from swank_bridge.images.registry import Registry
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.sharing import DirectoryWatch, Lent, for_project

@@ -17,6 +17,10 @@ _CAUSE = re.compile(r"^.*(?:Heap exhausted|fatal error|Unhandled ).*$", re.MULTI
 _LAST_WORDS = 1_500
 
 
+class NoSwank(BridgeError):
+    """The Lisp started, and found no SWANK to load."""
+
+
 class Booted(Origin):
     owned = True
 
@@ -49,7 +53,7 @@ class Booted(Origin):
                     log.recent = ""
                     return int(listening[1])
                 if ended and _NO_SWANK in log.recent:
-                    raise BridgeError("start-failed", self._without_swank())
+                    raise NoSwank("start-failed", self._without_swank())
                 if ended:
                     raise BridgeError(
                         "start-failed",
