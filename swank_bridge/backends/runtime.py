@@ -56,11 +56,19 @@ def _cl(name: str, *arguments: Sexp) -> Sexp:
 
 
 def opening_request(options: Mapping[str, Sexp]) -> Sexp:
-    """Return the request that has loader.lisp install the runtime and open a session."""
+    """Return the request that opens a session, once loader.lisp has installed the runtime.
+
+    The loader is not run for nothing. It would make a package and delete it, and that breaks
+    SWANK's search of all packages for macros, which our greeting has just set off.
+    """
+    name, core, parts = _sources()
     package = _cl("make-package", _cl("gensym", "SWANK-BRIDGE-"), Keyword("use"), _cl("list", "CL"))
     loader = _cl("eval", _cl("read-from-string", _read("loader")))
-    call = _cl("apply", loader, _cl("quote", (*_sources(), *plist(options))))
-    return _cl("with-standard-io-syntax", _cl("let", [(Symbol("cl:*package*"), package)], call))
+    call = _cl("apply", loader, _cl("quote", (name, core, parts, *plist(options))))
+    load = _cl("let", [(Symbol("cl:*package*"), package)], call)
+    installed = _cl("and", _cl("find-package", name), _cl("not", _cl("find-package", "SLYNK")))
+    reopen = _cl("funcall", _cl("find-symbol", "OPEN-SESSION", name), *plist(options))
+    return _cl("with-standard-io-syntax", _cl("if", installed, reopen, load))
 
 
 def plist(fields: Mapping[str, Sexp]) -> list[Sexp]:

@@ -85,7 +85,8 @@
   (let* ((connection *emacs-connection*)
          (session (make-session :connection connection :number number)))
     (when (and *threads* (not (eq (connection.communication-style connection) :spawn)))
-      (error "Its SWANK server must use the :SPAWN communication style."))
+      (return-from open-session
+        '(:failure "Its SWANK server must use the :SPAWN communication style.")))
     ;; SWANK gives background errors to the newest listed connection, and points the global
     ;; streams at it when SLIME leaves, which crashes the image. So we are not listed.
     (setf *connections* (remove connection *connections*))
