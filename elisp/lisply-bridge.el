@@ -426,7 +426,18 @@ Its channel is never closed, as SLIME objects to a late message on one."
         (setf (lisply-bridge--link-channel link)
               (slime-channel.id (slime-make-channel operations "lisply-bridge")))
         (process-put connection 'lisply-bridge-link link)
+        (advice-add 'slime-log-event :before-until #'lisply-bridge--report-p)
         link)))
+
+(defun lisply-bridge--report-p (event)
+  "Return non-nil if EVENT is an agent's report, which SLIME need not log.
+Logging costs more than showing it, and would crowd out SLIME's own events."
+  (pcase event (`(:channel-send ,_ (:agent ,(pred integerp) ,_)) t)))
+
+(defun lisply-bridge-unload-function ()
+  "Take back the advice, for `unload-feature'."
+  (advice-remove 'slime-log-event #'lisply-bridge--report-p)
+  nil)
 
 (defun lisply-bridge--share (connection project &optional record then)
   "Share the image behind CONNECTION for PROJECT, and call THEN.
@@ -798,14 +809,21 @@ Kinds and keys that a newer bridge may add are passed over."
   "Show a new entry of AGENT with these SLOTS, and keep it open if it has an id."
   (let ((entry (apply #'lisply-bridge--make-entry :agent agent slots)))
     (lisply-bridge--draw entry)
-    (when (lisply-bridge--entry-id entry)
-      (cl-callf append (lisply-bridge--agent-entries agent) (list entry)))))
+    (if (lisply-bridge--entry-id entry)
+        (cl-callf append (lisply-bridge--agent-entries agent) (list entry))
+      (lisply-bridge--drop-markers entry))))
+
+(defun lisply-bridge--drop-markers (entry)
+  "Drop the markers of ENTRY, which is drawn for good.  Each slows every insertion."
+  (set-marker (lisply-bridge--entry-head entry) nil)
+  (set-marker (lisply-bridge--entry-tail entry) nil))
 
 (defun lisply-bridge--close-entry (entry state &optional text)
   "Give ENTRY its last STATE, and add TEXT to it."
   (cl-callf2 remq entry (lisply-bridge--agent-entries (lisply-bridge--entry-agent entry)))
   (setf (lisply-bridge--entry-state entry) state)
-  (lisply-bridge--draw entry text))
+  (lisply-bridge--draw entry text)
+  (lisply-bridge--drop-markers entry))
 
 (cl-defun lisply-bridge--on-hello (agent &key name &allow-other-keys)
   "Note that AGENT is here and has this NAME."
@@ -1194,9 +1212,12 @@ one that it fits.
 
 (defun lisply-bridge--fontify (code)
   "Return CODE with the faces of `lisp-mode'."
-  (with-temp-buffer
+  ;; One buffer serves for all: Emacs 28 grows slower with each that it parses.
+  (with-current-buffer (get-buffer-create " *lisply-bridge faces*" t)
+    (unless (derived-mode-p 'lisp-mode)
+      (delay-mode-hooks (lisp-mode)))
+    (erase-buffer)
     (insert code)
-    (delay-mode-hooks (lisp-mode))
     (ignore-errors (font-lock-ensure))
     (buffer-string)))
 

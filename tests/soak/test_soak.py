@@ -145,9 +145,9 @@ def test_soak(request, home, project, tmp_path, calls, seed):
         assert all(target.faults_caused for target in targets)
 
         assert person("(mapcar #'test-text (sldb-buffers))") == "nil"
-        assert "token" not in person("(test-text (slime-output-buffer))")
+        for buffer in ("slime-output-buffer", "slime-events-buffer", "messages-buffer"):
+            assert "token" not in person(f"(test-text ({buffer}))")
         assert "token" not in person('(test-text "*inferior-lisp*")')
-        assert "token" not in person("(test-text (messages-buffer))")
         eventually(lambda: person(f"(test-lisp {json.dumps(WORKERS)})") == "0")
 
     for pid in targets[1].pids:
@@ -157,6 +157,12 @@ def test_soak(request, home, project, tmp_path, calls, seed):
     early, last = samples[1], samples[-1]
     assert last["Lisp workers"] <= limits.LIVE_JOBS + CALLERS
     slack = {"bridge threads": 2, "bridge descriptors": 4, "other Lisp threads": 2}
-    slack |= {"Lisp descriptors": 2, "Lisp heap MB": 4, "bridge MB": 16, "stored kB": 2_000}
+    slack |= {
+        "Lisp descriptors": 2,
+        "Lisp heap MB": 4,
+        "bridge MB": 16,
+        "Emacs MB": 16,
+        "stored kB": 2_000,
+    }
     grown = {name: last[name] - early[name] for name in slack}
     assert not {name: more for name, more in grown.items() if more > slack[name]}, samples
