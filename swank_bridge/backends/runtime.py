@@ -33,6 +33,7 @@ CORE = (
     "workers",
     "solo",
     "background",
+    "closing",
     "dispatch",
 )
 

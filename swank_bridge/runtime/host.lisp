@@ -38,7 +38,8 @@
         ;; Connections
         :*emacs-connection* :*connections* :*connection-closed-hook* :*send-counter*
         :send-to-emacs :close-connection :connection.socket-io :connection.communication-style
-        :*servers* :create-server :channel-send :wait-for-event
+        :close-connection% :stop-serving-requests :mconn.control-thread :mconn.reader-thread
+        :*log-output* :*servers* :create-server :channel-send :wait-for-event
         ;; Threads
         :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
         :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
@@ -84,36 +85,6 @@ is not ours waiting for ever on a client that has gone."
     (if *threads*
         (send-to-emacs event)
         (ignore-errors (send-to-emacs event))))) ; the next read finds the connection closed
-
-(defun abandon-socket (connection)
-  "End the threads that serve CONNECTION, and close its socket without writing what is unsent."
-  (flet ((await-end (accessor)
-           (loop with thread = (funcall (host-symbol accessor) connection)
-                 repeat 200
-                 while (and (thread-alive-p thread) (not (eq thread (current-thread))))
-                 do (sleep 0.005))))
-    ;; It is taking a backtrace, which may compile. Killed there, it would say so in the REPL.
-    (await-end :mconn.reader-thread)
-    (funcall (host-symbol :stop-serving-requests) connection)
-    (await-end :mconn.control-thread))
-  (close (connection.socket-io connection) :abort t))
-
-(defun close-agents-quietly ()
-  "SWANK flushes a broken socket as it closes it. That fails, and opens a debugger in the person's
-Emacs before anything is cleaned up. It also logs pages of text. So its function is wrapped, once
-for all versions of us, and for good: it may be called again after a session has gone."
-  (let* ((name (host-symbol :close-connection%))
-         (original (fdefinition name)))
-    (unless (eq original (get name :swank-bridge-wrapper))
-      (setf (fdefinition name)
-            (lambda (connection &rest reason)
-              (if (or (member connection *connections*)
-                      (not (eq (connection.communication-style connection) :spawn)))
-                  (apply original connection reason)
-                  (progv (list (host-symbol :*log-output*)) (list (make-broadcast-stream))
-                    (ignore-errors (abandon-socket connection))
-                    (funcall original connection nil nil))))
-            (get name :swank-bridge-wrapper) (fdefinition name)))))
 
 (defun call-as-slime-request (connection function)
   "Call FUNCTION as if SLIME had asked for it on CONNECTION, but with no reply owed."
