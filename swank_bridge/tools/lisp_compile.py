@@ -28,11 +28,15 @@ class Compilation(Record):
 
     files: int = 0
     notes: tuple[Tally, ...] = ()
+    foreign: int = 0  # Style warnings in other people's libraries, which are not among the notes.
     loaded: bool = False
     failed: bool = False
 
     def tally(self) -> str:
-        return ", ".join(plural(one.count, one.severity) for one in self.notes) or "no warnings"
+        own = ", ".join(plural(one.count, one.severity) for one in self.notes) or "no warnings"
+        if self.foreign:
+            return f"{own} ({plural(self.foreign, 'style-warning')} in its dependencies not shown)"
+        return own
 
 
 @tool()

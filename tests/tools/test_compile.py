@@ -27,3 +27,13 @@ def test_bad_requests(agent):
     assert agent.call("lisp_compile").code == "bad-argument"
     assert agent.call("lisp_compile", file="no-such.lisp").code == "bad-argument"
     assert "[debugger" in agent.call("lisp_compile", code='(error "at load time")')
+
+
+def test_missed_optimizations_are_one_note_a_place(agent):
+    code = """(defun vague (a b) (declare (optimize speed))
+                (list (* a b) (- a b) (when (and a (not a)) (print :never))))"""
+    reply = agent.call("lisp_compile", code=code)
+    assert reply.count("<code>:2:23: ") == reply.count("<code>:2:31: ") == 1
+    assert "note: forced to do GENERIC-*" in reply and " more here)" in reply
+    assert "note: deleting unreachable code" in reply
+    assert len(reply) < 1500

@@ -63,6 +63,22 @@ def test_load_keeps_warnings_and_folds_the_rest(system, agent, folder):
     assert agent.eval("(base-version)").value == "1"
 
 
+def test_style_warnings_of_other_peoples_libraries_are_only_counted(
+    system, agent, folder, tmp_path
+):
+    for name, code in (("sloppy", "(defun sloppy (unused) 1)"), ("lax", "(defun lax (idle) 1)")):
+        (tmp_path / f"{name}.asd").write_text(
+            f'(defsystem "{name}" :components ((:file "{name}")))'
+        )
+        (tmp_path / f"{name}.lisp").write_text(code)
+    (folder / "user.asd").write_text('(defsystem "user" :depends-on ("sloppy"))')
+    agent.eval(f'(require :asdf) (push #p"{tmp_path}/" asdf:*central-registry*)')
+    assert system("load", system="user") == (
+        "Loaded user: 1 file compiled, no warnings (1 style-warning in its dependencies not shown)."
+    )
+    assert "IDLE is defined but never used" in system("load", system="lax")
+
+
 def test_an_edit_in_the_second_of_the_compilation_is_seen(system, agent, folder):
     for version in range(2, 6):
         (folder / "lib/base.lisp").write_text(f"(defun base-version () {version})")

@@ -1,7 +1,7 @@
 ;;;; Compiling, and the compiler's notes.
 ;;;;
 ;;;; Notes are written to the job's warnings as they come, so that an error later on does not
-;;;; lose them. The compiler's own chatter is dropped.
+;;;; lose them. Only missed optimizations wait for the end. The compiler's own chatter is dropped.
 
 (require "asdf")
 
@@ -19,15 +19,40 @@
       (setf (getf place :file) (cdr stand-in)))
     place))
 
-(defun write-note (condition severity stand-in)
-  (let ((place (note-place condition stand-in)))
-    (write-warning (format nil "~@[~a: ~]~(~a~): ~a~@[~%    ~a~]"
-                           (and place (place-label place))
-                           severity
-                           (one-line (let ((message (note-field condition :message)))
-                                       (subseq message 0 (min 1500 (or (search "Stream: #<" message)
-                                                                      (length message))))))
-                           (getf place :source)))))
+(defun note-message (condition)
+  (let ((message (note-field condition :message)))
+    (one-line (subseq message 0 (min 1500 (or (search "Stream: #<" message) (length message)))))))
+
+(defun write-note (place severity message &optional (source (getf place :source)))
+  (write-warning (format nil "~@[~a: ~]~(~a~): ~a~@[~%    ~a~]"
+                         (and place (place-label place)) severity message source)))
+
+(defun missed-optimization-p (message)
+  (or (text-at-p "unable to " message 0) (text-at-p "forced to " message 0)))
+
+(defun write-missed-optimizations (missed)
+  "MISSED lists (place . message). SBCL makes a note for each transform that it tried on a form,
+and they have one cause. The one that says what it did instead stands for all."
+  (let ((places (remove-duplicates (mapcar #'car missed) :test #'equal :from-end t)))
+    (loop for (place next) on places
+          for messages = (mapcar #'cdr (remove place missed :key #'car :test-not #'equal))
+          for message = (or (find-if (lambda (one) (text-at-p "forced" one 0)) messages)
+                            (first messages))
+          for first-try = (search "unable to " message)
+          for second-try = (and first-try (search " unable to " message :start2 first-try))
+          do (write-note place :note
+                         (format nil "~a~[~:; (and ~:*~d more here)~]"
+                                 (subseq message 0 second-try) (length (rest messages)))
+                         (and (not (equal (getf place :source) (getf next :source)))
+                              (getf place :source))))))
+
+(defun compiling-outside-p (folders)
+  "True while a file that is in none of FOLDERS is being compiled."
+  (and *compile-file-pathname*
+       (loop for file in (list *compile-file-pathname* *compile-file-truename*)
+             never (find-if (lambda (folder)
+                              (uiop:string-prefix-p folder (uiop:native-namestring file)))
+                            folders))))
 
 (defun write-without-chatter (text)
   (with-input-from-string (in text)
@@ -36,10 +61,12 @@
           unless (or (string= "" (string-trim " " line)) (char= #\; (char line 0)))
             do (write-line line *error-output*))))
 
-(defun call-collecting-notes (function &key stand-in (efficiency-notes t))
+(defun call-collecting-notes (function &key stand-in (efficiency-notes t) own-folders)
   "Call FUNCTION. Return its value, the number of notes of each severity and of files, and the
-files that it compiled."
+files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only counted."
   (let ((counts '())
+        (missed '())
+        (foreign 0)
         (files '())
         (chatter (make-string-output-stream))
         (expand *macroexpand-hook*))
@@ -50,8 +77,15 @@ files that it compiled."
                            (muffled-by-default-p original)
                            (typep original 'uiop:compile-condition)
                            (and (typep original 'error) (not *compile-file-pathname*)))
-                 (when (<= (incf (getf counts severity 0)) *most-notes*)
-                   (write-note condition severity stand-in)))))
+                 (if (and own-folders (eq severity :style-warning)
+                          (compiling-outside-p own-folders))
+                     (incf foreign)
+                     (when (<= (incf (getf counts severity 0)) *most-notes*)
+                       (let ((place (note-place condition stand-in))
+                             (message (note-message condition)))
+                         (if (and place (eq severity :note) (missed-optimization-p message))
+                             (push (cons place message) missed)
+                             (write-note place severity message))))))))
            (quieten (warning)
              (unless *compile-file-pathname*
                (let ((muffle (find-restart 'muffle-warning warning)))
@@ -72,9 +106,11 @@ files that it compiled."
                               (*collecting-warnings* nil))
                           (handler-bind ((compiler-condition #'note))
                             (call-with-notes-heard #'quieten function efficiency-notes)))
+                     (write-missed-optimizations (reverse missed))
                      (write-without-chatter (get-output-stream-string chatter)))))
         (values value
                 (list :files (length files)
+                      :foreign foreign
                       :notes (loop for (severity count) on counts by #'cddr
                                    collect (list :severity severity :count count)))
                 (reverse files))))))
