@@ -25,7 +25,9 @@ def test_time(measure):
 
 def test_profiles(measure):
     assert re.search(r"^ +[\d.]+ +[\d.]+  FIB$", measure("cpu", code="(burn)"), re.M)
-    assert "CONSES" in measure("alloc", code="(dotimes (i 50) (princ (car (conses 50000))))")
+    allocation = measure("alloc", code="(dotimes (i 50) (princ (car (conses 50000))))")
+    assert float(allocation.find_one(r"function\n +([\d.]+) +[\d.]+  CONSES$")) > 90
+    assert "Too little" in measure("alloc", code="(length (conses 8000))")
     assert "Too little" in measure("cpu", code="1")
 
 

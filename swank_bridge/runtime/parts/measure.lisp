@@ -31,14 +31,30 @@
               (format nil "real ~,4f s, run ~,4f s~@[, GC ~,4f s~]~@[, ~:d bytes allocated~]"
                       real run gc bytes)))))
 
+(defparameter *fewest-samples* 10 "Percentages of fewer would mislead.")
+
+#+sbcl
+(defun allocator-p (node)
+  (let ((name (sb-sprof::node-name node)))
+    (and (typep name '(or string symbol)) (search "ALLOC-TRAMP" (string name)))))
+
+#+sbcl
+(defun own-samples (node)
+  "Every allocation is sampled inside SBCL's allocator. It belongs to the function that asked."
+  (+ (sb-sprof::node-count node)
+     (loop for call in (sb-sprof::node-edges node)
+           when (allocator-p (sb-sprof::call-vertex call))
+             sum (sb-sprof::call-count call))))
+
 #+sbcl
 (defun profile-rows (graph)
   "The busiest functions. Of those that only call others, just the user's are of interest."
-  (let ((samples (max 1 (sb-sprof::call-graph-nsamples graph))))
+  (let ((samples (max 1 (sb-sprof::call-graph-nsamples graph)))
+        (nodes (remove-if #'allocator-p (sb-sprof::call-graph-flat-nodes graph))))
     (flet ((percent (count) (min 100 (/ (* 100.0 count) samples))))
-      (loop for node in (sb-sprof::call-graph-flat-nodes graph)
+      (loop for node in (stable-sort (copy-list nodes) #'> :key #'own-samples)
             for name = (sb-sprof::node-name node)
-            for self = (percent (sb-sprof::node-count node))
+            for self = (percent (own-samples node))
             when (or (>= self 1) (eq (name-owner name) :user))
               collect (format nil "~6,1f ~6,1f  ~a"
                               self (percent (sb-sprof::node-accrued-count node))
@@ -66,7 +82,7 @@
                               (sb-sprof:report :type :flat))))
                  (and graph (profile-rows graph)))
              (values values
-                     (if rows
+                     (if (and rows (>= samples *fewest-samples*))
                          (format nil "~:d samples of ~:[CPU time~;allocation~]~%~
                                       ~6@a ~6@a  function~{~%~a~}"
                                  samples (eq mode :alloc) "self%" "total%" rows)
