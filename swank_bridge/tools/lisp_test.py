@@ -79,12 +79,27 @@ class Listing(Selection):
     omitted: int = 0
 
 
+class Returned(Record):
+    """What a system's own method for test-op returned, printed."""
+
+    system: str
+    value: str
+
+    def line(self) -> str:
+        hint = {
+            "NIL": ", which is how many test runners report a failure",
+            "T": ", which is how many test runners report success",
+        }
+        return f"The test-op of {self.system} returned {self.value}{hint.get(self.value, '')}."
+
+
 class Run(Selection):
     """The result of test/run. It counts tests, not checks."""
 
     passed: int = 0
     verdicts: tuple[Verdict, ...] = ()  # One for each test that did not pass.
     unchecked: tuple[str, ...] = ()  # Those that passed without making a check.
+    returned: tuple[Returned, ...] = ()  # Of an opaque run.
 
 
 @tool()
@@ -110,10 +125,11 @@ async def lisp_test(call: Call, arguments: RunArguments) -> Reply:
 def _run_text(result: Result) -> str:
     run = Run.model_validate(result)
     if run.opaque and not run.verdicts:
-        return (
-            f"Outcome unknown{run.origin()}: it signalled no error, but gives no verdict, and "
-            "no tests of a known framework were found. Judge by the output."
+        lead = (
+            f"Outcome unknown{run.origin()}: no tests of a known framework were found, and "
+            "test-op signalled no error. Judge by the output."
         )
+        return "\n".join([lead, *(one.line() for one in run.returned)])
     if not run.passed and not run.verdicts:
         raise BridgeError("not-found", f"No tests found{run.origin()}. Nothing was run.")
     lines = [_counts(run) + run.origin()]

@@ -115,6 +115,18 @@ def test_test_op_tells_only_of_errors(agent, folder):
     assert "SIMPLE-ERROR: Two failed" in reply
 
 
+@pytest.mark.parametrize(("value", "hint"), [("NIL", "a failure"), ("T", "success")])
+def test_what_test_op_returned_is_a_hint_and_no_verdict(agent, folder, value, hint):
+    name = f"own-runner-{value.lower()}"
+    write_system(folder, name, "", f":perform (test-op (o c) {value})")
+    count = "(length (sb-mop:generic-function-methods #'asdf/action:perform-with-restarts))"
+    before = agent.eval(count)
+    lead, returned = agent.call("lisp_test", system=name).splitlines()
+    assert lead.startswith("Outcome unknown")
+    assert returned.startswith(f"The test-op of {name}/tests returned {value},")
+    assert hint in returned and agent.eval(count) == before
+
+
 def test_an_error_in_loading_is_a_live_debugger(agent, folder):
     write_system(folder, "unloadable", '(cerror "Go on" "Not yet")\n(test fine (pass))')
     assert "[debugger job=" in agent.call("lisp_test", system="unloadable")

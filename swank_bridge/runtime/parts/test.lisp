@@ -114,11 +114,36 @@ no tests but TEST-OP does something, the system to ask for that."
                             (setf *error-output* (make-broadcast-stream)))))
       (asdf:test-system system))))
 
+(defvar *on-test-op* nil "In our own run, it is told each system that is tested and the value.")
+
+(defun call-watching-test-op (function)
+  "ASDF drops what PERFORM returns, and that is where many test runners put their verdict."
+  (let* ((generic #'asdf/action:perform-with-restarts)
+         (classes (mapcar #'find-class '(asdf:test-op asdf:system)))
+         (method (unless (find-method generic '(:around) classes nil) ; it is not ours to replace
+                   (eval '(defmethod asdf/action:perform-with-restarts :around
+                              ((operation asdf:test-op) (system asdf:system))
+                            (let ((values (multiple-value-list (call-next-method))))
+                              (when *on-test-op*
+                                (funcall *on-test-op* system (first values)))
+                              (values-list values)))))))
+    (unwind-protect (funcall function)
+      (when method
+        (remove-method generic method)))))
+
 (defun run-test-op (system)
-  "TEST-OP has no result, so only an error tells us anything."
+  "TEST-OP has no result. An error is a failure; what it returned is only a hint."
   (let* ((test (make-test :name (asdf:component-name system)))
-         (verdict (attempt-test test (lambda () (perform-test-op system) nil))))
-    (and verdict (run-record (list test) (list verdict)))))
+         (returned '())
+         (*on-test-op* (lambda (system value)
+                         (when (test-op-defined-p system)
+                           (push (list :system (asdf:component-name system) :value (brief value))
+                                 returned))))
+         (verdict (call-watching-test-op
+                   (lambda () (attempt-test test (lambda () (perform-test-op system) nil))))))
+    (if verdict
+        (run-record (list test) (list verdict))
+        (list :returned (reverse returned)))))
 
 (define-operation "test/run" (system name project)
   (multiple-value-bind (tests record opaque) (choose-tests system name project)
