@@ -117,12 +117,22 @@
 (defun refuse-name (name control &rest arguments)
   (refuse :not-found "~?~a" control arguments (did-you-mean (near-symbols name #'defined-p))))
 
+(defun only-namesake (name)
+  "The one symbol called NAME that the user or a library has defined, if there is just one."
+  (let ((found (remove-if-not (lambda (symbol)
+                                (and (worth-offering-p symbol) (not (system-p symbol))
+                                     (defined-p symbol)))
+                              (remove-duplicates (find-all-symbols name)))))
+    (and (null (rest found)) (first found))))
+
 (defun require-symbol (text)
+  "Without a prefix, a name that the current package lacks may be another's."
   (multiple-value-bind (name package) (split-symbol (string-left-trim "#'" text))
     (multiple-value-bind (symbol status) (find-symbol name package)
-      (unless status
-        (refuse-name name "There is no symbol ~a in package ~a." name (package-name package)))
-      symbol)))
+      (cond (status symbol)
+            ((and (not (find #\: text)) (only-namesake name)))
+            (t (refuse-name name "There is no symbol ~a in package ~a."
+                            name (package-name package)))))))
 
 (defun require-name (text)
   "The symbol, or the list (SETF symbol), that TEXT spells."

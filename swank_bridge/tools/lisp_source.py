@@ -27,7 +27,8 @@ async def lisp_source(call: Call, arguments: SourceArguments) -> Reply:
     """Examine code or a file; nothing is evaluated or written. check finds the line of a missing
     or extra paren, repair gives a diff, format indents, read shows one definition."""
     if (arguments.code is None) == (arguments.file is None):
-        raise BridgeError("bad-argument", "Give either code or file.")
+        hint = " lisp_xref finds a name's file." if arguments.name and not arguments.file else ""
+        raise BridgeError("bad-argument", f"Give either code or file.{hint}")
     image = call.workspace.current
     project = project_of(call.workspace, image)
 

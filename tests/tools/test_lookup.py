@@ -51,6 +51,22 @@ def test_xref(agent, shop, symbol, kind, places):
         assert SOURCE.splitlines()[int(place.split(":")[0]) - 1].strip() in reply
 
 
+def test_a_name_that_one_package_defines_needs_no_prefix(agent, shop):
+    assert agent.xref("untaxed").startswith(f"SHOP::UNTAXED definitions: 1\n{shop}:11:1")
+    assert "SHOP::UNTAXED" in agent.describe("untaxed")
+    assert agent.xref("cl-user::untaxed").code == "not-found"
+    agent.eval("(defpackage :rival (:use :cl)) (defun rival::basket ())")
+    reply = agent.xref("basket")
+    assert reply.code == "not-found" and "SHOP::BASKET" in reply and "RIVAL::BASKET" in reply
+
+
+def test_a_method_is_named_as_lisp_source_takes_it(agent, shop):
+    label = agent.xref("shop::weigh").find_one(r":13:1 (\(DEFMETHOD .*)")
+    read = agent.call("lisp_source", action="read", code=SOURCE, name=label)
+    assert read == "code:13:1\n(defmethod weigh ((it item)) 1)"
+    assert "lisp_xref" in agent.call("lisp_source", action="read", name=label)
+
+
 def test_references(agent, shop):
     assert f"{shop}:6:" in agent.xref("*tax*", "references", package="shop")
 

@@ -28,6 +28,18 @@
         when (method-generic-function method)
           collect (list (method-label method) (ignore-errors (find-source-location method)))))
 
+(defun tidy-label (label)
+  "SWANK runs a method's qualifiers and specializers together. lisp_source and lisp_edit take the
+specializers as a list."
+  (let ((function (and (typep label '(cons (eql defmethod) cons))
+                       (ignore-errors (fdefinition (second label))))))
+    (or (and (typep function 'generic-function)
+             (loop for method in (generic-function-methods function)
+                   when (equal (cddr label)
+                               (append (method-qualifiers method) (specializer-names method)))
+                     return (method-label method)))
+        label)))
+
 (defun definitions (name)
   "Some Lisps fail, or find nothing, for a function that came from no file."
   (let ((found (first-answer name #'find-definitions)))
@@ -67,6 +79,8 @@
     (list :name (brief name)
           :references (loop for (from) in found
                             for place in places
-                            collect (list :name (if (stringp from) from (brief from 160))
+                            collect (list :name (if (stringp from)
+                                                    from
+                                                    (brief (tidy-label from) 160))
                                           :place place))
           :omitted (- (length found) (length places)))))
