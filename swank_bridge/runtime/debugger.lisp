@@ -135,7 +135,7 @@
 
 (defun evaluate-with-locals (form frame)
   (let* ((variables (and frame (frame-variables frame)))
-         (form (localize form variables)))
+         (form (localize (borrow-names form (and frame (frame-package frame))) variables)))
     (cond ((assoc form variables)
            (cdr (assoc form variables)))
           ((and *short-of-stack* (not (typep form '(or atom (cons (eql quote))))))

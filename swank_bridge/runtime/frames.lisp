@@ -164,3 +164,27 @@ So the agent can write a library's local without its package."
     (if copies
         `(let ,copies (declare (ignorable ,@(mapcar #'first copies))) ,form)
         form)))
+
+(defun frame-package (frame)
+  "The package of the user's function, method or class that FRAME is named after, or NIL."
+  (labels ((walk (item)
+             (typecase item
+               (symbol (and (eq (symbol-owner item) :user) (symbol-package item)))
+               (cons (or (walk (car item)) (walk (cdr item)))))))
+    (let ((name (frame-name frame)))
+      (walk (or (and (consp name) (member :in name)) name)))))
+
+(defun borrow-names (form package)
+  "FORM with each name that means nothing here made PACKAGE's, if it is defined there.
+So the agent can call a frame's neighbours as its source does. Quoted data stays as it is."
+  (labels ((walk (item)
+             (typecase item
+               (symbol (let ((other (and (eq (symbol-package item) *package*)
+                                         (not (defined-p item))
+                                         (find-symbol (symbol-name item) package))))
+                         (if (and other (defined-p other)) other item)))
+               ((cons (eql quote)) item)
+               (cons (cons (walk (car item)) (walk (cdr item))))
+               (t item))))
+    ;; A definition is journalled as text, which must mean the same when it is replayed.
+    (if (and package (plain-p form) (not (definition-label form))) (walk form) form)))

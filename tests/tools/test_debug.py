@@ -77,6 +77,18 @@ def test_frames_locals_and_evaluation(agent):
     assert agent.debug("return", code=":given") == "=> (:OUTER :GIVEN)"
 
 
+def test_a_frame_lends_the_names_of_its_package(agent):
+    agent.eval(
+        """(defpackage :till (:use :cl)) (defvar till::*rate* 3)
+           (defun till::levy (n) (* n till::*rate*)) (defun till::both () :theirs)
+           (defun till::ring (till::n) (error "~a" till::n)) (defun both () :mine) (till::ring 2)"""
+    )
+    reply = agent.debug("eval", code="(list (levy n) *rate* (both) 'levy (mapcar #'levy '(1)))")
+    assert reply == "=> (6 3 :MINE LEVY (3))"
+    assert agent.debug("eval", code="(defun levy () :mine)").value == "LEVY"
+    assert agent.debug("return", code="(till::levy 1)").value == "3"
+
+
 def test_repair_in_place(agent):
     agent.eval(f"{NESTED} (outer 4)")
     assert "Stopped in the debugger" in agent.eval("(defun inner (x) (* x 10))")
