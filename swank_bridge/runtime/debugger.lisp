@@ -39,6 +39,12 @@
                       return name)))
     (symbol-name (if (and (eq name 'error) (typep condition 'simple-error)) 'simple-error name))))
 
+(defun condition-message (condition)
+  "SBCL spreads even the shortest type error over four lines."
+  (let* ((text (report condition 4000))
+         (line (and (typep condition 'type-error) (one-line text))))
+    (if (and line (<= (length line) 100)) line text)))
+
 (defun stop-record (stop count)
   "What the first reply shows of STOP."
   (let ((condition (stop-condition stop))
@@ -46,7 +52,7 @@
     `(:level ,(stop-level stop)
       :type ,(if (typep condition 'interrupt) "INTERRUPT" (brief (class-name (class-of condition))))
       :standard-type ,(standard-type condition)
-      :message ,(report condition 4000)
+      :message ,(condition-message condition)
       :near ,(ignore-errors (near-matches condition))
       :progress ,(and (= (stop-level stop) 1) (job-progress *job*) (funcall (job-progress *job*)))
       :restarts ,(loop for restart in (stop-restarts stop)

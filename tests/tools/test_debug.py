@@ -31,6 +31,11 @@ def test_the_first_reply_is_short_whatever_the_error(agent):
     assert "[R29]" in agent.debug("show")
 
 
+def test_a_short_type_error_is_one_line(agent):
+    reply = agent.eval("(error 'type-error :datum nil :expected-type 'number)")
+    assert "\nThe value NIL is not of type NUMBER\n" in reply
+
+
 def test_which_form_failed(agent):
     reply = agent.eval("(+ 1 1) (/ 1 0) (print :never)")
     assert "form 2 of 3" in reply and "NEVER" not in reply
