@@ -19,6 +19,7 @@ class _Debugger(Record):
     thread: int
     type: str
     offered: bool = False
+    name: str = ""  # The thread's.
 
 
 class _Debuggers(Record):
@@ -63,8 +64,7 @@ class Company:
             case "offer":
                 offer = self._note_debugger(_Debugger(**fields, offered=True))
                 image.commons.note(
-                    f"The person offers you their debugger ({fields['type']}): "
-                    f"lisp_debug take_over job={offer.id}."
+                    f"The person offers you their debugger ({fields['type']}): {_to_take(offer)}"
                 )
             case "reply":
                 image.pairing.hear_reply(fields)
@@ -134,6 +134,7 @@ class Company:
     def _note_debugger(self, debugger: _Debugger) -> Job:
         image = self._image
         title = debugger.type + ", offered to you" * debugger.offered
+        title += f", in thread {debugger.name}" if debugger.name else ""
         request = Request(Operation("", {"thread": debugger.thread}), title)
         if debugger.thread not in self._debuggers:
             job = image.commons.jobs.create(image.name, request, limited=False)
@@ -159,9 +160,15 @@ class Company:
             if image.jobs.pop(job.key, None):
                 job.state, self._debuggers[thread] = State.PERSON, job
             raise
+        notes = image.commons.notes
+        notes[:] = [note for note in notes if not note.endswith(_to_take(job))]
         job.request = Request(Operation(""), "the person's debugger", kind="debug")
         image.pairing.show_request(job, job.request, image.package)
         image.pairing.show_standing(job)
+
+
+def _to_take(job: Job) -> str:
+    return f"lisp_debug take_over job={job.id}."
 
 
 _MODES = {

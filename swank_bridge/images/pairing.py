@@ -148,8 +148,9 @@ class Pairing:
             case events.Unwound(stop):
                 self._stop(job, stop, state)
             case events.Ended(how):
+                words = "its thread has gone on" if how == "released" else how
                 self._state(
-                    job, state, text="; the agent is done with it" if job.persons else f"; {how}"
+                    job, state, text="; the agent is done with it" if job.persons else f"; {words}"
                 )
             case BridgeError():
                 self._state(job, state, text=str(outcome)[:_SHOWN_RESULT], error=True)

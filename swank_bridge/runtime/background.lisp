@@ -22,7 +22,8 @@ only after a few seconds."
 (defun adopt-thread (session condition)
   (let* ((self (current-thread))
          (job (make-job :id (with-session (session) (decf (session-adopted session)))
-                        :session session :thread self :package *package*))
+                        :session session :thread self :package *package*
+                        :progress (lambda () (format nil "thread ~a" (thread-name self)))))
          ;; A timer that the agent set goes off in the worker that set it.
          (employer (find-if (lambda (session) (leave-idle-workers session self)) *sessions*))
          (*foreign-restarts* '()))

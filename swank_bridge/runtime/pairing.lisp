@@ -53,6 +53,7 @@
                         (typep (value-in-thread '*sldb-level* thread) '(integer 1))
                         (not (value-in-thread '*job* thread)))
                 collect (list :thread (thread-id thread)
+                              :name (princ-to-string (thread-name thread))
                               :type (brief (class-name (class-of condition)))
                               :offered (offered-p thread condition)))))
 

@@ -24,6 +24,13 @@ _NEEDS = {
     "out": Capability.STEPPING,
     "hand_over": Capability.PAIRING,
 }
+# What has become of a thread that is not the agent's, and so has no result to give.
+_RELEASES = {
+    "restart": "its thread took the restart",
+    "return": "the frame has returned, and its thread goes on",
+    "retry_frame": "its thread is running the frame again, and is no longer watched. "
+    "If it fails again, lisp_job list shows a new job",
+}
 
 
 class DebugArguments(InPackage):
@@ -95,7 +102,11 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
             if job.outcome == Ended("cancelled"):
                 reply.body = f"; job {job.id} aborted"
             return reply
-    return await call.command(job, _command(call, job, arguments))
+    reply = await call.command(job, _command(call, job, arguments))
+    # SWANK ends the person's own threads when they leave, which looks the same from here.
+    if job.outcome == Ended("released") and (image.pairing.present or not job.persons):
+        reply.body = f"; job {job.id} is over: {_RELEASES.get(action, _RELEASES['restart'])}"
+    return reply
 
 
 async def _find_job(call: Call, arguments: DebugArguments) -> Job:

@@ -240,7 +240,7 @@ def test_reading_the_persons_debugger_and_taking_it_over(pair):
     agent.eval('(defun theirs (n) (error "theirs ~a" n))')
     person.type("(list :result (theirs 9))")
     before = person.sldb()
-    job = agent.job("list").find_one(r"job=(\d+) in the person's debugger: SIMPLE-ERROR")
+    job = agent.job("list").find_one(r"job=(\d+) in the person's debugger: SIMPLE-ERROR, in .*repl")
     assert "theirs 9" in agent.debug("show")
     assert "0: (THEIRS 9)" in agent.debug("backtrace", job=job)
     assert "N = 9" in agent.debug("frame", job=job)
@@ -259,5 +259,14 @@ def test_reading_the_persons_debugger_and_taking_it_over(pair):
     assert "theirs 9" in person.sldb()
     offer()
     agent.eval("(defun theirs (n) (* n 2))")
-    assert "is over" in agent.debug("retry_frame")
+    assert "running the frame again" in agent.debug("retry_frame")
     person.sees("(:RESULT 18)", REPL)
+
+
+def test_an_offer_that_is_taken_is_not_announced_behind_it(pair):
+    pair.person.type('(error "offered")')
+    pair.person("(test-forget-messages) (with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    pair.person('(test-await (test-said-p "Offered"))')
+    reply = pair.agent.debug("take_over")
+    assert "[debugger" in reply and "offers you" not in reply
+    assert "its thread took the restart" in pair.agent.debug("abort")

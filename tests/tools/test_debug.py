@@ -181,9 +181,21 @@ def test_an_error_in_another_thread_becomes_a_job(agent):
                              :name "mine"))"""
     )
     eventually(lambda: "an error in thread mine" in agent.eval("1"))
-    assert "bg" in agent.debug("show")
+    assert "SIMPLE-ERROR, in thread mine\nbg" in agent.debug("show")
     assert "its thread took the restart" in agent.debug("restart", restart="use-value", code="5")
     assert agent.eval("(sb-thread:join-thread *thread*)").value == "5"
+
+
+def test_retrying_a_frame_of_another_thread(agent):
+    agent.eval(
+        """(defun serve (n) (error "unmended ~a" n))
+           (defparameter *thread* (sb-thread:make-thread (lambda () (list (serve 1)))))"""
+    )
+    eventually(lambda: "stopped" in agent.job("list"))
+    assert "running the frame again" in agent.debug("retry_frame")
+    eventually(lambda: "stopped" in agent.job("list"))
+    assert "the frame has returned" in agent.debug("return", code="2")
+    assert agent.eval("(sb-thread:join-thread *thread*)").value == "(2)"
 
 
 def test_the_locals_of_a_top_level_form(agent):
