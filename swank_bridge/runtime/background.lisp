@@ -39,6 +39,32 @@ only after a few seconds."
     (await-company)
     (background-hook condition nil)))
 
+(defun stranded-p (thread)
+  "True if THREAD came into SLDB by itself, not by a request of SLIME's, and that SLIME has gone."
+  (ignore-errors                        ; it may end meanwhile
+   (and (eql 1 (value-in-thread '*sldb-level* thread))
+        (not (member (value-in-thread '*emacs-connection* thread) *connections*))
+        (not (value-in-thread (host-symbol :*pending-continuations*) thread))
+        (not (value-in-thread '*job* thread)))))
+
+(defun rescue-stranded-threads (&optional closed)
+  "SWANK would leave them waiting for ever, with their locks and their sockets. Each meets its
+error again, as if the person had never been here."
+  (declare (ignore closed))
+  (dolist (thread (and *threads* (remove-if-not #'stranded-p (all-threads))))
+    (ignore-errors
+     (queue-thread-interrupt
+      thread
+      (lambda ()
+        (when (and (stranded-p (current-thread)) (not (main-thread-p)))
+          (let ((*emacs-connection* nil)
+                (*sldb-level* 0))
+            (call-with-only-restarts
+             *sldb-restarts*
+             (lambda ()
+               (call-with-stack-top
+                (top-frame) (lambda () (background-hook *swank-debugger-condition* nil))))))))))))
+
 (defun swank-hook-p (hook)
   (or (null hook) (eq hook #'swank-debugger-hook)))
 
@@ -52,8 +78,12 @@ It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is lef
                (or (swank-hook-p hook)
                    (and (symbolp name) (string= name 'background-hook)))) ; another version's
       (setf *previous-hook* hook)
-      (install-debugger-globally #'background-hook))))
+      (install-debugger-globally #'background-hook)
+      (with-lock (*lock*)
+        (pushnew 'rescue-stranded-threads *connection-closed-hook*))
+      (rescue-stranded-threads))))
 
 (defun stop-watching-background-errors ()
+  (setf *connection-closed-hook* (remove 'rescue-stranded-threads *connection-closed-hook*))
   (when (eq *debugger-hook* #'background-hook)
     (install-debugger-globally (or *previous-hook* #'swank-debugger-hook))))

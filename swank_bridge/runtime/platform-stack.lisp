@@ -117,6 +117,11 @@
   (let (#+sbcl (sb-debug:*stack-top-hint* frame))
     (funcall function)))
 
+(defun call-with-only-restarts (restarts function)
+  (declare (ignorable restarts))
+  (let (#+sbcl (sb-kernel:*restart-clusters* (list restarts)))
+    (funcall function)))
+
 (defun frame-source-form (frame)
   "The form that FRAME is evaluating, for code that came from no file."
   (declare (ignorable frame))

@@ -46,6 +46,25 @@ def test_their_background_errors_open_in_their_debugger(pair):
     pair.person("(with-current-buffer (puppet-sldb) (sldb-abort))")
 
 
+def test_a_thread_that_they_leave_in_their_debugger_becomes_a_job(pair):
+    person, agent = pair.person, pair.agent
+    agent.eval(
+        """(defun handler (n) (error "stranded ~a" n))
+           (defun server () ; like Hunchentoot, it calls the debugger itself
+             (handler-bind ((error (lambda (e) (list (invoke-debugger e))))) (list (handler 4))))"""
+    )
+    person.repl("(defparameter *left* (sb-thread:make-thread 'server))")
+    assert "stranded 4" in person.sldb()
+    person("(slime-disconnect-all) (mapc #'kill-buffer (sldb-buffers))")
+    eventually(lambda: "stopped at level 1" in agent.job("list"))
+    shown = agent.debug("show")
+    assert "0: (HANDLER 4)" in shown and "sldb level" not in shown
+    agent.eval("(defun handler (n) (* n 2))")
+    agent.debug("retry_frame")
+    assert agent.eval("(sb-thread:join-thread *left*)").value == "(8)"
+    person("(test-share)")
+
+
 def test_the_agents_errors_open_no_buffer(pair):
     assert "[debugger" in pair.agent.eval("(/ 1 0)")
     assert pair.person('(test-lisp "1") (sldb-buffers)') == "nil"
