@@ -34,6 +34,7 @@
 
 ;; The REPL is a contrib, which a person may do without.
 (declare-function slime-connection-output-buffer "ext:slime-repl")
+(declare-function slime-lisp-package "ext:slime-repl")
 (declare-function slime-repl-emit "ext:slime-repl")
 (defvar slime-output-end)
 (defvar slime-repl-input-start-mark)
@@ -834,10 +835,12 @@ Kinds and keys that a newer bridge may add are passed over."
     (when new (lisply-bridge--open-entry agent :kind "joined"))))
 
 (defun lisply-bridge--on-left (agent &rest _)
-  "Note that AGENT has gone."
+  "Note that AGENT has gone.
+The program that started the image leaves too, without having said hello."
   (dolist (entry (lisply-bridge--agent-entries agent))
     (lisply-bridge--close-entry entry :abandoned))
-  (lisply-bridge--open-entry agent :kind "left")
+  (when (lisply-bridge--agent-name agent)
+    (lisply-bridge--open-entry agent :kind "left"))
   (cl-callf2 remq agent (lisply-bridge--link-agents (lisply-bridge--agent-link agent))))
 
 (cl-defun lisply-bridge--on-job (agent &key id kind code package file line &allow-other-keys)
@@ -1366,7 +1369,8 @@ If you have begun to type there, put it on the kill ring instead."
                (lisply-bridge--message "You were typing here, so the code is on the kill ring"))
       (goto-char (point-max))
       (insert code)
-      (when package (lisply-bridge--message "The agent read this in package %s" package)))))
+      (unless (member package (list nil (slime-lisp-package)))
+        (lisply-bridge--message "The agent read this in package %s" package)))))
 
 (defun lisply-bridge-visit ()
   "Visit the file of the entry at point, or else the definition in its code."

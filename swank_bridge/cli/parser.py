@@ -103,7 +103,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     config.add_argument("client", type=str.lower, choices=CLIENTS)
     config.add_argument(
         "server_arguments", metavar="FLAG", nargs=argparse.REMAINDER, help="flags for the server"
-    )
+    ).required = False  # Or a missing client would be reported as a missing flag too.
     return parser, list(commands.choices)
 
 

@@ -57,6 +57,11 @@ Aborted
   (should (string-match-p "abandoned" (test-activity)))
   (should (string-match-p "1 agent\n  codex\n" (test-text lisply-bridge--status-name))))
 
+(test-with-agent whoever-never-joined-is-not-seen-to-leave
+  (test-report-as 2 '(:left))
+  (should (equal (test-activity) "claude joined\n\n"))
+  (should (equal lisply-bridge--sign "Lisply[1 agent] ")))
+
 (test-with-agent the-buffer-follows-only-from-its-end
   (lisply-bridge-activity)
   (test-report (test-job 1 "(one)"))
