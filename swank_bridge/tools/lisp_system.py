@@ -18,7 +18,7 @@ class SystemArguments(InImage):
     action: Literal[
         "load", "list", "describe", "graph", "why", "search", "quickload", "add_dependency"
     ]
-    system: str | None = None
+    system: Annotated[str | None, about("Default: the project's")] = None
     dependency: Annotated[str | None, about("For why and add_dependency")] = None
 
 
@@ -50,7 +50,9 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
     tells how system needs dependency; search and quickload use Quicklisp."""
     image, action = call.workspace.image(arguments.image), arguments.action
     image.require(Capability.SYSTEMS)
-    system = None if action == "list" else needed(arguments.system, "system", action)
+    system = None if action == "list" else arguments.system
+    if action in ("search", "quickload", "add_dependency"):
+        needed(system, "system", action)
     project = call.workspace.settings.project
     if action == "add_dependency":
         dependency = needed(arguments.dependency, "dependency", action)

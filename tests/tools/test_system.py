@@ -119,3 +119,10 @@ def test_without_quicklisp_there_is_a_remedy(system, agent):
         pytest.skip("this SBCL's init file loads Quicklisp")
     reply = system("search", system="json")
     assert reply.code == "unsupported" and "setup.lisp" in reply
+
+
+def test_the_default_is_the_projects_only_system(system, start_agent, project):
+    reply = system("load")
+    assert reply.code == "bad-argument" and "The project has app, " in reply
+    (project / "single.asd").write_text('(defsystem "single")')
+    assert start_agent().call("lisp_system", action="load", timeout=120).startswith("Loaded single")

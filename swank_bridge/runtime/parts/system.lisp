@@ -50,9 +50,17 @@
               for distance = (or (typo-distance name other) (and (word-of-p name other) 3))
               when distance collect (cons distance other))))
 
+(defun only-name (files)
+  "The name of the one system file among FILES."
+  (unless (= 1 (length files))
+    (refuse :bad-argument "This needs the argument system.~@[ The project has ~{~a~^, ~}.~]"
+            (loop for file in files repeat 30 collect (pathname-name file))))
+  (pathname-name (first files)))
+
 (defun require-system (name project)
-  (let ((files (register-project project))
-        (name (string-downcase (string-trim "\"" (string-left-trim "#:" name)))))
+  (let* ((files (register-project project))
+         (name (string-downcase
+                (string-trim "\"" (string-left-trim "#:" (or name (only-name files)))))))
     (or (find-system name)
         ;; A system may be defined in a file that is named after another.
         (loop for file in files
