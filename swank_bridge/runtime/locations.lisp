@@ -51,16 +51,25 @@
                      do (setf offset (1+ (or (position #\Newline text :start offset) -1))))
                offset)))))
 
+(defun defined-word (text start)
+  "The name in (def... NAME or (package:def... (NAME, if one of those is at START in TEXT."
+  (flet ((word-end (from)
+           (or (position-if (lambda (char) (or (char<= char #\Space) (find char "()")))
+                            text :start from)
+               (length text))))
+    (when (text-at-p "(" text start)
+      (let* ((end (word-end (1+ start)))
+             (colon (position #\: text :start start :end end :from-end t)))
+        (when (and (text-at-p "def" text (1+ (or colon start))) (text-at-p " " text end))
+          (let ((from (+ end (if (text-at-p " (" text end) 2 1))))
+            (subseq text from (word-end from))))))))
+
 (defun definition-offset (name text)
   "Where a line of TEXT starts to define NAME, a symbol."
   (loop for start = 0 then (1+ end)
         for end = (position #\Newline text :start start)
-        for space = (and (text-at-p "(def" text start) (position #\Space text :start start))
-        when (and space
-                  (string-equal name text
-                                :start2 (1+ space)
-                                :end2 (position-if (lambda (character) (char<= character #\Space))
-                                                   text :start (1+ space))))
+        for word = (defined-word text start)
+        when (and word (string-equal name word))
           return start
         while end))
 

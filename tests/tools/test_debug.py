@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.machine import eventually
@@ -18,6 +20,18 @@ def test_the_first_reply_is_enough(agent, tmp_path):
     assert "bad 7" in reply and "[ABORT]" in reply
     assert f"0: (IN-FILE 7)\n     at {file}:4:17 " in reply and "N = 7" in reply
     assert "SWANK" not in reply and "EVAL" not in reply
+
+
+def test_a_handler_is_found_by_name_in_a_file_that_has_changed(agent, tmp_path):
+    file = tmp_path / "routes.lisp"
+    file.write_text('(cl-user::define-route (index :uri "/")\n  (list (error "no page")))\n')
+    agent.eval(
+        f"""(defmacro define-route ((name &key uri) form) `(defun ,name () ,uri ,form))
+            (load (compile-file "{file}"))"""
+    )
+    file.write_text(f";; Routes\n\n{file.read_text()}")
+    os.utime(file, (1e9, 1e9))
+    assert f"at {file}:3:1 (file changed since it was loaded)" in agent.eval("(index)")
 
 
 def test_the_first_reply_is_short_whatever_the_error(agent):
