@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `run`, imported only when it is chosen."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -12,9 +13,13 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
         status: int = load(f"{__name__}.{arguments.command}").run(arguments)
+        sys.stdout.flush()
     except BridgeError as error:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # As behind `| head`. Python would flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return status

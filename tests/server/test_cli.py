@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -41,6 +42,20 @@ def test_a_project_that_is_not_there(run):
         1,
         "[error bad-argument] --project /no/such is not a folder.\n",
     )
+
+
+def test_a_reader_that_has_gone_gets_no_traceback(home):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(
+        [PROGRAM, "images"], env=environment(home), stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_config_asks_only_for_the_client(run):
+    assert run("config")[1].endswith("the following arguments are required: client\n")
 
 
 def test_demo(run):
