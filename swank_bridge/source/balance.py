@@ -14,6 +14,7 @@ _UNFINISHED_MESSAGES = {
     "|": "this | starts a symbol name that is never closed",
     "#|": "this #| comment is never closed",
     "\\": "this \\ has no character after it",
+    "?": "this ? has no character after it",
 }
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.source.balance import find_problem
-from swank_bridge.source.positions import position
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 from swank_bridge.source.tree import Node, parse
 
@@ -26,14 +25,11 @@ class Definition:
 
     node: Node
     top: Node  # The top-level form that it is, or is in.
+    line: int  # Of its body.
     operator: str
     name: str = ""
     qualifiers: tuple[str, ...] = ()
     specializers: tuple[str, ...] | None = None  # Of a method.
-
-    @property
-    def line(self) -> int:
-        return position(self.node.source, self.node.body)[0]
 
     @property
     def defines(self) -> bool:
@@ -61,31 +57,32 @@ def designated(node: Node, syntax: Syntax) -> str:
 
 def outline(text: str, syntax: Syntax) -> list[Definition]:
     """Return the forms of a balanced text, in order."""
-    return [found for top in parse(text, syntax) for found in _within(top, syntax)]
+    forms = []
+    line, counted = 1, 0
+    for top in parse(text, syntax):
+        waiting = [top]
+        while waiting:
+            node = waiting.pop()
+            line, counted = line + text.count("\n", counted, node.body), node.body
+            found = _describe(node, top, line, syntax)
+            if node is top or found.defines:
+                forms.append(found)
+            if _WRAPPER.fullmatch(found.operator):
+                waiting += [inner for inner in reversed(node.items) if inner.is_list]
+    return forms
 
 
-def _within(top: Node, syntax: Syntax) -> Iterator[Definition]:
-    waiting = [top]
-    while waiting:
-        node = waiting.pop()
-        found = _describe(node, top, syntax)
-        if node is top or found.defines:
-            yield found
-        if _WRAPPER.fullmatch(found.operator):
-            waiting += [inner for inner in reversed(node.items) if inner.is_list]
-
-
-def _describe(node: Node, top: Node, syntax: Syntax) -> Definition:
+def _describe(node: Node, top: Node, line: int, syntax: Syntax) -> Definition:
     if not (node.is_list and node.items) or node.items[0].items:
-        return Definition(node, top, " ".join(node.text[:30].split()))
+        return Definition(node, top, line, " ".join(node.text[:30].split()))
     head, *rest = node.items
     operator = tidy(head, syntax)
     if not rest or _WRAPPER.fullmatch(operator):
-        return Definition(node, top, operator)
+        return Definition(node, top, line, operator)
     name = _name(rest[0], syntax)
     if operator in _METHODS:
-        return Definition(node, top, operator, name, *_signature(rest[1:], syntax))
-    return Definition(node, top, operator, name)
+        return Definition(node, top, line, operator, name, *_signature(rest[1:], syntax))
+    return Definition(node, top, line, operator, name)
 
 
 def _name(node: Node, syntax: Syntax) -> str:
@@ -118,7 +115,7 @@ def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
         words, line = at[1] or "", int(at[2] or at[3])
     found = _matches(forms, words, syntax) if words else forms
     if line is not None:
-        found = [one for one in found if _spans(one.node, line)]
+        found = [one for one in found if _spans(one, line)]
         found = [one for one in found if one.node is not one.top] or found
     if len(found) == 1:
         return found[0]
@@ -138,8 +135,10 @@ def _listed(lead: str, forms: list[Definition]) -> str:
     return "\n".join([lead, *guarded])
 
 
-def _spans(node: Node, line: int) -> bool:
-    return position(node.source, node.start)[0] <= line <= position(node.source, node.end)[0]
+def _spans(form: Definition, line: int) -> bool:
+    node = form.node
+    first = form.line - node.source.count("\n", node.start, node.body)
+    return first <= line <= form.line + node.source.count("\n", node.body, node.end)
 
 
 def _matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Definition]:
@@ -153,7 +152,8 @@ def _matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Defini
         return []
     if len(asked) == 1 and len(asked[0].items) > 1 and tidy(asked[0].items[0], syntax) != "setf":
         asked = asked[0].items  # As in (defun name).
-    led = [one for one in forms if one.operator == tidy(asked[0], syntax)]
+    operator = tidy(asked[0], syntax)
+    led = [one for one in forms if one.operator == operator]
     return (
         _named([one for one in forms if one.defines], asked, syntax)
         or (_named(led, asked[1:], syntax) if asked[1:] else led)

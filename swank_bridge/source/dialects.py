@@ -1,6 +1,6 @@
 """The tokens of each dialect that a profile may name."""
 
-from swank_bridge.source.tokens import COMMON_LISP, STRING, WHITESPACE, Kind, Syntax
+from swank_bridge.source.tokens import COMMON_LISP, NEVER, STRING, WHITESPACE, Kind, Syntax
 
 _BARRED = r"\|[^|\\]*(?:\\.[^|\\]*)*\|"
 
@@ -13,16 +13,18 @@ EMACS_LISP = Syntax(
         Kind.PREFIX: r"""['`]|,@?|#'|#[0-9]+=|#(?:s|\^\^?|&[0-9]+)?(?=[(\["])""",
         # A character is a ?, any modifiers such as \C-, and then anything at all: ?( or ?\C-".
         Kind.ATOM: (
-            r"\?(?:\\[ACHMSs]-|\\\^)*+(?:\\N\{[^}]*\}|\\?.)\w*"
-            rf"""|(?:[^{WHITESPACE}()\[\]"'`,;\\]++|\\.)+"""
+            r"\?(?:\\[ACHMSs]-|\\\^)*+(?:\\N\{[^{}]*+\}|\\?+.)\w*"
+            rf"""|(?!\?)(?:[^{WHITESPACE}()\[\]"'`,;\\]++|\\.)+"""
         ),
-        Kind.UNFINISHED: r'["\\]',
+        Kind.UNFINISHED: r'["?\\]',
     },
     whitespace=WHITESPACE,
 )
 
 
-def _scheme(opening: str, closing: str, literal: str, prefix: str) -> Syntax:
+def _scheme(
+    opening: str, closing: str, literal: str, prefix: str, unfinished: str = NEVER
+) -> Syntax:
     delimiters = rf"""{WHITESPACE}{opening}{closing}";|\\"""
     return Syntax(
         {
@@ -33,8 +35,8 @@ def _scheme(opening: str, closing: str, literal: str, prefix: str) -> Syntax:
             Kind.BLOCK_COMMENT: r"#\|",
             Kind.DISCARD: "#;",
             Kind.PREFIX: rf"""#?(?:['`]|,@?)|#[0-9]+=|#&|{prefix}(?=[{opening}"])""",
-            Kind.ATOM: rf"{literal}|(?:[^{delimiters}]++|\\.|{_BARRED})+",
-            Kind.UNFINISHED: r'["|\\]',
+            Kind.ATOM: rf"{literal}|(?!{unfinished})(?:[^{delimiters}]++|\\.|{_BARRED})+",
+            Kind.UNFINISHED: rf'["|\\]|{unfinished}',
         },
         whitespace=WHITESPACE,
         comment_end=r"\|#",
@@ -42,12 +44,15 @@ def _scheme(opening: str, closing: str, literal: str, prefix: str) -> Syntax:
 
 
 # Guile writes an odd symbol as #{a b}#. Racket's here-string ends at a line with its first word.
-SCHEME = _scheme(r"(\[", r")\]", literal=r"#\{.*?\}#", prefix=r"#(?:[0-9]*|v?[usf][0-9]+|vfx)")
+SCHEME = _scheme(
+    r"(\[", r")\]", literal=r"#\{(?:(?!#\{).)*?\}#", prefix=r"#(?:[0-9]*|v?[usf][0-9]+|vfx)"
+)
 RACKET = _scheme(
     r"(\[{",
     r")\]}",
-    literal=r"#<<(?P<end>[^\n]+)\n(?:.*?\n)??(?P=end)(?=\n|\Z)",
+    literal=r"#<<(?P<end>[^\n]++)\n(?:.*?\n)??(?P=end)(?=\n|\Z)",
     prefix=r"#(?:[0-9]*|s|hash\w*|[rp]x#?|f[lx][0-9]*)",
+    unfinished="#<<",
 )
 
 CLOJURE = Syntax(

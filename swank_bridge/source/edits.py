@@ -15,6 +15,10 @@ Action: TypeAlias = Literal["replace", "insert_before", "insert_after", "append"
 
 _REST_OF_LINE = re.compile(r"[ \t]*(;[^\r\n]*)?(?=\r?\n|\Z)")
 _BLANK_LINE = re.compile(r"[ \t]*(\r?\n|\Z)")
+_PROVIDE = re.compile(r"^\(provide '[^\s()]+\)", re.MULTILINE)
+_LOCAL_VARIABLES = re.compile(r"^;+ *Local Variables:", re.MULTILINE)
+_ENDS_HERE = re.compile(r"^;;; \S+ ends here\s*\Z", re.MULTILINE)
+_BLANKS = " \t\n\r\f"  # To a Lisp, the other spaces of Unicode are parts of names.
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ def edit(text: str, syntax: Syntax, file: str, action: Action, name: str, code: 
         return mended
     forms = readable_forms(text, syntax, file)
     if action == "append":
-        return _append(text, code)
+        return _append(text, code, _footer(text, syntax, forms))
     target = find(forms, name, syntax)
     match action:
         case "replace":
@@ -52,7 +56,7 @@ def edit(text: str, syntax: Syntax, file: str, action: Action, name: str, code: 
             return _insert_before(text, syntax, target.node, code)
         case "insert_after":
             return _insert_after(text, syntax, target.node, code)
-    return _delete(text, target)
+    return _delete(text, syntax, target)
 
 
 def diff(old: str, new: str, name: str) -> str:
@@ -70,12 +74,17 @@ def _prepare(code: str, syntax: Syntax, newline: str) -> str:
     if forms[0].top.text.startswith("```"):
         raise BridgeError("syntax", "The code is in a Markdown fence. Send it bare.")
     end = forms[-1].top.end  # A form may end in a blank, as the character for a space may.
-    return (code[:end].lstrip() + code[end:].rstrip()).replace("\n", newline)
+    return (code[:end].lstrip(_BLANKS) + code[end:].rstrip()).replace("\n", newline)
 
 
 def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "") -> Edit:
     at = start + len(lead)
     return Edit(text[:start] + lead + code + tail + text[end:], at, at + len(code))
+
+
+def blank_after_atom(text: str, at: int, syntax: Syntax) -> str:
+    """Return what must come before anything new at `at`, lest an atom there run into it."""
+    return " " * any(kind is Kind.ATOM and end == at for kind, _, end in tokenize(text, syntax))
 
 
 def _separator(text: str, at: int, code: str, syntax: Syntax) -> str:
@@ -89,7 +98,8 @@ def _separator(text: str, at: int, code: str, syntax: Syntax) -> str:
 def _replace(text: str, syntax: Syntax, target: Definition, code: str) -> Edit:
     node = target.node
     start = node.start if parse(code, syntax)[0].guard else node.body
-    done = _splice(text, start, node.end, "", code, _separator(text, node.end, code, syntax))
+    lead, tail = blank_after_atom(text, start, syntax), _separator(text, node.end, code, syntax)
+    done = _splice(text, start, node.end, lead, code, tail)
     return Edit(done.text, done.start, done.end, target)
 
 
@@ -123,7 +133,7 @@ def _insert_before(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
         at = start
     if at == 0:
         at = node.start
-    return _splice(text, at, at, "", code, _gap(text, node))
+    return _splice(text, at, at, blank_after_atom(text, at, syntax), code, _gap(text, node))
 
 
 def _insert_after(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
@@ -132,27 +142,35 @@ def _insert_after(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
     return _splice(text, at, at, _gap(text, node), code, _separator(text, at, code, syntax))
 
 
-def _append(text: str, code: str) -> Edit:
+def _footer(text: str, syntax: Syntax, forms: list[Definition]) -> int | None:
+    """Return where a library's closing lines begin. Emacs looks for them at the end."""
+    last = forms[-1].top if forms else None
+    end = last.end if last else 0
+    comments = [end + start for _, start, _ in tokenize(text[end:], syntax)]
+    if not (comments and _ENDS_HERE.match(text, comments[-1])):
+        return None
+    at = next((start for start in comments if _LOCAL_VARIABLES.match(text, start)), comments[-1])
+    if last and at == comments[0] and _PROVIDE.fullmatch(text, last.start, last.end):
+        return last.start
+    return at
+
+
+def _append(text: str, code: str, footer: int | None) -> Edit:
     newline = newline_of(text)
-    # These stay last: Emacs and its package manager look for them there.
-    footer = re.search(
-        r"^(?:\(provide '[^\s()]+\)\s*)?(?:^;+ *Local Variables:.*\n(?:;.*\n|\s*\n)*?)?"
-        r"^;;; \S+ ends here\s*\Z",
-        text,
-        re.MULTILINE,
-    )
-    if footer:
-        return _splice(text, footer.start(), footer.start(), "", code, newline * 2)
-    present = text[len(text.rstrip()) :].count("\n") if text else 2
+    if footer is not None:
+        return _splice(text, footer, footer, "", code, newline * 2)
+    present = text[len(text.rstrip(_BLANKS)) :].count("\n") if text else 2
     lead = newline * max(2 - present, 0)
     return _splice(text, len(text), len(text), lead, code, newline)
 
 
-def _delete(text: str, target: Definition) -> Edit:
+def _delete(text: str, syntax: Syntax, target: Definition) -> Edit:
     """A form alone on its lines takes them with it, and one of the blank lines around it."""
     start, end = target.node.start, target.node.end
     margin = _margin(text, start)
-    if not margin.strip() and (rest := _BLANK_LINE.match(text, end)):
+    if lead := blank_after_atom(text, start, syntax):
+        return Edit(text[:start] + lead + text[end:], start, start, target)
+    if not margin.strip(_BLANKS) and (rest := _BLANK_LINE.match(text, end)):
         start, end = start - len(margin), rest.end()
         above = re.search(r"(?:\A|\n)(\r?\n)\Z", text[:start])
         if above and end == len(text):

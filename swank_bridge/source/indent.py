@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from swank_bridge.errors import BridgeError
 from swank_bridge.source.definitions import outline
 from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
 from swank_bridge.source.tree import COMMENTS, GUARDS
@@ -37,7 +38,9 @@ _WITH_CLAUSES = {"handler-case", "restart-case"}
 _WITH_PARAMETERS = re.compile(r"(cl-)?(def(un|macro|method|generic)|lambda|\w.*-bind)")
 _FREE_FORM = {"loop", "cl-loop", "tagbody", "prog", "prog*"}
 _BY_NAME = re.compile(r"(cl-)?def(?!ault|er).*|with(out)?-.*|do-.*")
-_DECLARED = re.compile(r"\(declare\s[^\"]*?\(indent (\d)\)")
+_INDENT = re.compile(r"\(indent (\d)\)")
+_LONGEST_HEAD = 200
+_MOST_BLANKS = 16_000_000  # Lines times depth: a small text can ask for gigabytes.
 
 
 @dataclass
@@ -72,12 +75,18 @@ def reindent(text: str, syntax: Syntax) -> str:
     pieces: list[str] = []
     lists: list[_List] = []
     last_end = now = was = 0  # The last two are columns, in the new text and in the old.
+    added = 0
     for kind, start, end in tokenize(text, syntax):
         gap, token = text[last_end:start], text[start:end]
         was = _advance(was, gap)
         above, newline, blanks = gap.rpartition("\n")
         if (newline or not last_end) and not blanks.strip(" \t") and _moves(kind, token):
             wanted = lists[-1].indentation(was) if lists else 0
+            if (added := added + wanted - was) > _MOST_BLANKS:
+                raise BridgeError(
+                    "limit",
+                    f"Indenting would add over {_MOST_BLANKS:,} blanks. Give a part as code.",
+                )
             gap = gap if wanted == was else above + newline + " " * wanted
         now = _advance(now, gap)
         if kind is Kind.CLOSE:
@@ -96,7 +105,10 @@ def reindent(text: str, syntax: Syntax) -> str:
 def _advance(column: int, text: str) -> int:
     _, newline, line = text.rpartition("\n")
     column = 0 if newline else column
-    return len((" " * column + line).expandtabs()) if "\t" in line else column + len(line)
+    if "\t" not in line:
+        return column + len(line)
+    past_stop = column % 8
+    return column - past_stop + len((" " * past_stop + line).expandtabs())
 
 
 def _moves(kind: Kind, token: str) -> bool:
@@ -107,7 +119,8 @@ def _count(into: _List, kind: Kind, token: str, column: int, known: dict[str, in
     if not into.owed:
         into.count, into.owed = into.count + 1, 1
         if into.count == 1 and kind is Kind.ATOM and not into.is_data:
-            into.head = token.lower() if token[0] == ":" else token.lower().rpartition(":")[2]
+            head = token if token[0] == ":" else token.rpartition(":")[2]
+            into.head = head[:_LONGEST_HEAD].lower()
             if into.before_body is None:
                 by_name = 1 if _BY_NAME.fullmatch(into.head) else None
                 into.before_body = known.get(into.head, by_name)
@@ -137,7 +150,8 @@ def _own_macros(text: str, syntax: Syntax) -> dict[str, int]:
     for form in outline(text, syntax):
         if form.operator.endswith("defmacro") and len(form.node.items) > 2:
             parameters = [item.text.lower() for item in form.node.items[2].items]
-            if declared := _DECLARED.search(form.node.text):
+            declarations = [one.text for one in form.node.items if one.text.startswith("(declare")]
+            if declared := _INDENT.search("".join(declarations)):
                 found[form.name] = int(declared[1])
             elif "&body" in parameters:
                 found[form.name] = parameters.index("&body")

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.source.definitions import Definition, designated, tidy
-from swank_bridge.source.edits import Edit
+from swank_bridge.source.edits import Edit, blank_after_atom
 from swank_bridge.source.tokens import COMMON_LISP
-from swank_bridge.source.tree import Node, column, newline_of
+from swank_bridge.source.tree import Node, column, newline_of, words
 
 
 def add_dependency(system: Definition, dependency: str) -> Edit:
@@ -18,11 +18,12 @@ def add_dependency(system: Definition, dependency: str) -> Edit:
         gap = _gap_before(options[0]) if options else newline_of(text) + "  "
         addition = f":depends-on ({_spell(dependency, name)})"
         if options:
-            return _insert(text, options[0].start, options[0].start, addition + gap)
+            at = options[0].start
+            return _insert(text, at, at, blank_after_atom(text, at, COMMON_LISP) + addition + gap)
         return _insert(text, name.end, name.end, gap + addition)
     needs = lists[0]
     is_empty = not needs.items and (needs.is_list or tidy(needs, COMMON_LISP) == "nil")
-    if len(lists) > 1 or needs.guard or not (needs.is_list or is_empty):
+    if len(lists) > 1 or needs.guard or not (needs.is_list or is_empty) or _ends_in_prefix(needs):
         raise BridgeError(
             "unsupported",
             f"The :depends-on of {system.name} is computed or conditional. Use lisp_edit.",
@@ -40,6 +41,12 @@ def add_dependency(system: Definition, dependency: str) -> Edit:
     if ";" in text[last.end : needs.end]:  # The comment stays with the entry that it is about.
         return _insert(text, needs.end - 1, needs.end - 1, _spell(dependency, model))
     return _insert(text, last.end, last.end, addition)
+
+
+def _ends_in_prefix(node: Node) -> bool:
+    """Whether a last quote or #+feature would claim whatever is added to the list."""
+    after_items = node.items[-1].end if node.items else node.body + 1
+    return node.is_list and words(node.source[after_items : node.end], COMMON_LISP) != [")"]
 
 
 def _needed(entry: Node) -> str:

@@ -21,7 +21,7 @@ class Kind(Enum):
 # A kind, a start and an end. A plain tuple, because a megabyte of source has 200,000 of them.
 Token: TypeAlias = tuple[Kind, int, int]
 
-_NEVER = "(?!)"
+NEVER = "(?!)"
 
 
 class Syntax:
@@ -31,10 +31,10 @@ class Syntax:
     """
 
     def __init__(
-        self, patterns: Mapping[Kind, str], *, whitespace: str, comment_end: str = _NEVER
+        self, patterns: Mapping[Kind, str], *, whitespace: str, comment_end: str = NEVER
     ) -> None:
         choices = "|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in patterns.items())
-        opener = patterns.get(Kind.BLOCK_COMMENT, _NEVER)
+        opener = patterns.get(Kind.BLOCK_COMMENT, NEVER)
         self.token = re.compile(f"(?![{whitespace}])(?:{choices})", re.DOTALL)
         self.kinds = dict[int | None, Kind]((self.token.groupindex[k.name], k) for k in patterns)
         self.comment_edge = re.compile(f"({opener})|{comment_end}")
