@@ -16,6 +16,7 @@ import math
 import re
 import struct
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,8 +28,11 @@ _DEPTH = 200
 _TOKEN = re.compile(r"([sxIDF])(\d+):|.")
 _CONSTANTS = {"t": True, "f": False, "n": None}
 _TIDIED_SINGLES = 50_000
+_DIGITS_AT_ONCE = 2_000
 
-sys.set_int_max_str_digits(0)  # Big integers are to be exact.
+# Big integers are to be exact, also where they come bare in a request. But this holds for every
+# reader in the process, and `int` takes quadratic time: minutes, for one line from any peer.
+sys.set_int_max_str_digits(100_000)
 
 
 def parse_json(text: str, what: str) -> Any:
@@ -36,7 +40,7 @@ def parse_json(text: str, what: str) -> Any:
     with contextlib.suppress(ValueError, TypeError):
         return from_json(text, allow_inf_nan=False)
     try:
-        return json.loads(text, parse_constant=_refuse_constant)
+        return json.loads(text, parse_int=_integer, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         raise BridgeError("bad-argument", f"{what} is not JSON: {error}.") from None
 
@@ -46,6 +50,17 @@ def write_json(value: Any) -> str:
         return to_json(value).decode()
     except ValueError:
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _integer(digits: str) -> int:
+    """Read any number of digits, by halves."""
+    if len(digits) <= _DIGITS_AT_ONCE:
+        return int(digits)
+    if digits.startswith("-"):
+        return -_integer(digits[1:])
+    low = len(digits) // 2
+    scale: int = 10**low
+    return _integer(digits[:-low]) * scale + _integer(digits[-low:])
 
 
 def _refuse_constant(name: str) -> None:
@@ -122,7 +137,7 @@ def unpack(text: str) -> Any:
 def _object(items: list[Any]) -> dict[str, Any]:
     found = dict(zip(items[::2], items[1::2], strict=True))
     if 2 * len(found) < len(items):
-        twice = next(key for key in found if items[::2].count(key) > 1)
+        twice = next(key for key, count in Counter(items[::2]).items() if count > 1)
         raise BridgeError("bad-argument", f'Two keys would both be "{twice}" in JSON. Rename one.')
     return found
 

@@ -52,12 +52,15 @@ def test_cancelling_a_frame_evaluation_leaves_the_job_stopped(client):
     [
         (b"not json", -32700, None),
         (b"[" * 100_000, -32700, None),
+        (b"\xff\xfe\0", -32700, None),
+        (b'{"jsonrpc": "2.0", "id": 1, "meth', -32700, None),
+        (b"1" * 10_000_000, -32700, None),
         (b"[]", -32600, None),
         (b'{"jsonrpc": "2.0", "id": "a", "method": 5}', -32600, "a"),
         (b'{"jsonrpc": "2.0", "id": 1.5, "method": "ping"}', -32600, None),
         (b"x" * 65_000_000, -32600, None),
     ],
-    ids=["text", "deep", "batch", "method", "id", "huge"],
+    ids=["text", "deep", "binary", "half", "digits", "batch", "method", "id", "huge"],
 )
 def test_a_malformed_line_gets_an_error(client, line, code, number):
     client.write(line)
