@@ -28,6 +28,8 @@ Thread: TypeAlias = int | Keyword
 
 # How long one direction may go on after the other has ended.
 _LINGER_SECONDS = 1.0
+# A Lisp prints a whole message before it sends any, so a long pause within one is not work.
+_STALL_SECONDS = 10
 _FRAMES_PER_TURN = 64
 
 _REX = Keyword("emacs-rex")
@@ -170,7 +172,7 @@ class Connection:
     async def _read(self) -> None:
         decoder = wire.FrameDecoder()
         try:
-            while data := await self._transport.receive():
+            while data := await self._receive(decoder):
                 decoder.feed(data)
                 await self._drain(decoder)
         except ProtocolError as error:
@@ -180,6 +182,15 @@ class Connection:
         else:
             where = " in the middle of a message" if decoder.buffered else ""
             self._end(f"the Lisp closed the connection{where}")
+
+    async def _receive(self, decoder: wire.FrameDecoder) -> bytes | bytearray:
+        if not decoder.buffered:
+            return await self._transport.receive()
+        with trio.move_on_after(_STALL_SECONDS):
+            return await self._transport.receive()
+        raise ProtocolError(
+            f"it sent {decoder.buffered:,} bytes of a message, then nothing for {_STALL_SECONDS} s"
+        )
 
     async def _drain(self, decoder: wire.FrameDecoder) -> None:
         handled = 0

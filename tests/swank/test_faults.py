@@ -42,6 +42,17 @@ async def test_a_fault_ends_the_request_and_says_why(nursery, data, reason, peer
     assert isinstance(closed.__cause__, ProtocolError) == garbage
 
 
+async def test_only_a_pause_within_a_message_ends_the_connection(nursery, events, autojump_clock):
+    ours, peer = memory_stream_pair()
+    lisp = wrap_swank(nursery, ours, on_event=events)
+    for piece, pause in [(NOTICE[:3], 8), (NOTICE[3:9], 8), (NOTICE[9:], 60), (NOTICE[:9], 0)]:
+        await peer.send_all(piece)
+        await trio.sleep(pause)
+    assert events.seen and not lisp.closed
+    with pytest.raises(ConnectionClosed, match="9 bytes of a message, then nothing"):
+        await lisp.request(1)
+
+
 async def test_stray_replies_are_dropped_and_stray_errors_reported(nursery, events):
     ours, peer = memory_stream_pair()
     lisp = wrap_swank(nursery, ours, on_event=events)
