@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _PING_SECONDS = 5
 _LIST_SECONDS = 2
+_SCHEMA_DEPTH = 50
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,17 @@ def _text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def _object(value: object) -> dict[str, Any]:
+    return dict(value) if isinstance(value, dict) else {}
+
+
+def _nests_beyond(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_nests_beyond(one, depth - 1) for one in inner)
+
+
 def _extra_tool(entry: object) -> ExtraTool | None:
     """Make an entry fit for MCP clients, which refuse a whole list for one bad tool."""
     name = entry.get("name") if isinstance(entry, dict) else None
@@ -144,11 +156,13 @@ def _extra_tool(entry: object) -> ExtraTool | None:
     ):
         log.warning("The backend lists a tool with no usable name: %.200r", entry)
         return None
-    given = entry.get("inputSchema") or entry.get("parameters")
-    schema = dict(given) if isinstance(given, dict) else {}
+    schema = _object(entry.get("inputSchema") or entry.get("parameters"))
+    if _nests_beyond(schema, _SCHEMA_DEPTH):
+        log.warning("The schema of the backend's tool %s nests too deeply.", name)
+        return None
     # A Lisp's encoder writes an empty object or array as null, or as the other one.
-    properties, required = schema.get("properties"), schema.pop("required", None)
-    schema |= {"type": "object", "properties": properties if isinstance(properties, dict) else {}}
+    properties, required = _object(schema.get("properties")), schema.pop("required", None)
+    schema |= {"type": "object", "properties": {k: _object(v) for k, v in properties.items()}}
     if isinstance(required, list) and required:
         schema["required"] = list(map(str, required))
     return ExtraTool(name, _text(entry.get("description"))[:2_000], schema)

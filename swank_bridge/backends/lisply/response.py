@@ -1,5 +1,7 @@
 """What can come of a request."""
 
+import codecs
+import contextlib
 import json
 import re
 from dataclasses import dataclass
@@ -8,6 +10,11 @@ from typing import Any
 from swank_bridge.errors import BridgeError
 
 BODY_BYTES = 8_000_000
+
+# Python knows these, but they take quadratic time or make lone surrogates, which MCP cannot carry.
+_NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Absent(BridgeError):
@@ -39,10 +46,10 @@ class Response:
     @property
     def text(self) -> str:
         named = re.search(r'charset="?([\w-]+)', self.headers.get("content-type", ""), re.I)
-        try:
-            return self.body.decode(named[1] if named else "utf-8", "replace")
-        except (LookupError, UnicodeError):
-            return self.body.decode(errors="replace")
+        with contextlib.suppress(LookupError, UnicodeError):
+            if named and codecs.lookup(named[1]).name not in _NOT_CHARSETS:
+                return self.body.decode(named[1], "replace")
+        return self.body.decode(errors="replace")
 
     @property
     def is_binary(self) -> bool:
@@ -51,8 +58,11 @@ class Response:
         return hardly_text or (self.media_type.startswith("image/") and "<" not in text[:3])
 
     def json_object(self) -> dict[str, Any] | None:
+        text = self.text
         try:
-            found = json.loads(self.text, strict=False)
+            found = json.loads(text, strict=False)
+            if _ESCAPED_SURROGATE.search(text):
+                found = json.loads(_SURROGATE.sub("\ufffd", json.dumps(found, ensure_ascii=False)))
         except (ValueError, RecursionError):
             return None
         return found if isinstance(found, dict) else None

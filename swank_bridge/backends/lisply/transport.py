@@ -1,8 +1,10 @@
 """HTTP requests to one host and port, and to no other."""
 
+import math
 import re
 import ssl
 from collections.abc import Mapping
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
 
 import httpx2
@@ -13,6 +15,7 @@ from swank_bridge.backends.lisply.response import BODY_BYTES, Absent, Response
 from swank_bridge.errors import BridgeError
 
 _CONNECT_SECONDS = 5
+_STALL_SECONDS = 10
 _REDIRECTS = 5
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -26,6 +29,8 @@ class Transport:
             self._root = httpx2.URL(scheme=address.scheme, host=address.host, port=address.port)
             self._client = httpx2.AsyncClient(
                 verify=address.tls and ssl.create_default_context(cafile=address.ca_file),
+                # Heed none: none is sent back, and one that is not ASCII would break a redirect.
+                cookies=CookieJar(DefaultCookiePolicy(netscape=False)),
                 trust_env=not address.is_loopback,
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
                 # A server that writes its reply in pieces stalls 40 ms on a connection that is
@@ -101,12 +106,15 @@ class Transport:
             return await _read(await self._client.send(request, stream=True))
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise self._unreachable(error) from None
+        except trio.TooSlowError:
+            fault = f"sent part of a response, then nothing for {_STALL_SECONDS} s"
         except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
-            raise BridgeError(
-                "connection-lost",
-                f"{self._address} hung up, or does not speak HTTP "
-                f"({str(error)[:200] or type(error).__name__}). The request may have had effect.",
-            ) from None
+            fault = f"hung up, or does not speak HTTP ({str(error)[:200] or type(error).__name__})"
+        raise BridgeError(
+            "connection-lost",
+            f"{self._address} {fault}. The request may have had effect. "
+            "Check the port and the backend's log before you try again.",
+        )
 
     def _unreachable(self, error: BaseException) -> BridgeError:
         cause: BaseException | None = error
@@ -122,11 +130,15 @@ class Transport:
 
 async def _read(response: httpx2.Response) -> Response:
     body = bytearray()
+    # A body of known length is ready to be sent. Any other may still be in the making.
+    patience = _STALL_SECONDS if "content-length" in response.headers else math.inf
     try:
-        async for piece in response.aiter_bytes():
-            body += piece
-            if len(body) > BODY_BYTES:
-                break
+        with trio.fail_after(patience) as waiting:
+            async for piece in response.aiter_bytes():
+                waiting.deadline = trio.current_time() + patience
+                body += piece
+                if len(body) > BODY_BYTES:
+                    break
     finally:
         with trio.CancelScope(shield=True):
             await response.aclose()
