@@ -19,7 +19,7 @@ patterns:
   done: '{mark} done (?P<package>.*)\n'
   error: '{mark} error (?:(?P<code>unknown-package)|(?P<type>.*))\n'
   banner: '^Clojure \S+'
-  definition: '\((def[\w-]*|ns)\s+(?:\^(?:\{[^}]*\}|\S+)\s+)*([^\s()]+(?: :\S+)?)|\((require|use|import|in-ns|load-file)\s+(.*)\)'
+  definition: '\((def[\w-]*|ns)\s+(?:\^(?:\{[^{}]*\}|\S+)\s+)*([^\s()]+(?: :\S+)?)|\((require|use|import|in-ns|load-file)\s++(.*)\)'
 
 repl:
   evaluate: '[{code} {package}]'

@@ -20,7 +20,7 @@ patterns:
   error: '{mark} error (?P<type>.*)\n'
   frame: '^{mark} frame (?P<call>.*)'
   banner: '^GNU Guile \S+'
-  definition: '\((define[\w*-]*)\s+\(*([^\s()]+)|\((load|import|use-modules|add-to-load-path)\s+(.*)\)'
+  definition: '\((define[\w*-]*)\s+\(*([^\s()]+)|\((load|import|use-modules|add-to-load-path)\s++(.*)\)'
 
 repl:
   evaluate: '((@@ (bridge-repl) evaluate) {code} #f)'

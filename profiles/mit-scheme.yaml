@@ -21,7 +21,7 @@ patterns:
   restart: '^{mark} restart (?P<number>\d+) (?P<name>\S+) (?P<description>.*)'
   frame: '^{mark} frame (?P<call>.*)'
   banner: '{mark} lisp (?P<lisp>.*)'
-  definition: '\((define[\w*-]*)\s+\(*([^\s()]+)|\((load|import|use-modules|add-to-load-path)\s+(.*)\)'
+  definition: '\((define[\w*-]*)\s+\(*([^\s()]+)|\((load|import|use-modules|add-to-load-path)\s++(.*)\)'
 
 repl:
   evaluate: (bridge-repl 'evaluate {code} '())

@@ -18,7 +18,7 @@ patterns:
   done: '{mark} done (?P<package>.*)\n'
   error: '{mark} error (?P<type>.*)\n'
   banner: 'Welcome to (?P<lisp>Racket v\S*\d)'
-  definition: '\((define[\w*/-]*|struct|module)\s+\(*([^\s()]+)|\((require|load)\s+(.*)\)'
+  definition: '\((define[\w*/-]*|struct|module)\s+\(*([^\s()]+)|\((require|load)\s++(.*)\)'
 
 repl:
   evaluate: '{code}'

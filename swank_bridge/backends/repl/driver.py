@@ -21,6 +21,7 @@ _NOBODY = 0
 _ABORT_TRIES = 20
 _BACKTRACE_CHARACTERS = 200_000
 _FRAMES = 30
+_LEVELS = 1_000  # Each costs memory, and output can pass for a prompt with any number in it.
 _CANCELLED = Ended("cancelled")
 
 
@@ -147,9 +148,9 @@ class Driver:
         if prompt.name == "prompt":
             return 0
         level = prompt.groups.get("level", "")
-        return (
-            max(1, int(level) - self._script.commands.first_level + 1) if level.isdecimal() else 1
-        )
+        if not level.isdecimal():
+            return 1
+        return min(max(1, int(level) - self._script.commands.first_level + 1), _LEVELS)
 
     def _prompted(self, depth: int) -> None:
         task, report, cancelled = self._active, self._report, self._cancelling

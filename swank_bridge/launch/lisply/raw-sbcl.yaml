@@ -5,7 +5,7 @@ capabilities: [debugger]
 patterns:
   prompt: '^\* '
   debugger: '^\d+(\]|\[(?P<level>\d+)\]) '
-  error: '^debugger invoked on a (?P<type>\S+).*\n'
+  error: '^debugger invoked on a (?P<type>\S++).*\n'
   noise: '^(#<THREAD|Type HELP|restarts \().*'
   restart: '^ +(?P<number>\d+): (\[(?P<name>\S+) *\])?(?P<description>.*)'
   frame: '^\d+: (?P<call>.*)'
