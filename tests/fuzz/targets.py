@@ -1,8 +1,9 @@
-from tests.fuzz import lisply, packing, repl, source, wire
+from tests.fuzz import lisply, packing, repl, runtime, source, wire
 
 TARGETS = {
     "frames": wire.FRAMES,
     "sexp": wire.SEXP,
+    "runtime": runtime.RUNTIME,
     "reading": source.READING,
     "editing": source.EDITING,
     "repl": repl.REPL,

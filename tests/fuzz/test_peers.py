@@ -111,10 +111,12 @@ def test_swank_that_is_bad_from_the_start(agent, swank, answer, words):
         (b"\xff\xfe garbage", False, "expected a SWANK frame"),
         (encode_frame("(:return (:ok"), False, "cannot read"),
         (encode_frame("(:channel-send 1 (:stopped))"), False, "malformed :stopped message"),
+        (encode_frame("(:channel-send 1 (:output :stdout 5))"), False, "malformed :output message"),
+        (encode_frame("(:channel-send 0 (:person :offer))"), False, "malformed :person message"),
         (b"0000ff(:return", True, "in the middle of a message"),
         (b"0000ff(:return", False, "bytes of a message, then nothing"),
     ],
-    ids=["garbage", "unreadable", "misshapen", "torn", "half"],
+    ids=["garbage", "unreadable", "misshapen", "mistyped", "person", "torn", "half"],
 )
 def test_swank_that_goes_bad(agent, swank, answer, hang_up, words):
     swank.will_answer(answer, hang_up)
