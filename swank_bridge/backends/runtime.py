@@ -12,7 +12,7 @@ from swank_bridge.folders import RUNTIME
 from swank_bridge.wire import Keyword, Sexp, Symbol
 
 # What reading a message of the wrong shape raises.
-MALFORMED = (AttributeError, KeyError, TypeError, ValueError)
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 # Loaded on connecting, in this order.
 CORE = (
@@ -106,12 +106,19 @@ def _value(value: Any) -> Any:
     return [_value(item) for item in value]
 
 
+_TEXTS = (*events.STREAMS, "text", "label", "code", "package", "name", "thread", "message")
+_TYPES: dict[str, type] = {**dict.fromkeys(_TEXTS, str), "level": int, "result": dict}
+
+
 def decode(kind: str, items: Any) -> Iterator[JobEvent]:
     """Yield the output that rides on a message, then what the message itself says."""
     if kind == "person":
         yield events.FromPerson(items[0].name, fields(items[1:]))
         return
     message = fields(items)
+    for name, value in message.items():
+        if not isinstance(value, _TYPES.get(name, object)) or (name == "level" and value is True):
+            raise TypeError(f":{name} cannot be of type {type(value).__name__}")
     for stream in events.STREAMS:
         if stream in message:
             yield events.Output(stream, message[stream])
@@ -142,6 +149,8 @@ def _outcome(message: Result) -> Outcome:
     if "unwound" in message:
         return events.Unwound(Stop.model_validate(message["unwound"]))
     if "ended" in message:
+        if message["ended"] not in ("aborted", "cancelled", "released"):
+            raise ValueError("a job cannot end so")
         return events.Ended(message["ended"])
     result: Result = message.get("result", {})
     return result

@@ -130,7 +130,12 @@ class SwankBackend:
             case wire.ChannelSend(channel=key, message=[Keyword(name="piece"), str(piece)]):
                 self._pieces.setdefault(key, []).append(piece)
             case wire.ChannelSend(channel=key, message=[Keyword(name=kind), *rest]):
-                self._hear_runtime(key, kind, rest)
+                try:
+                    self._hear_runtime(key, kind, rest)
+                except runtime.MALFORMED as error:
+                    log.exception("Unreadable message from the runtime")
+                    self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"
+                    self._nursery.start_soon(self.aclose)
             case wire.Debug(thread=thread):
                 log.warning("SWANK's own debugger opened, and was left: %s", event.message)
                 leave = (Symbol("swank:throw-to-toplevel"),)
@@ -145,15 +150,7 @@ class SwankBackend:
                 self._connection.dismiss_inspector(event)
 
     def _hear_runtime(self, key: int, kind: str, rest: list[Sexp]) -> None:
-        try:
-            events = list(
-                runtime.decode(kind, rest if kind == "person" else self._paths.message(rest))
-            )
-        except runtime.MALFORMED as error:
-            log.exception("Unreadable message from the runtime")
-            self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"
-            self._nursery.start_soon(self.aclose)
-            return
+        events = list(runtime.decode(kind, rest if kind == "person" else self._paths.message(rest)))
         if kind == "output":
             self._send("acknowledge", key)
         else:
