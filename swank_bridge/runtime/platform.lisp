@@ -58,7 +58,7 @@
   #+sbcl (sb-thread:main-thread-p))
 
 (defun exiting-p ()
-  #+sbcl sb-sys:*exit-in-progress*)
+  #+sbcl (sb-thread:mutex-owner sb-impl::*exit-lock*)) ; *EXIT-IN-PROGRESS* is one thread's
 
 (defun restore-stack-guard ()
   "SBCL 2.2 dies if a thread inherits the stack of one that ended with its guard page off.
