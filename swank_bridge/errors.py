@@ -48,6 +48,6 @@ class BridgeError(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `known`, or else lists them all."""
     choices = list(known)
-    if near := difflib.get_close_matches(word.lower(), choices, n=3):
+    if near := difflib.get_close_matches(word[:200].lower(), choices, n=3):
         return f"Did you mean {' or '.join(near)}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."

@@ -248,7 +248,7 @@ class Image:
             case events.FromPerson():
                 self.company.hear(event)
             case events.Adopted(thread):
-                request = Request(Operation(""), f"an error in thread {thread}")
+                request = Request(Operation(""), f"an error in thread {thread}", kind="thread")
                 job = self.jobs[key] = self.commons.jobs.create(
                     self.name, request, key, limited=False
                 )

@@ -13,7 +13,9 @@ from swank_bridge.profile import Launch, Profile
 
 _LISTENING = re.compile(r"^swank-bridge: listening on port (\d+)\r?\n", re.MULTILINE)
 _NO_SWANK = "swank-bridge: SWANK was not found"
-_CAUSE = re.compile(r"^.*(?:Heap exhausted|fatal error|Unhandled ).*$", re.MULTILINE)
+_CAUSE = re.compile(
+    r"^.*(?:Heap exhausted|fatal error|Unhandled ).*(?:\n +\S.*){0,3}", re.MULTILINE
+)
 _LAST_WORDS = 1_500
 
 
@@ -74,7 +76,7 @@ class Booted(Origin):
             # A crash report has its cause on top, and pages of tables and addresses below.
             causes = list(_CAUSE.finditer(words))
             before = words[: causes[0].start()] if causes else words
-            lines = dict.fromkeys(cause[0][:200] for cause in causes[-4:])
+            lines = dict.fromkeys(cause[0][:400] for cause in causes[-4:])
             whole = f"[all of it is in {self._log.path}]"
             words = "\n".join([before[-_LAST_WORDS // 2 :].strip(), *lines, whole]).strip()
         return f" Its last output:\n{words}" if words else ""

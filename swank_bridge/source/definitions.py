@@ -153,6 +153,7 @@ def _matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Defini
     if len(asked) == 1 and len(asked[0].items) > 1 and tidy(asked[0].items[0], syntax) != "setf":
         asked = asked[0].items  # As in (defun name).
     operator = tidy(asked[0], syntax)
+    operator = "defmethod" if operator == ":method" else operator  # As a backtrace has it.
     led = [one for one in forms if one.operator == operator]
     return (
         _named([one for one in forms if one.defines], asked, syntax)

@@ -5,6 +5,7 @@ are nearer to Emacs Lisp's, and would split `|a b|` and `a[0]` and take `inf` fo
 """
 
 import functools
+import math
 import re
 
 import sexpdata
@@ -92,5 +93,7 @@ def _atom(token: str) -> Sexp:
     if token[0] == ":" and KEYWORD_NAME.fullmatch(token[1:]):
         return Keyword(token[1:])
     if number := _FLOAT.fullmatch(token.lower()):
-        return float(f"{number[1]}e{number[2] or 0}")
+        value = float(f"{number[1]}e{number[2] or 0}")
+        if math.isfinite(value):  # A long float may be too large for ours.
+            return value
     return Symbol(token)

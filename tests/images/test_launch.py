@@ -127,3 +127,9 @@ def test_an_init_file_with_odd_settings(start_agent, tmp_path):
     agent = start_agent("--profile", tmp_path / "odd.yaml")
     assert agent.eval("(list (+ 1 2))", timeout=300) == "=> (3)"
     assert "[debugger" in agent.eval('(error "x")')
+
+
+def test_an_error_in_the_init_file_is_quoted(start_agent, tmp_path):
+    (tmp_path / ".sbclrc").write_text('(error "my init file is ~a" :broken)')
+    reply = start_agent(env={"HOME": str(tmp_path)}).eval("1", timeout=300)
+    assert reply.code == "start-failed" and "my init file is BROKEN" in reply

@@ -58,6 +58,7 @@ def test_outline(source):
         ("area (circle)", 5),
         ("area :around", 6),
         ("defmethod area :around ((s circle) unit)", 6),
+        ("(:METHOD AREA :AROUND (CIRCLE T))", 6),
         ("area (square (eql :cm))", 7),
         ("(setf area)", 8),
         ("native @11", 10),
