@@ -1,16 +1,19 @@
 """From starting the process to its first result, with warm caches."""
 
+import compileall
 import contextlib
 import subprocess
 import sys
 
 from benchmarks.clients import open_mcp
 from benchmarks.timing import medians, report
+from swank_bridge.folders import RUNTIME
 
 ROUNDS = 11
 
 
 def run() -> None:
+    compileall.compile_dir(RUNTIME.parent, quiet=1)  # As pip does, even where Python will not.
     with contextlib.ExitStack() as endings:  # Leaving is not timed, for either of them.
 
         def import_sdk() -> None:

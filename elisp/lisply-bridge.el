@@ -1725,7 +1725,9 @@ This is a courtesy between partners, not a sandbox."
            (let ((connection (funcall (if style
                                           'swank::make-multithreaded-connection
                                           'swank::make-singlethreaded-connection)
-                                      :socket socket :socket-io stream :communication-style style)))
+                                      :socket socket :socket-io stream :communication-style style
+                                      ;; An agent has no use for a search of them for macros.
+                                      :indentation-cache-packages (list-all-packages))))
              (with-lock (push connection *agents*))
              (serve connection)))
           ((or (same-secret-p greeting *secret*)

@@ -176,4 +176,3 @@ _CLIENTS: dict[str, tuple[Callable[[_Entry], str], str]] = {
         '"MCP: Open User Configuration" opens:',
     ),
 }
-CLIENTS = tuple(_CLIENTS)

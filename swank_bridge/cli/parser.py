@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from swank_bridge import __version__
-from swank_bridge.cli.config import CLIENTS
 from swank_bridge.cli.container_flags import add_container_flags
+
+CLIENTS = ("claude-desktop", "claude-code", "codex", "cursor", "vscode", "emacs")
 
 
 def _path(text: str) -> Path:

@@ -90,6 +90,8 @@
     ;; SWANK gives background errors to the newest listed connection, and points the global
     ;; streams at it when SLIME leaves, which crashes the image. So we are not listed.
     (setf *connections* (remove connection *connections*))
+    ;; Our new package would make it search all of them for macros, to tell us how they indent.
+    (setf (connection.indentation-cache-packages connection) (list-all-packages))
     (disable-nagle (connection.socket-io connection))
     (when (and borrowed-listener *threads*)
       (reopen-listener connection))

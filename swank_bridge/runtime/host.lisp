@@ -39,7 +39,8 @@
         :*emacs-connection* :*connections* :*connection-closed-hook* :*send-counter*
         :send-to-emacs :close-connection :connection.socket-io :connection.communication-style
         :close-connection% :stop-serving-requests :mconn.control-thread :mconn.reader-thread
-        :*log-output* :*servers* :create-server :channel-send :wait-for-event
+        :connection.indentation-cache-packages :*log-output* :*servers* :create-server
+        :channel-send :wait-for-event
         ;; Threads
         :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
         :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from swank_bridge.cli import config, doctor, profiles
+from swank_bridge.cli.parser import CLIENTS
 from swank_bridge.profile import load_profile
 
 AWKWARD = "a 'b' \"c\" \\d $e é 🙂"
@@ -104,7 +105,7 @@ def entry(capsys):
     return entry
 
 
-@pytest.mark.parametrize("client", [name for name in config.CLIENTS if name != "emacs"])
+@pytest.mark.parametrize("client", [name for name in CLIENTS if name != "emacs"])
 def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, monkeypatch):
     monkeypatch.chdir(home)
     monkeypatch.setenv("SWANK_BRIDGE_HOME", AWKWARD)
