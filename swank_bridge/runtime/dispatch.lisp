@@ -97,7 +97,8 @@
       (reopen-listener connection))
     (with-lock (*lock*)
       (when *threads*
-        (close-agents-quietly)
+        (handler-bind ((warning #'muffle-warning)) ; of a redefinition
+          (close-agents-quietly))
         (setf (session-ticker session) (spawn (lambda () (tick session))
                                               :name "swank-bridge ticker")
               (session-dispatcher session) (spawn (lambda () (serve-session session))
