@@ -54,6 +54,10 @@
     (apply #'lisply-swank--outside-job original arguments))
   (apply original arguments))
 
+(defun lisply-swank--in-job-p (&rest _)
+  "Return non-nil in a job."
+  lisply-swank--job)
+
 (defconst lisply-swank--advice
   '((message :around lisply-swank--message)
     (display-warning :around lisply-swank--warn)
@@ -63,6 +67,8 @@
     (read-key-sequence :before lisply-swank--forbid-keys)
     (read-key-sequence-vector :before lisply-swank--forbid-keys)
     (recursive-edit :before lisply-swank--forbid-keys)
+    ;; The native compiler's sentinel may run in a job, which cannot read its process.
+    (comp-accept-and-process-async-output :before-until lisply-swank--in-job-p)
     (cancel-timer :around lisply-swank--cancel-outside)
     (cancel-function-timers :around lisply-swank--cancel-outside)))
 
