@@ -1,42 +1,46 @@
-;;;; Closing an agent's connection without troubling the person.
+;;;; Closing a connection that has broken.
 ;;;;
-;;;; SWANK flushes a broken socket as it closes it. That fails, and opens a debugger in the
-;;;; person's Emacs before anything is cleaned up. It also logs pages of text. No hook runs early
-;;;; enough, so its function is wrapped: once for all versions of us, and for good, since it may be
-;;;; called again after a session has gone.
+;;;; SWANK flushes a broken socket as it closes it. That fails, and opens a debugger before anything
+;;;; is cleaned up: an agent's jobs run on, or a person cannot connect again. Our traffic makes that
+;;;; likely on both kinds of connection. No hook runs early enough, so SWANK's function is wrapped:
+;;;; once for all versions of us, and for good, since it may be called after a session has gone.
 
 (defvar *closing-lock* (make-lock :name "swank-bridge closing"))
 
-(defun end-threads-of (connection)
-  "They get time to end by themselves. One that has met the broken socket is taking a backtrace,
-which may compile, and if killed there it would say so in the person's REPL."
+(defun await-threads-of (connection)
+  "Give its reader and writer time to end. One that has met the broken socket is taking a
+backtrace, which may compile, and if killed there it would say so in the person's REPL."
   (let ((writer (mconn.control-thread connection))
         (reader (mconn.reader-thread connection)))
     (send writer '(:emacs-channel-send)) ; any error ends it
     (loop repeat 400
           while (or (thread-alive-p writer) (thread-alive-p reader))
-          do (sleep 0.005)))
-  (stop-serving-requests connection))
+          do (sleep 0.005))))
 
-(defun abandon (connection)
-  "Close CONNECTION without writing what is unsent. Its reader and writer may both ask for that."
-  (call-with-lock-held *closing-lock*
-                       (lambda ()
-                         (when (open-stream-p (connection.socket-io connection))
-                           (ignore-errors (end-threads-of connection))
-                           (close (connection.socket-io connection) :abort t)
-                           (close-connection connection nil nil)))))
+(defun abandon (connection condition backtrace)
+  "Drop what is unsent, then let SWANK close CONNECTION: once, though several threads may ask."
+  (call-with-lock-held
+   *closing-lock*
+   (lambda ()
+     (when (open-stream-p (connection.socket-io connection))
+       (ignore-errors (await-threads-of connection))
+       (close (connection.socket-io connection) :abort t)
+       (close-connection connection (list :abandoned condition) backtrace)))))
 
-(defun close-agents-quietly ()
+(defun close-carefully (original connection condition backtrace)
+  (cond ((not (eq (connection.communication-style connection) :spawn))
+         (funcall original connection condition backtrace))
+        ((atom condition)              ; it has not been through ABANDON
+         (spawn (lambda () (abandon connection condition backtrace)) :name "swank-bridge closer"))
+        ((member connection *connections*)
+         (funcall original connection (second condition) backtrace))
+        (t (let ((*log-output* (make-broadcast-stream))) ; an agent's leaving is no news
+             (funcall original connection nil nil)))))
+
+(defun wrap-closing ()
   (let ((original (fdefinition 'close-connection%)))
-    (flet ((wrapper (connection &rest reason)
-             (cond ((or (member connection *connections*)
-                        (not (eq (connection.communication-style connection) :spawn)))
-                    (apply original connection reason))
-                   ((open-stream-p (connection.socket-io connection))
-                    (spawn (lambda () (abandon connection)) :name "swank-bridge closer"))
-                   (t (let ((*log-output* (make-broadcast-stream)))
-                        (funcall original connection nil nil))))))
-      (unless (eq original (get 'close-connection% :swank-bridge-wrapper))
-        (setf (fdefinition 'close-connection%) #'wrapper
-              (get 'close-connection% :swank-bridge-wrapper) (fdefinition 'close-connection%))))))
+    (unless (eq original (get 'close-connection% :swank-bridge-wrapper))
+      (handler-bind ((warning #'muffle-warning)) ; of a redefinition
+        (setf (fdefinition 'close-connection%)
+              (lambda (&rest arguments) (apply #'close-carefully original arguments))))
+      (setf (get 'close-connection% :swank-bridge-wrapper) (fdefinition 'close-connection%)))))

@@ -97,8 +97,7 @@
       (reopen-listener connection))
     (with-lock (*lock*)
       (when *threads*
-        (handler-bind ((warning #'muffle-warning)) ; of a redefinition
-          (close-agents-quietly))
+        (wrap-closing)
         (setf (session-ticker session) (spawn (lambda () (tick session))
                                               :name "swank-bridge ticker")
               (session-dispatcher session) (spawn (lambda () (serve-session session))

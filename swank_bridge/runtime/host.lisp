@@ -38,7 +38,7 @@
         ;; Connections
         :*emacs-connection* :*connections* :*connection-closed-hook* :*send-counter*
         :send-to-emacs :close-connection :connection.socket-io :connection.communication-style
-        :close-connection% :stop-serving-requests :mconn.control-thread :mconn.reader-thread
+        :close-connection% :mconn.control-thread :mconn.reader-thread
         :connection.indentation-cache-packages :*log-output* :*servers* :create-server
         :channel-send :wait-for-event
         ;; Threads

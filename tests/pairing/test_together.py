@@ -247,6 +247,19 @@ def test_hand_over_and_the_person(pair, action, words):
     pair.person("(test-share)")
 
 
+def test_a_person_whose_connection_breaks_in_the_middle_of_a_message_can_return(pair):
+    pair.agent.eval(
+        """(let ((stream (swank::connection.socket-io (first swank::*connections*))))
+             (alien-funcall (extern-alien "shutdown" (function int int int))
+                            (sb-sys:fd-stream-fd stream) 1)
+             (write-byte 48 stream))"""
+    )
+    pair.person("(test-await (null slime-net-processes))")
+    eventually(lambda: pair.agent.eval("swank::*connections*").value == "NIL")
+    pair.person("(test-share)")
+    assert "3" in pair.person.repl("(+ 1 2)")
+
+
 def test_cancelling_what_was_handed_over_closes_the_buffer(pair):
     pair.agent.eval(STOPS)
     pair.agent.debug("hand_over", timeout=0)
