@@ -117,6 +117,13 @@ is not ours waiting for ever on a client that has gone."
                 ((session :accessor channel-session)))))
   (define))
 
+;; Slynk closes a connection's channels with a keyword that only its REPL's method accepts. The
+;; error would stop the thread that admits and dismisses every client.
+(when *slynk*
+  (eval `(defmethod ,(host-symbol :close-channel) ((channel session-channel) &key force)
+           (declare (ignore force))
+           (call-next-method))))
+
 (defun open-channel (session thread)
   "Have the host deliver a new channel's messages to THREAD. Return the channel's number."
   (let ((channel (if *slynk*

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import open_agent
-from tests.support.machine import need
+from tests.support.machine import eventually, need
 
 SECRET = "known to SLY"
 
@@ -121,3 +121,11 @@ def test_the_person_is_undisturbed(agent, sly):
 def test_background_errors_stay_the_persons(agent, sly):
     agent.eval('(sb-thread:make-thread (lambda () (error "far away")))')
     assert "far away" in sly.wait_for("(:debug ")
+
+
+def test_an_agent_that_leaves_is_forgotten(agent, start_agent, port, user_home):
+    agent.pid(timeout=120)
+    other = start_agent("--connect", f"127.0.0.1:{port}", env={"HOME": str(user_home)})
+    assert "2 agents" in other.call("ping_lisp")
+    other.image("stop")
+    eventually(lambda: "agents" not in agent.call("ping_lisp"))
