@@ -58,6 +58,7 @@
   #+sbcl (sb-thread:main-thread-p))
 
 (defun exiting-p ()
+  "True once any thread has begun to exit. It stays so if a cleanup form calls the exit off."
   #+sbcl (sb-thread:mutex-owner sb-impl::*exit-lock*)) ; *EXIT-IN-PROGRESS* is one thread's
 
 (defun restore-stack-guard ()

@@ -34,7 +34,7 @@
       (show-features)
       (when (and returned before-reply)
         (funcall before-reply))
-      (cond ((exiting-p)                ; the bridge should report the exit, not an abort
+      (cond ((and (not returned) (exiting-p)) ; the bridge should report the exit, not an abort
              (flush job)
              (sleep 0.05))
             (t (apply #'tell job :done outcome))))))

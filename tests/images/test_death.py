@@ -36,6 +36,21 @@ def test_a_death_is_reported_and_the_definitions_come_back(start_agent, code, wo
     assert "not in the image" not in agent.image("changes")
 
 
+def test_jobs_still_answer_after_an_exit_that_was_called_off(start_agent):
+    agent = start_agent()
+    reply = agent.eval(
+        """(let ((stayed (sb-thread:make-semaphore)))
+             (sb-thread:make-thread (lambda ()
+                                      (block nil (unwind-protect (sb-ext:exit) (return)))
+                                      (sb-thread:signal-semaphore stayed)
+                                      (sleep 600)))
+             (sb-thread:wait-on-semaphore stayed)
+             :alive)"""
+    )
+    assert reply.value == ":ALIVE"
+    assert agent.eval("(+ 1 2)").value == "3"
+
+
 def test_code_for_an_image_that_died_unseen_is_not_run_in_another(start_agent):
     agent = start_agent()
     pid = agent.pid()
