@@ -43,6 +43,32 @@ def latest(entries: Iterable[Entry]) -> list[Entry]:
     return list(found.values())
 
 
+def _still_needed(entries: list[Entry]) -> list[Entry]:
+    """Return the entries without those old versions that a replay can do without.
+
+    A package, macro or class must come before what uses it, however often it is defined later.
+    So the first version of each thing stays, and any that was in force at another's last.
+    """
+    first: dict[tuple[str, str], Entry] = {}
+    for entry in entries:
+        first.setdefault((entry.package, entry.label), entry)
+    newest = {id(entry) for entry in latest(entries)}
+    kept: list[Entry] = []
+    superseded: set[tuple[str, str]] = set()  # Before the next entry that is a last version.
+    for entry in reversed(entries):
+        key = entry.package, entry.label
+        if id(entry) in newest:
+            superseded.clear()
+        if key not in superseded or entry is first[key]:
+            kept.append(entry)
+        superseded.add(key)
+    return kept[::-1]
+
+
+def _characters(entries: list[Entry]) -> int:
+    return sum(len(entry.code) for entry in entries)
+
+
 def project_key(project: Path | None) -> str:
     digest = hashlib.sha256(os.fsencode(project or "")).hexdigest()[:12]
     return f"{project.name[:40] if project else 'no-project'}-{digest}"
@@ -111,7 +137,7 @@ class Journal:
             self._lock = try_lock(found[0].with_suffix(".lock"))
             if self._lock is not None:
                 self.path, self.entries = found
-                self._size = sum(len(entry.code) for entry in self.entries)
+                self._size = _characters(self.entries)
                 self._crowded = len(self.entries) + limits.JOURNAL_GROWTH
                 self._intact = False
 
@@ -122,10 +148,13 @@ class Journal:
 
     def _shrink(self) -> int:
         full = self._size > limits.JOURNAL_CHARACTERS
-        self.entries = latest(self.entries)
-        self._size = sum(len(entry.code) for entry in self.entries)
+        room = limits.JOURNAL_CHARACTERS * 3 // 4 if full else limits.JOURNAL_CHARACTERS
+        self.entries = _still_needed(self.entries)
+        if _characters(self.entries) > room:
+            self.entries = latest(self.entries)
+        self._size = _characters(self.entries)
         dropped = 0
-        while full and self._size > limits.JOURNAL_CHARACTERS * 3 // 4:
+        while self._size > room:
             self._size -= len(self.entries.pop(0).code)
             dropped += 1
         self._crowded = len(self.entries) + limits.JOURNAL_GROWTH

@@ -1,9 +1,11 @@
 import json
 import os
+import re
 import signal
 
 import pytest
 
+from swank_bridge import limits
 from tests.support.machine import wait_for_exit
 from tests.support.raw import RawClient
 
@@ -58,6 +60,15 @@ def test_code_for_an_image_that_died_unseen_is_not_run_in_another(start_agent):
     wait_for_exit(pid)
     assert agent.eval("(defun ran ())").code == "image-died"
     assert agent.eval("(fboundp 'ran)").value == "NIL"
+
+
+def test_a_compacted_journal_still_makes_a_package_before_its_functions(start_agent):
+    agent = start_agent()
+    agent.eval("(defpackage :shop (:use :cl)) (defun shop::price () 8)")
+    agent.eval("(defpackage :shop (:use :cl) (:export :price))")
+    agent.eval("(export ()) (export nil)" * (limits.JOURNAL_GROWTH // 2), timeout=300)
+    assert re.search(r"Replayed \d definitions; 0 failed", agent.image("restart", replay=True))
+    assert agent.eval("(shop:price)").value == "8"
 
 
 def test_a_failed_replay_is_reported_and_stays_journalled(start_agent):

@@ -19,8 +19,17 @@ def journal(home, project, monkeypatch):
 def test_endless_redefinition_does_not_grow_a_journal(journal):
     for number in range(100):
         assert journal.add(Entry("DEFUN F", f"(defun f () {number})", "CL-USER", "life")) == 0
-    assert len(journal.path.read_text().splitlines()) <= 12
+    assert len(journal.path.read_text().splitlines()) <= 13
     assert journal.entries[-1].code == "(defun f () 99)"
+
+
+def test_old_versions_stay_where_a_later_definition_may_need_them(journal):
+    early = ["package 1", "macro 1", "macro 2", "macro 3", "user 1", "macro 4", "macro 5"]
+    for code in [*early, "package 2", "package 3", "package 4"]:
+        journal.add(Entry(code.split()[0], code, "CL-USER", "life"))
+    assert [entry.code for entry in journal.entries] == [
+        *("package 1", "macro 1", "macro 3", "user 1", "macro 5", "package 4")
+    ]
 
 
 def test_distinct_definitions_all_stay(journal):
