@@ -44,22 +44,28 @@ class Transcript:
 
 
 class TextStore:
-    """Texts by handle. The oldest make room for the new."""
+    """Texts by handle. The oldest make room for the new, but not for others of the same reply."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
         self._size = 0
+        self._unsent = 0  # How many of the newest are for the reply that is being made.
         self._numbers = itertools.count(1)
 
     def put(self, text: str) -> str:
         handle = f"o{next(self._numbers)}"
         self._texts[handle] = text
         self._size += sys.getsizeof(text)  # One emoji makes each character take four bytes.
-        while len(self._texts) > 1 and (
+        self._unsent += 1
+        while len(self._texts) > self._unsent and (
             self._size > limits.STORED_BYTES or len(self._texts) > limits.STORED_TEXTS
         ):
             self._size -= sys.getsizeof(self._texts.pop(next(iter(self._texts))))
         return handle
+
+    def end_reply(self) -> None:
+        """Let the texts so far give way to later ones."""
+        self._unsent = 0
 
     def get(self, handle: str) -> str:
         try:

@@ -167,9 +167,9 @@ class Toolbox:
         tell_of_ignored(self.workspace)
         changed = self._tools_changed()
         notes = [*self._take_notes(), *self._job_notes(reply), *self._background_notes(reply)]
-        return Answer(
-            reply.fit(notes, self.workspace.texts), reply.is_error, reply.pictures, changed
-        )
+        text = reply.fit(notes, self.workspace.texts)
+        self.workspace.texts.end_reply()
+        return Answer(text, reply.is_error, reply.pictures, changed)
 
     def _take_notes(self) -> list[str]:
         notes = self.workspace.notes[:]

@@ -49,6 +49,20 @@ def test_a_flood_keeps_its_start_and_its_end_and_says_what_fell_out(agent):
     )
 
 
+def test_the_texts_of_one_reply_give_way_only_to_a_later_reply(agent):
+    reply = agent.eval(
+        """(princ (code-char #x1F600)) ; so each character is stored in four bytes
+           (dotimes (i 70) (write-line (make-string 100000 :initial-element #\\x)))
+           (make-string 20000 :initial-element #\\y)""",
+        timeout=120,
+    )
+    output, value = re.findall(r"handle=(o\d+)", reply)
+    assert "xxx" in agent.call("lisp_output", handle=output)
+    assert "yyy" in agent.call("lisp_output", handle=value)
+    agent.eval(LINES)
+    assert agent.call("lisp_output", handle=output).code == "stale-handle"
+
+
 def test_bad_handles_and_offsets(agent):
     assert agent.call("lisp_output", handle="o999").code == "stale-handle"
     handle = agent.eval(LINES).handle
