@@ -9,6 +9,7 @@ def measure(agent):
         "lisp_compile",
         code="""(defun fib (n) (if (< n 2) n (+ (fib (- n 1)) (fib (- n 2)))))
                 (defun conses (n) (loop for i below n collect i))
+                (defun nest (n) (and (plusp n) (cons (make-array 100) (nest (1- n)))))
                 (defun burn () (loop with end = (+ (get-internal-run-time) 200000)
                                      do (fib 20) until (> (get-internal-run-time) end)))""",
     )
@@ -29,6 +30,11 @@ def test_profiles(measure):
     assert float(allocation.find_one(r"function\n +([\d.]+) +[\d.]+  CONSES$")) > 90
     assert "Too little" in measure("alloc", code="(length (conses 8000))")
     assert "Too little" in measure("cpu", code="1")
+
+
+def test_a_recursive_function_is_charged_its_allocation(measure):
+    allocation = measure("alloc", code="(dotimes (i 500) (nest 100))")
+    assert float(allocation.find_one(r"function\n +([\d.]+) +[\d.]+  NEST$")) > 90
 
 
 def test_trace(measure):

@@ -34,24 +34,38 @@
 (defparameter *fewest-samples* 10 "Percentages of fewer would mislead.")
 
 #+sbcl
-(defun allocator-p (node)
-  (let ((name (sb-sprof::node-name node)))
-    (and (typep name '(or string symbol)) (search "ALLOC-TRAMP" (string name)))))
+(defun allocator-p (name)
+  (and (typep name '(or string symbol)) (search "ALLOC-TRAMP" (string name))))
 
 #+sbcl
-(defun own-samples (node)
-  "Every allocation is sampled inside SBCL's allocator. It belongs to the function that asked."
-  (+ (sb-sprof::node-count node)
-     (loop for call in (sb-sprof::node-edges node)
-           when (allocator-p (sb-sprof::call-vertex call))
-             sum (sb-sprof::call-count call))))
+(defun allocator-samples ()
+  "Every allocation is sampled inside SBCL's allocator. Count those by the name of the function
+that asked. The call graph cannot tell: its edges leave out the calls of a recursive function."
+  (let ((counts (make-hash-table :test #'equal)))
+    (flet ((name (info) (and info (sb-sprof::node-name (sb-sprof::make-node info)))))
+      (sb-sprof:map-traces
+       (lambda (thread trace)
+         (declare (ignore thread))
+         (let (caller callee)
+           (sb-sprof::map-trace-pc-locs (lambda (info offset)
+                                          (declare (ignore offset))
+                                          (shiftf caller callee info))
+                                        trace)
+           (when (allocator-p (name callee))
+             (incf (gethash (name caller) counts 0)))))
+       sb-sprof::*samples*))
+    counts))
 
 #+sbcl
 (defun profile-rows (graph)
   "The busiest functions. Of those that only call others, just the user's are of interest."
   (let ((samples (max 1 (sb-sprof::call-graph-nsamples graph)))
-        (nodes (remove-if #'allocator-p (sb-sprof::call-graph-flat-nodes graph))))
-    (flet ((percent (count) (min 100 (/ (* 100.0 count) samples))))
+        (nodes (remove-if #'allocator-p (sb-sprof::call-graph-flat-nodes graph)
+                          :key #'sb-sprof::node-name))
+        (allocations (allocator-samples)))
+    (flet ((percent (count) (min 100 (/ (* 100.0 count) samples)))
+           (own-samples (node)
+             (+ (sb-sprof::node-count node) (gethash (sb-sprof::node-name node) allocations 0))))
       (loop for node in (stable-sort (copy-list nodes) #'> :key #'own-samples)
             for name = (sb-sprof::node-name node)
             for self = (percent (own-samples node))
