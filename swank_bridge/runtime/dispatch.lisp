@@ -81,12 +81,11 @@
                      do (sleep 0.05)))
              :name "swank-bridge reopening the listener"))))
 
-(defun open-session (&key number borrowed-listener)
+(defun begin-session (&key number borrowed-listener)
   (let* ((connection *emacs-connection*)
          (session (make-session :connection connection :number number)))
     (when (and *threads* (not (eq (connection.communication-style connection) :spawn)))
-      (return-from open-session
-        '(:failure "Its SWANK server must use the :SPAWN communication style.")))
+      (error "Its SWANK server must use the :SPAWN communication style."))
     ;; SWANK gives background errors to the newest listed connection, and points the global
     ;; streams at it when SLIME leaves, which crashes the image. So we are not listed.
     (setf *connections* (remove connection *connections*))
@@ -113,6 +112,12 @@
           :lisp (lisp-title)
           :signal (and (not *threads*) *signal*)
           :server (host-title))))
+
+(defun open-session (&rest options)
+  "The loader calls this, and so does a bridge that finds the runtime installed."
+  (handler-case (apply #'begin-session options)
+    (error (condition)
+      (list :failure (princ-to-string condition)))))
 
 (define-operation "status" ()
   (list :package (package-name *package*)

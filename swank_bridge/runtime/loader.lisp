@@ -11,7 +11,7 @@
                      (symbol-value (find-symbol "*EMACS-CONNECTION*" :slynk))))
          (name (if slynk (concatenate 'string name "-SLYNK") name))) ; an image may have both
     (setf (get 'host :slynk) (and slynk t))
-    ;; Until this is done, the image's background errors would come to us. See OPEN-SESSION.
+    ;; Until this is done, the image's background errors would come to us. See BEGIN-SESSION.
     (let* ((host (if slynk :slynk :swank))
            (listed (find-symbol "*CONNECTIONS*" host)))
       (setf (symbol-value listed)

@@ -46,6 +46,16 @@ def test_a_connection_that_breaks_in_the_middle_of_a_message_leaves_nothing(star
         eventually(lambda: agent.eval(OUR_THREADS) == "=> 3")
 
 
+def test_a_later_session_that_cannot_open_says_why(start_agent, tmp_path):
+    with stock_lisp(tmp_path) as lisp:
+        start_agent("--connect", lisp.address).eval(
+            """(setf (fdefinition (first (find-all-symbols "DISABLE-NAGLE")))
+                     (lambda (stream) (error "No room for ~a." (type-of stream))))"""
+        )
+        reply = start_agent("--connect", lisp.address).eval("1")
+        assert reply.code == "connect-failed" and "No room for FD-STREAM." in reply
+
+
 def test_a_one_client_listener_is_not_used_up(start_agent, tmp_path):
     with stock_lisp(tmp_path, dont_close=False) as lisp:
         agent = start_agent("--connect", lisp.address)
