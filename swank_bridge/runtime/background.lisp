@@ -3,14 +3,12 @@
 ;;;; They belong to the person, if there is one. If not, nobody would ever see them, so the
 ;;;; thread becomes a stopped job of the newest session.
 
-(defvar *previous-hook* nil)
-
 (defun background-hook (condition hook)
+  "It never calls another version's hook that it has replaced: that one may call ours."
   (let ((session (find-if #'session-open *sessions*)))
-    (cond ((and session (not *emacs-connection*) (null *connections*) (not (main-thread-p)))
-           (adopt-thread session condition))
-          (*previous-hook* (funcall *previous-hook* condition hook))
-          (t (swank-debugger-hook condition hook)))))
+    (if (and session (not *emacs-connection*) (null *connections*) (not (main-thread-p)))
+        (adopt-thread session condition)
+        (swank-debugger-hook condition hook))))
 
 (defun await-company ()
   "An agent that is attaching is listed among the people for a moment, so a person is believed
@@ -77,7 +75,6 @@ It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is lef
                (not (eq hook #'background-hook))
                (or (swank-hook-p hook)
                    (and (symbolp name) (string= name 'background-hook)))) ; another version's
-      (setf *previous-hook* hook)
       (install-debugger-globally #'background-hook)
       (with-lock (*lock*)
         (pushnew 'rescue-stranded-threads *connection-closed-hook*))
@@ -86,4 +83,4 @@ It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is lef
 (defun stop-watching-background-errors ()
   (setf *connection-closed-hook* (remove 'rescue-stranded-threads *connection-closed-hook*))
   (when (eq *debugger-hook* #'background-hook)
-    (install-debugger-globally (or *previous-hook* #'swank-debugger-hook))))
+    (install-debugger-globally #'swank-debugger-hook)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -10,6 +11,7 @@ import pytest
 from swank_bridge.images.directory import process_exists
 from tests.support.agent import PROGRAM, environment
 from tests.support.machine import eventually, need, wait_for_exit
+from tests.support.person import ROOT
 from tests.support.raw import RawClient
 
 
@@ -208,3 +210,18 @@ def test_start_and_stop(start_agent, home, project):
     assert not process_exists(pid) and "No kept image" in run("stop")
     assert agent.eval("1").code == "image-died"
     assert agent.eval("(boundp '*kept*)").value == "NIL"
+
+
+def test_two_versions_leave_background_errors_to_the_person(person, start_agent, tmp_path):
+    other = tmp_path / "other"
+    for folder in ("swank_bridge", "profiles"):
+        shutil.copytree(ROOT / folder, other / folder)
+    with (other / "swank_bridge/runtime/dispatch.lisp").open("a") as source:
+        source.write("; another version\n")
+    person("(test-slime) (test-share)")
+    agents = start_agent(), start_agent(env={"PYTHONPATH": str(other)})
+    # Each takes the debugger hook from the other whenever it hears from its bridge.
+    runtime = "(package-name (symbol-package (type-of *standard-output*)))"
+    assert len({agent.eval(runtime, timeout=300).value for agent in agents * 2}) == 2
+    agents[0].eval('(sb-thread:make-thread (lambda () (error "far away")))')
+    assert "far away" in person.sldb()
