@@ -82,6 +82,7 @@ def project_folder(kind: str, project: Path | None) -> Path:
 class Journal:
     def __init__(self, project: Path | None, image: str, profile: str) -> None:
         self.entries: list[Entry] = []
+        self.added = 0  # How many it has been given, whatever has become of them.
         self.path: Path | None = None  # There is no file until there is an entry.
         self._project = project
         self._header = {"format": FORMAT, "image": image, "profile": profile}
@@ -95,6 +96,7 @@ class Journal:
         if self.entries and self.entries[-1] == entry:
             return 0
         self.entries.append(entry)
+        self.added += 1
         self._size += len(entry.code)
         if self._size > limits.JOURNAL_CHARACTERS or len(self.entries) >= self._crowded:
             return self._shrink()
@@ -114,12 +116,12 @@ class Journal:
         self._rewrite()
 
     def file_under(self, file: str, text: str, since: int) -> None:
-        """Record that the entries from number `since` on that are in `text` came from `file`."""
-        self.entries[since:] = [
-            replace(entry, file=file) if entry.code in text else entry
-            for entry in self.entries[since:]
-        ]
-        if self.entries[since:]:
+        """Record that the entries in `text` came from `file`, if `added` was `since` before."""
+        if count := self.added - since:
+            self.entries[-count:] = [
+                replace(entry, file=file) if entry.code in text else entry
+                for entry in self.entries[-count:]
+            ]
             self._rewrite()
 
     def earlier(self, life: str | None = None) -> tuple[Path, list[Entry]] | None:

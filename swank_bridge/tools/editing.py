@@ -143,7 +143,7 @@ class Change:
             file=job.request.file,
             line=job.request.line,
         )
-        journalled = len(self.image.journal.entries)
+        journalled = self.image.journal.added
         try:
             loading = self.image.submit(request)
         except BridgeError as error:

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from swank_bridge import limits
 from tests.support.agent import open_agent
 from tests.support.machine import need
 
@@ -61,6 +62,16 @@ def test_an_edit_reaches_the_file_and_the_image(agent, edit, file):
     assert f"{file}:10:" in agent.eval("(app::add 1 0)", on_error="abort")
     assert agent.eval("(boundp 'app::*greeting*)").value == "NIL"
     assert "DEFUN ADD, in APP  [as in app.lisp:8]" in agent.image("changes")
+
+
+def test_an_edit_that_compacts_the_journal_is_replayed_from_its_file(start_agent, file):
+    agent = start_agent("--project", file.parent)
+    agent.eval("(defpackage :app (:use :cl))")
+    agent.eval("(export ()) (export nil)" * (limits.JOURNAL_GROWTH // 2 - 1), timeout=300)
+    agent.call("lisp_edit", file=str(file), action="replace", name="add", code="(defun add () 1)")
+    file.write_text(file.read_text(encoding="utf-8").replace("() 1)", "() 2)"), encoding="utf-8")
+    agent.image("restart", replay=True)
+    assert agent.eval("(app::add)").value == "2"
 
 
 def test_a_wrapped_definition_is_compiled_with_its_wrapper(agent, edit):
