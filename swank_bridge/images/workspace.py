@@ -207,6 +207,13 @@ class Workspace:
             await image.close()
 
 
+def project_of(workspace: Workspace, image: Image | None) -> Path | None:
+    """Return the bridge's project, or else the one that the image was shared for."""
+    listing = image.origin.listing if image and isinstance(image.origin, Lent) else None
+    shared = Path(listing.project) if listing and listing.project else None
+    return workspace.settings.project or shared
+
+
 def _tools_key(settings: Settings) -> Path | None:
     """Keep a confined agent's tools apart, or an unconfined bridge would later run their code."""
     return (

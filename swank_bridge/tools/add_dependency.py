@@ -8,12 +8,13 @@ import trio
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.image import Image
+from swank_bridge.images.workspace import project_of
 from swank_bridge.source import COMMON_LISP, files, systems
 from swank_bridge.source.definitions import Definition, find
 from swank_bridge.source.edits import Edit, readable_forms
 from swank_bridge.source.files import SourceFile
 from swank_bridge.tools.call import Call
-from swank_bridge.tools.editing import Change, project_of
+from swank_bridge.tools.editing import Change
 from swank_bridge.tools.reply import Reply
 
 

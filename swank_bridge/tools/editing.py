@@ -13,8 +13,7 @@ from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Request, State
-from swank_bridge.images.sharing import Lent
-from swank_bridge.images.workspace import Workspace
+from swank_bridge.images.workspace import project_of
 from swank_bridge.profile import Capability
 from swank_bridge.source import files, position
 from swank_bridge.source.edits import Edit, diff
@@ -27,13 +26,6 @@ from swank_bridge.tools.results import plain_text
 
 _REFRESH_SECONDS = 3
 _NOT_IN_IMAGE = "The file is changed, and the image is not"
-
-
-def project_of(workspace: Workspace, image: Image | None) -> Path | None:
-    """Return the bridge's project, or else the one that the image was shared for."""
-    listing = image.origin.listing if image and isinstance(image.origin, Lent) else None
-    shared = Path(listing.project) if listing and listing.project else None
-    return workspace.settings.project or shared
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from swank_bridge.backends.events import Record, Result
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Request
+from swank_bridge.images.workspace import project_of
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InPackage, about, tool
@@ -48,7 +49,8 @@ async def lisp_compile(call: Call, arguments: CompileArguments) -> Reply:
         raise BridgeError("bad-argument", "Give either code or file.")
     file = None
     if arguments.file:
-        file = str(Path(call.workspace.settings.project or "", Path(arguments.file).expanduser()))
+        project = project_of(call.workspace, image)
+        file = str(Path(project or "", Path(arguments.file).expanduser()))
     fields = {**code_fields(image, arguments.code), "file": file, "load": arguments.load}
     request = Request(
         Operation("compile/file" if file else "compile/code", fields),

@@ -11,12 +11,11 @@ from swank_bridge.images.job import Job, Request
 from swank_bridge.images.journal import Entry, latest
 from swank_bridge.images.lisply import drop_orphans
 from swank_bridge.images.replay import replay
-from swank_bridge.images.workspace import Workspace
+from swank_bridge.images.workspace import Workspace, project_of
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, needed, tool
 from swank_bridge.tools.drift import standings
-from swank_bridge.tools.editing import project_of
 from swank_bridge.tools.reply import Reply, plural, shorten
 from swank_bridge.tools.results import plain_text
 

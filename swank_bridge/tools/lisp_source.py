@@ -4,6 +4,7 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.workspace import project_of
 from swank_bridge.source import COMMON_LISP, Syntax, files, position, syntax_of
 from swank_bridge.source.definitions import Definition, find
 from swank_bridge.source.edits import diff, readable_forms
@@ -11,7 +12,6 @@ from swank_bridge.source.indent import reindent
 from swank_bridge.source.repair import apply_fixes, find_fixes, swallowed_definition
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import Arguments, about, needed, tool
-from swank_bridge.tools.editing import project_of
 from swank_bridge.tools.reply import Reply, plural
 
 

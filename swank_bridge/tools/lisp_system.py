@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from swank_bridge.backends.events import Record, Result
 from swank_bridge.backends.interface import Operation
 from swank_bridge.images.job import Renderer, Request
+from swank_bridge.images.workspace import project_of
 from swank_bridge.profile import Capability
 from swank_bridge.tools.add_dependency import add_dependency
 from swank_bridge.tools.call import Call
@@ -53,7 +54,7 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
     system = None if action == "list" else arguments.system
     if action in ("search", "quickload", "add_dependency"):
         needed(system, "system", action)
-    project = call.workspace.settings.project
+    project = project_of(call.workspace, image)
     if action == "add_dependency":
         dependency = needed(arguments.dependency, "dependency", action)
         return await add_dependency(call, image, system or "", dependency)

@@ -8,6 +8,7 @@ from swank_bridge.backends.events import Place, Record, Result
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Request
+from swank_bridge.images.workspace import project_of
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, tool
@@ -106,7 +107,8 @@ class Run(Selection):
 async def lisp_test(call: Call, arguments: RunArguments) -> Reply:
     """Load changed files and run a system's tests (default: the project's). Failures show
     expected, actual and location."""
-    image, project = call.workspace.image(arguments.image), call.workspace.settings.project
+    image = call.workspace.image(arguments.image)
+    project = project_of(call.workspace, image)
     image.require(Capability.TESTS)
     fields = {
         "system": arguments.system,

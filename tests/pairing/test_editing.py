@@ -39,3 +39,13 @@ def test_editing_beside_a_person(person, home, project):
         person("(lisply-bridge-approve)")
         assert "Compiled and loaded" in agent.job("wait", job=job)
         assert "4" in person.repl("(answer)")
+
+
+def test_a_bridge_without_a_project_works_on_the_shared_one(person, start_agent, project):
+    (project / "shop.asd").write_text('(defsystem "shop" :components ((:file "a")))\n')
+    (project / "a.lisp").write_text("(defun answer () 1)\n")
+    person("(test-share)")
+    agent = start_agent(cwd="/")
+    assert "No tests found (shop)" in agent.call("lisp_test", timeout=300)
+    assert "Loaded shop" in agent.call("lisp_system", action="load")
+    assert "Compiled and loaded" in agent.call("lisp_compile", file="a.lisp")
