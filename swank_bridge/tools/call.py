@@ -47,7 +47,11 @@ class Call:
 
     async def run(self, image: Image, request: Request, *, cancel_late: bool = False) -> Reply:
         """Start a job and tell where it stands at the deadline."""
-        job = image.submit(request)
+        return await self.follow(image.submit(request), cancel_late=cancel_late)
+
+    async def follow(self, job: Job, *, cancel_late: bool = False) -> Reply:
+        """Wait for a job that this call has set going."""
+        image = self.image_of(job)
         await self.watch(job, on_cancel=lambda: image.cancel(job))
         if cancel_late and job.state is State.RUNNING:
             reply = await self.cancel(job)
@@ -55,12 +59,6 @@ class Call:
                 late = f"The job was cancelled after {self.timeout:g} s, as on_timeout=cancel asks."
                 reply.body, reply.is_error = str(BridgeError("timeout", late)), True
             return reply
-        return self.report(job)
-
-    async def follow(self, job: Job) -> Reply:
-        """Wait for a job that this call has set going."""
-        image = self.image_of(job)
-        await self.watch(job, on_cancel=lambda: image.cancel(job))
         return self.report(job)
 
     async def command(self, job: Job, request: Request) -> Reply:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from swank_bridge.backends.events import Ended, Output, Result
+from swank_bridge.backends.events import Output, Result
 from swank_bridge.backends.interface import Operation
 from swank_bridge.backends.lisply import UNSTOPPABLE, LisplyClient, Refusal, Response
 from swank_bridge.errors import BridgeError
@@ -53,15 +53,7 @@ async def perform(
             image.apply(job, Output("warnings", UNSTOPPABLE))
             raise
 
-    job = image.perform(request, run)
-    await call.watch(job, on_cancel=lambda: image.cancel(job))
-    if not cancel_late or job.outcome is not None:
-        return call.report(job)
-    reply = await call.cancel(job)
-    if job.outcome == Ended("cancelled"):
-        late = f"The job was cancelled after {call.timeout:g} s, as on_timeout=cancel asks."
-        reply.body, reply.is_error = str(BridgeError("timeout", late)), True
-    return reply
+    return await call.follow(image.perform(request, run), cancel_late=cancel_late)
 
 
 async def ask_server(
