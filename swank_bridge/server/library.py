@@ -6,9 +6,9 @@ from mcp.shared.exceptions import MCPError
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.profile import Profile, list_profiles
+from swank_bridge.surrogates import scrub
 from swank_bridge.tools.lisp_help import profile_text
 from swank_bridge.tools.manual import guide
-from swank_bridge.tools.reply import scrub
 
 _SCHEME = "swank-bridge://"
 

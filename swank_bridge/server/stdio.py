@@ -19,7 +19,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from swank_bridge import limits
-from swank_bridge.tools.reply import scrub
+from swank_bridge.surrogates import scrub
 
 
 class Outgoing(trio.abc.SendChannel[SessionMessage]):

@@ -14,7 +14,8 @@ from swank_bridge.images.image import Image
 from swank_bridge.images.job import Job, Renderer, Request, State
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.profile import Capability
-from swank_bridge.tools.reply import Picture, Reply, scrub
+from swank_bridge.surrogates import scrub
+from swank_bridge.tools.reply import Picture, Reply
 from swank_bridge.tools.stops import stop_text
 
 # Takes the seconds waited so far and a line about what is happening.

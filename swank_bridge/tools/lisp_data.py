@@ -9,10 +9,11 @@ from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.job import Request
 from swank_bridge.profile import Capability
+from swank_bridge.surrogates import scrub
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InPackage, about, needed, tool
 from swank_bridge.tools.packing import pack, parse_json, unpack, write_json
-from swank_bridge.tools.reply import Reply, scrub
+from swank_bridge.tools.reply import Reply
 from swank_bridge.tools.results import code_fields, plain_text
 
 

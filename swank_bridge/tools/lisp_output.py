@@ -5,10 +5,11 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
+from swank_bridge.surrogates import scrub
 from swank_bridge.tools import search
 from swank_bridge.tools.call import Call
 from swank_bridge.tools.declaration import InImage, about, tool
-from swank_bridge.tools.reply import Reply, scrub
+from swank_bridge.tools.reply import Reply
 
 _PAGE = limits.REPLY_CHARACTERS - 2_000  # The rest is for notes, so that a page is never cut.
 _MOST_MATCHES = 200

@@ -1,13 +1,12 @@
 """A tool's answer, and how it is fitted into one block of bounded text."""
 
-import re
 from dataclasses import dataclass, field
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.texts import TextStore
+from swank_bridge.surrogates import scrub
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NOTES_CHARACTERS = 1_500
 _HEAD_LINES, _TAIL_LINES = 150, 50  # Of a cut text: some clients count lines too.
 _HEADING = 16  # Room for a line such as [stdout].
@@ -49,11 +48,6 @@ class Reply:
         ]
         parts += [cut(self.body, body_share, store), ending]
         return scrub("\n".join(part for part in parts if part))
-
-
-def scrub(text: str) -> str:
-    """Replace lone surrogates: one in a result takes down the SDK's writer."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def _share(room: int, sizes: list[int]) -> list[int]:

@@ -4,17 +4,14 @@ sexpdata's writer is not used: it spells a newline `\n`, which Lisp reads as the
 """
 
 import math
-import re
 
+from swank_bridge.surrogates import scrub
 from swank_bridge.wire.sexp import Keyword, Sexp, Symbol
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def dumps(value: Sexp) -> str:
     """Write `value` for the Lisp reader. Lone surrogates, which UTF-8 lacks, become U+FFFD."""
-    text = _write(value)
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return scrub(_write(value))
 
 
 def _write(value: Sexp) -> str:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.surrogates import scrub
 
 BODY_BYTES = 8_000_000
 
 # Python knows these, but they take quadratic time or make lone surrogates, which MCP cannot carry.
 _NOT_CHARSETS = ("punycode", "idna", "unicode-escape", "raw-unicode-escape", "utf-7")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Absent(BridgeError):
@@ -62,7 +62,7 @@ class Response:
         try:
             found = json.loads(text, strict=False)
             if _ESCAPED_SURROGATE.search(text):
-                found = json.loads(_SURROGATE.sub("\ufffd", json.dumps(found, ensure_ascii=False)))
+                found = json.loads(scrub(json.dumps(found, ensure_ascii=False)))
         except (ValueError, RecursionError):
             return None
         return found if isinstance(found, dict) else None
