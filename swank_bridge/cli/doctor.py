@@ -69,8 +69,7 @@ def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
         yield _check_profile(name, error)
     else:
         yield _check_profile(profile.name, profile, chosen=True)
-        # Without our boot file, the command brings a server of its own.
-        if profile.launch and any("{boot}" in word for word in profile.launch.command):
+        if profile.launch and profile.launch.boots:
             finding = _check_swank(swank or profile.launch.swank)
             if finding.status == "missing" and profile.fallback:
                 instead = f"; until then, the plainer profile {profile.fallback} stands in"

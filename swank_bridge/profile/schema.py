@@ -143,6 +143,11 @@ class Launch(Section):
     swank: Path | None = None
     install: dict[Annotated[str, _one_of(("apt", "brew"))], _Word] = {}
 
+    @property
+    def boots(self) -> bool:
+        """Whether the command loads our boot file. If not, it brings a server of its own."""
+        return any("{boot}" in word for word in self.command)
+
 
 class ContainerSection(Section):
     """How to run the Lisp in a container. With an `image`, this is used instead of `launch`."""

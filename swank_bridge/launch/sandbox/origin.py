@@ -62,8 +62,7 @@ class Sandboxed(LocalProcess):
 
     async def reach(self) -> Endpoint:
         swank = find_swank(self._swank)
-        boots = any("{boot}" in word for word in self._launch.command)
-        if self._address is None and swank and boots:
+        if self._address is None and swank and self._launch.boots:
             self._mounts = ()
             try:
                 folder = await compiled_folder(self._launch, self._program(), swank, self._compile)

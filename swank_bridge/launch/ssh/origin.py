@@ -36,7 +36,7 @@ class RemoteProcess(Booted):
         *,
         swank: Path | None,
     ) -> None:
-        if not (profile.launch and any("{boot}" in word for word in profile.launch.command)):
+        if not (profile.launch and profile.launch.boots):
             raise BridgeError(
                 "unsupported",
                 f"Profile {profile.name} cannot be launched through ssh, which is for Common "
