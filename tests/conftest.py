@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.support.agent import open_agent
+from tests.support.agent import open_agent, open_ready_agent
 from tests.support.machine import need
 
 
@@ -36,9 +36,7 @@ def start_agent(home, project):
 
 @pytest.fixture(scope="module")
 def shared_agent(tmp_path_factory):
-    need("sbcl")
-    with open_agent(tmp_path_factory.mktemp("state")) as agent:
-        agent.pid(timeout=300)
+    with open_ready_agent(tmp_path_factory, "sbcl") as agent:
         yield agent
 
 

@@ -11,8 +11,7 @@ import pytest
 import yaml
 
 from swank_bridge.profile import load_profile
-from tests.support.agent import open_agent
-from tests.support.machine import need
+from tests.support.agent import open_ready_agent
 
 USUAL = ["sbcl", "ecl", "clisp", "emacs", "sbcl-repl", "guile"]
 CHOSEN = os.environ.get("SWANK_BRIDGE_TEST_PROFILES", "").replace(",", " ").split()
@@ -32,9 +31,9 @@ def code(profile):
 
 @pytest.fixture(scope="module")
 def running(profile, tmp_path_factory):
-    need(profile.launch.command[0])
-    with open_agent(tmp_path_factory.mktemp("state"), "--profile", profile.name) as agent:
-        assert agent.call("ping_lisp", timeout=380).startswith("pong")
+    with open_ready_agent(
+        tmp_path_factory, profile.launch.command[0], "--profile", profile.name
+    ) as agent:
         yield agent
 
 

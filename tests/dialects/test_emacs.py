@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.agent import open_agent
+from tests.support.agent import open_agent, open_ready_agent
 from tests.support.machine import missing, need, wait_for_exit
 
 SOURCES = sorted((Path(__file__).parents[2] / "elisp").glob("lisply-swank*.el"))
@@ -16,9 +16,7 @@ SOURCES = sorted((Path(__file__).parents[2] / "elisp").glob("lisply-swank*.el"))
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    need("emacs")
-    with open_agent(tmp_path_factory.mktemp("state"), "--profile", "emacs") as agent:
-        agent.pid(timeout=300)
+    with open_ready_agent(tmp_path_factory, "emacs", "--profile", "emacs") as agent:
         yield agent
 
 

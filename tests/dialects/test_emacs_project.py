@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.agent import open_agent
-from tests.support.machine import need
+from tests.support.agent import open_ready_agent
 
 HEAD = ";;; -*- lexical-binding: t -*-\n"
 LIBRARY = f"""{HEAD}(defvar shop-rate 2)
@@ -32,10 +31,8 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory, project):
-    need("emacs")
     flags = ("--profile", "emacs", "--project", project)
-    with open_agent(tmp_path_factory.mktemp("state"), *flags) as agent:
-        agent.pid(timeout=300)
+    with open_ready_agent(tmp_path_factory, "emacs", *flags) as agent:
         yield agent
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.agent import PROGRAM, environment, open_agent
+from tests.support.agent import PROGRAM, environment, open_ready_agent
 from tests.support.machine import need, wait_for_exit
 
 # SBCL as it comes: no setup, no marks. docs/profiles.md has the same one.
@@ -32,8 +32,7 @@ repl:
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    need("sbcl")
-    with open_agent(tmp_path_factory.mktemp("state"), "--profile", "sbcl-repl") as agent:
+    with open_ready_agent(tmp_path_factory, "sbcl", "--profile", "sbcl-repl") as agent:
         yield agent
 
 

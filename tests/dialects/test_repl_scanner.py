@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from swank_bridge.backends.repl.scanner import LONGEST_SIGN, Scanner, Sign
 from swank_bridge.backends.repl.script import Script
 from swank_bridge.profile import Patterns, Profile
+from tests.fuzz.repl import joined
 
 
 def script_of(**patterns):
@@ -24,16 +25,6 @@ SIGNS = {
 }
 LOOKALIKES = ["\n", "* ", "0] ", "_", "__0 ready>", MARKED.mark[:-1] + "!", "x" * 1500]
 TEXTS = st.sampled_from([*SIGNS, *LOOKALIKES]) | st.text("aλ \r\n", min_size=1)
-
-
-def joined(pieces):
-    whole = []
-    for piece in pieces:
-        if isinstance(piece, str) and whole and isinstance(whole[-1], str):
-            whole[-1] += piece
-        else:
-            whole.append(piece)
-    return whole
 
 
 @given(st.lists(TEXTS), st.data())

@@ -3,14 +3,12 @@
 import os
 import re
 import socket
-import subprocess
-import threading
-from pathlib import Path
 
 import pytest
 
 from tests.support.agent import open_agent
-from tests.support.machine import eventually, need
+from tests.support.machine import eventually
+from tests.support.stock import stock_lisp
 
 SECRET = "known to SLY"
 
@@ -26,24 +24,8 @@ def user_home(tmp_path_factory):
 def port(user_home):
     if not (folder := os.environ.get("SWANK_BRIDGE_TEST_SLYNK")):
         pytest.skip("needs SWANK_BRIDGE_TEST_SLYNK, the folder that holds slynk-loader.lisp")
-    forms = [
-        "(slynk-loader:init)",
-        f'(sb-posix:setenv "HOME" "{user_home}" 1)',
-        '(slynk:create-server :port 0 :interface "127.0.0.1" :dont-close t)',
-    ]
-    command = [need("sbcl"), "--noinform", "--no-userinit"]
-    command += ["--load", str(Path(folder, "slynk-loader.lisp"))]
-    command += [word for form in forms for word in ("--eval", form)]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        try:
-            ports = (re.search(r"Slynk started at port: (\d+)", line) for line in process.stdout)
-            found = int(next(filter(None, ports))[1])
-            threading.Thread(target=process.stdout.read, daemon=True).start()
-            yield found
-        finally:
-            process.kill()
+    with stock_lisp(user_home, slynk=folder) as lisp:
+        yield lisp.port
 
 
 class Sly:

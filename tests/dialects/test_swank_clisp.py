@@ -5,15 +5,13 @@ import signal
 
 import pytest
 
-from tests.support.agent import open_agent
+from tests.support.agent import open_ready_agent
 from tests.support.machine import need, wait_for_exit
 
 
 @pytest.fixture(scope="module")
 def shared_agent(tmp_path_factory):
-    need("clisp")
-    with open_agent(tmp_path_factory.mktemp("state"), "--profile", "clisp") as agent:
-        agent.pid(timeout=300)
+    with open_ready_agent(tmp_path_factory, "clisp", "--profile", "clisp") as agent:
         yield agent
 
 

@@ -2,15 +2,13 @@
 
 import pytest
 
-from tests.support.agent import open_agent
-from tests.support.machine import need, wait_for_exit
+from tests.support.agent import open_ready_agent
+from tests.support.machine import wait_for_exit
 
 
 @pytest.fixture(scope="module", params=["ecl", "clisp"])
 def shared_agent(request, tmp_path_factory):
-    need(request.param)
-    with open_agent(tmp_path_factory.mktemp("state"), "--profile", request.param) as agent:
-        agent.pid(timeout=300)
+    with open_ready_agent(tmp_path_factory, request.param, "--profile", request.param) as agent:
         yield agent
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from tests.support.machine import need
+
 PROGRAM = str(Path(sys.executable).with_name("swank-bridge"))
 
 
@@ -115,3 +117,12 @@ def open_agent(home, *flags, cwd=None, env=None, program=PROGRAM, **options):
         portal.wrap_async_context_manager(Client(server, **options)) as client,
     ):
         yield Agent(portal, client)
+
+
+@contextlib.contextmanager
+def open_ready_agent(tmp_path_factory, program, *flags, **options):
+    """A bridge for a whole module, whose Lisp is `program` and has started."""
+    need(program)
+    with open_agent(tmp_path_factory.mktemp("state"), *flags, **options) as agent:
+        agent.pid(timeout=380)
+        yield agent

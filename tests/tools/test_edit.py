@@ -6,8 +6,7 @@ import os
 import pytest
 
 from swank_bridge import limits
-from tests.support.agent import open_agent
-from tests.support.machine import need
+from tests.support.agent import open_agent, open_ready_agent
 
 APP = """\
 #-common-lisp (error "Not here.")
@@ -32,8 +31,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_agent(tmp_path_factory, project):
-    need("sbcl")
-    with open_agent(tmp_path_factory.mktemp("state"), cwd=project) as agent:
+    with open_ready_agent(tmp_path_factory, "sbcl", cwd=project) as agent:
         agent.eval("(defpackage :app (:use :cl))", timeout=300)
         yield agent
 

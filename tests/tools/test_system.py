@@ -2,8 +2,8 @@ import queue
 
 import pytest
 
-from tests.support.agent import open_agent
-from tests.support.machine import PATIENCE, need
+from tests.support.agent import open_ready_agent
+from tests.support.machine import PATIENCE
 
 FILES = {
     "app.asd": """(defsystem "app" :version "1.2" :description "An app"
@@ -34,8 +34,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_agent(folder, tmp_path_factory):
-    need("sbcl")
-    with open_agent(tmp_path_factory.mktemp("state"), cwd=folder) as agent:
+    with open_ready_agent(tmp_path_factory, "sbcl", cwd=folder) as agent:
         yield agent
 
 

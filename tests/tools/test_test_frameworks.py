@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.support.agent import open_agent
-from tests.support.machine import missing, need
+from tests.support.agent import open_ready_agent
+from tests.support.machine import missing
 
 LIBRARIES = os.environ.get("SWANK_BRIDGE_TEST_LIBRARIES")
 
@@ -52,9 +52,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_agent(tmp_path_factory, folder):
-    need("sbcl")
     env = {"CL_SOURCE_REGISTRY": f"{LIBRARIES}//:"} if LIBRARIES else {}
-    with open_agent(tmp_path_factory.mktemp("state"), "--project", folder, env=env) as agent:
+    with open_ready_agent(tmp_path_factory, "sbcl", "--project", folder, env=env) as agent:
         yield agent
 
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from tests.support.agent import open_agent
-from tests.support.machine import missing, need
+from tests.support.agent import open_ready_agent
+from tests.support.machine import missing
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +15,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_agent(tmp_path_factory, folder):
-    need("sbcl")
-    with open_agent(tmp_path_factory.mktemp("state"), "--project", folder) as agent:
+    with open_ready_agent(tmp_path_factory, "sbcl", "--project", folder) as agent:
         if agent.call("lisp_system", action="load", system="fiveam", timeout=300).is_error:
             missing("cl-fiveam")
         yield agent
