@@ -18,17 +18,24 @@ from swank_bridge.wire import dumps, encode_frame
 
 BRIDGE = (sys.executable, "-m", "swank_bridge")
 NOOP = (sys.executable, str(Path(__file__).with_name("noop.py")))
+HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
 
 
 class Mcp:
-    def __init__(self, pid: int, requests: IO[bytes], replies: IO[bytes]) -> None:
+    def __init__(self, pid: int, requests: IO[bytes], replies: IO[bytes], version: str) -> None:
         self.pid = pid
         self._requests, self._replies = requests, replies
         self._numbers = itertools.count(1)
+        self._envelope: dict[str, Any] = {}
         client = {"name": "benchmark", "version": "1"}
-        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
-        self._request("initialize", hello)
-        self._write({"method": "notifications/initialized"})
+        if version == HANDSHAKE:
+            hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": client}
+            self._request("initialize", hello)
+            self._write({"method": "notifications/initialized"})
+        else:
+            facts = {"protocolVersion": version, "clientCapabilities": {}, "clientInfo": client}
+            meta = {f"io.modelcontextprotocol/{name}": fact for name, fact in facts.items()}
+            self._envelope = {"_meta": meta}
 
     def _write(self, message: dict[str, Any]) -> None:
         self._requests.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
@@ -36,7 +43,7 @@ class Mcp:
 
     def _request(self, method: str, params: dict[str, Any]) -> Any:
         number = next(self._numbers)
-        self._write({"id": number, "method": method, "params": params})
+        self._write({"id": number, "method": method, "params": params | self._envelope})
         while (reply := json.loads(self._replies.readline())).get("id") != number:
             pass
         return reply.get("result") or sys.exit(f"{method} answered {reply}")
@@ -54,7 +61,7 @@ class Mcp:
 
 
 @contextlib.contextmanager
-def open_mcp(command: Sequence[str] = BRIDGE) -> Iterator[Mcp]:
+def open_mcp(command: Sequence[str] = BRIDGE, version: str = HANDSHAKE) -> Iterator[Mcp]:
     with (
         tempfile.TemporaryDirectory() as home,
         subprocess.Popen(
@@ -67,7 +74,7 @@ def open_mcp(command: Sequence[str] = BRIDGE) -> Iterator[Mcp]:
     ):
         assert process.stdin and process.stdout
         try:
-            yield Mcp(process.pid, process.stdin, process.stdout)
+            yield Mcp(process.pid, process.stdin, process.stdout, version)
         finally:
             process.terminate()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from benchmarks.clients import NOOP, open_mcp, open_swank
+from benchmarks.clients import BRIDGE, NOOP, STATELESS, open_mcp, open_swank
 from benchmarks.timing import Cases, medians, report
 
 ROUNDS = 100
@@ -26,6 +26,8 @@ class Rival:
 def run(rivals: Sequence[Rival]) -> None:
     with contextlib.ExitStack() as stack:
         bridge, noop = stack.enter_context(open_mcp()), stack.enter_context(open_mcp(NOOP))
+        new_bridge = stack.enter_context(open_mcp(BRIDGE, STATELESS))
+        new_noop = stack.enter_context(open_mcp(NOOP, STATELESS))
         swank = stack.enter_context(open_swank())
         others = [(rival, stack.enter_context(open_mcp(rival.command))) for rival in rivals]
 
@@ -40,6 +42,8 @@ def run(rivals: Sequence[Rival]) -> None:
             "`(print 3)`": partial(bridge.eval, "(print 3)", "[stdout]"),
             "raw SWANK": partial(swank.eval, "(+ 1 2)"),
             "`(/ 1 0)`, then abort": fail_and_abort,
+            "`(+ 1 2)`, 2026-07-28": partial(new_bridge.eval, "(+ 1 2)", "=> 3"),
+            "stock no-op, 2026-07-28": partial(new_noop.eval, "(+ 1 2)", "3"),
             **{
                 rival.name: partial(server.call, rival.tool, "3", **rival.arguments)
                 for rival, server in others
@@ -51,6 +55,7 @@ def run(rivals: Sequence[Rival]) -> None:
                 "`(+ 1 2)`": ("stock no-op", 1.0),
                 "`(print 3)`": ("`(+ 1 2)`", 1.3),
                 "`(/ 1 0)`, then abort": ("`(+ 1 2)`", 10),
+                "`(+ 1 2)`, 2026-07-28": ("stock no-op, 2026-07-28", 1.0),
                 **{rival.name: ("stock no-op", None) for rival in rivals},
             },
         )

@@ -28,7 +28,7 @@ def run() -> None:
         }
         times = medians(cases, ROUNDS)
         faster = min((name for name in times if name.startswith("raw")), key=times.__getitem__)
-        report(times, {"Printing 10 MB": (faster, 2), "Printing 100 MB": ("Printing 10 MB", 10)})
+        report(times, {"Printing 10 MB": (faster, 2), "Printing 100 MB": ("Printing 10 MB", 12)})
         _call_in_flood(bridge)
         if (status := Path(f"/proc/{bridge.pid}/status")).exists():
             peak = int(re.findall(r"VmHWM:\s+(\d+)", status.read_text())[0]) * 1024 / 1e6

@@ -9,7 +9,7 @@ from benchmarks.clients import open_mcp
 from benchmarks.timing import medians, report
 from swank_bridge.folders import RUNTIME
 
-ROUNDS = 11
+ROUNDS = 21
 
 
 def run() -> None:

@@ -183,7 +183,7 @@
   (let* ((shown (subseq values 0 (min (length values) 1000)))
          (limit (floor *value-limit* (max 1 (length shown)))))
     (list* :values (loop for value in shown collect (value-record value limit))
-           (and (nthcdr 1000 values) (list :omitted (- (length values) 1000))))))
+           (and (> (length values) 1000) (list :omitted (- (length values) 1000))))))
 
 (defun text-record (writer)
   "An operation's result that is what WRITER prints on standard output."

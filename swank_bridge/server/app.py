@@ -4,8 +4,10 @@ from typing import Any
 
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.runner import serve_loop
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from swank_bridge import __version__
 from swank_bridge.images.workspace import Workspace
@@ -24,18 +26,30 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         await toolbox.await_backend()
         return types.ListToolsResult(tools=list(map(_tool, toolbox.listed())))
 
-    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
+    async def call(context: _Context, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         async def progress(seconds: float, message: str) -> None:
             await context.session.report_progress(round(seconds, 3), message=message)
 
         if (client := context.session.client_params) is not None:
             toolbox.workspace.name_agent(client.client_info.name[:40])
-        answer = await toolbox.call(params.name, params.arguments or {}, progress)
+        answer = await toolbox.call(name, arguments, progress)
         if answer.tools_changed:
             # Each era of client hears only one of these.
             await context.session.send_tool_list_changed()
             await bus.publish(ToolsListChanged())
         return _result(answer)
+
+    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
+        result = await call(context, params.name, params.arguments or {})
+        return {**result, "resultType": "complete"}
+
+    async def call_directly(ctx: _Context, call_next: CallNext) -> HandlerResult:
+        """Spare a well-formed call three more validations, which are a tenth of a short one."""
+        if ctx.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS and ctx.session.client_params:
+            match ctx.method, ctx.params:
+                case "tools/call", {"name": str(name), "arguments": dict(arguments)}:
+                    return await call(ctx, name, arguments)
+        return await call_next(ctx)
 
     async def list_resources(_context: _Context, _params: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=library.resources())
@@ -71,7 +85,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         on_get_prompt=get_prompt,
         on_subscriptions_listen=ListenHandler(bus),
     )
-    server.middleware.clear()  # It opens a tracing span for each request, and we export none.
+    server.middleware[:] = [call_directly]  # In place of tracing spans, which we do not export.
     return server
 
 
@@ -82,15 +96,15 @@ def _tool(listed: Listed) -> types.Tool:
     return tool
 
 
-def _result(answer: Answer) -> Any:
-    """Return a `CallToolResult` as plain data. The SDK checks that, and would only undo a model."""
+def _result(answer: Answer) -> dict[str, Any]:
+    """Return a `CallToolResult` as plain data, since the SDK would only take a model apart."""
     # No structuredContent: some clients then hide the text from the model.
     pictures = [
         {"type": "image", "data": picture.base64, "mimeType": picture.media_type}
         for picture in answer.pictures
     ]
     content = [{"type": "text", "text": answer.text}, *pictures]
-    return {"content": content, "isError": answer.is_error, "resultType": "complete"}
+    return {"content": content, "isError": answer.is_error}
 
 
 async def serve_stdio(workspace: Workspace) -> None:
