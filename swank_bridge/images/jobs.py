@@ -14,10 +14,21 @@ class JobTable:
         self._numbers = itertools.count(1)
         self._errands = itertools.count(1_000_000_000)  # So that the agent's numbers have no gaps.
         self._jobs: dict[int, Job] = {}
+        self._current: list[Job] = []  # So that a call need not look through the finished ones.
         self.last_aborted: tuple[int, Stop] | None = None
 
     def __iter__(self) -> Iterator[Job]:
         return iter(list(self._jobs.values()))
+
+    def current(self) -> list[Job]:
+        """Return the jobs that are unfinished, or whose result the agent has not heard of."""
+        self._current = [
+            job
+            for job in self._current
+            if job.id in self._jobs
+            and (job.outcome is None or (job.has_result and not (job.collected or job.announced)))
+        ]
+        return self._current
 
     def create(
         self, image: str, request: Request, key: int | None = None, *, limited: bool = True
@@ -25,7 +36,7 @@ class JobTable:
         if request.internal:
             number = next(self._errands)
             return Job(number, image, request, number)
-        if limited and sum(job.state is not State.DONE for job in self) >= limits.LIVE_JOBS:
+        if limited and sum(job.outcome is None for job in self.current()) >= limits.LIVE_JOBS:
             raise BridgeError(
                 "limit",
                 f"{limits.LIVE_JOBS} jobs are unfinished already. lisp_job list shows them; "
@@ -33,11 +44,14 @@ class JobTable:
             )
         number = next(self._numbers)
         job = self._jobs[number] = Job(number, image, request, key or number)
+        self._current.append(job)
         return job
 
     def note_finished(self, job: Job) -> None:
         if job.last_stop and isinstance(job.outcome, Ended | Unwound) and job.id in self._jobs:
             self.last_aborted = job.id, job.last_stop
+        if job.watchers and not job.known:
+            return  # Its call is about to report it and forget it.
         finished = [job for job in self if job.state is State.DONE and not job.watchers]
         for old in finished[: -limits.FINISHED_JOBS]:
             self.forget(old)

@@ -179,7 +179,7 @@ class Toolbox:
     def _job_notes(self, reply: Reply) -> list[str]:
         """Name the jobs that need the agent: they may hold locks, or a result."""
         notes, stopped = [], []
-        for job in self.workspace.jobs:
+        for job in self.workspace.jobs.current():
             if reply.job in (job.id, ALL_JOBS) or job.watchers:
                 continue
             if job.state is State.STOPPED:
@@ -187,7 +187,7 @@ class Toolbox:
                 stopped.append(f"job {job.id} ({what}{f', {job.request.title}' * (job.key < 0)})")
             elif job.state is State.INPUT:
                 notes.append(f"Job {job.id} is waiting for input: lisp_job input.")
-            elif job.has_result and not (job.collected or job.announced):
+            elif job.has_result:
                 job.announced = True
                 title = shorten(job.request.title, 40)
                 notes.append(f"Job {job.id} has finished, {title}: lisp_job wait job={job.id}.")
