@@ -102,7 +102,11 @@ async def test_an_error_waits_in_the_debugger(lisp, events):
 
 
 async def test_interrupting_a_loop(lisp, events):
-    form = source('(progn (swank::background-message "~D" (swank::current-thread-id)) (loop))')
+    # SWANK only queues an interrupt that comes while the thread is still sending its number.
+    form = source(
+        """(progn (swank::background-message "~D" (swank::current-thread-id))
+                  (loop (swank/backend:check-slime-interrupts)))"""
+    )
     async with trio.open_nursery() as nursery:
         nursery.start_soon(expect_error, lisp, form, RequestAborted)
         thread = int((await events.next(wire.BackgroundMessage)).text)
