@@ -1685,6 +1685,29 @@ This is a courtesy between partners, not a sandbox."
   (with-lock (setf *agents* (remove connection *agents*)))
   (leave connection))
 
+\;;; When SLIME leaves, SWANK points the global streams at the newest connection. If that has no
+\;;; REPL yet, they become NIL, and the next thread to print kills SBCL. So we get there first.
+
+\(defun repl-symbol (name)
+  (find-symbol (string name) :swank-repl))
+
+\(defun pass-on-global-streams (closed)
+  (let ((holder (repl-symbol :*global-stdio-connection*))
+        (heir (find-if #'swank::connection.user-output swank::*connections*)))
+    (when (eq closed (symbol-value holder))
+      (funcall (repl-symbol :revert-global-io-redirection))
+      (set holder nil)
+      (when heir
+        (funcall (repl-symbol :maybe-redirect-global-io) heir)))))
+
+\(defun guard-global-streams ()
+  (with-lock
+    (unless (member 'pass-on-global-streams swank::*connection-closed-hook*)
+      ;; The first REPL would add SWANK's own hook, in front of ours.
+      (swank:swank-require :swank-repl)
+      (pushnew (repl-symbol :update-redirection-after-close) swank::*connection-closed-hook*)
+      (push 'pass-on-global-streams swank::*connection-closed-hook*))))
+
 \;;; Listening
 
 \(defun threads-p ()
@@ -1732,6 +1755,8 @@ This is a courtesy between partners, not a sandbox."
              (serve connection)))
           ((or (same-secret-p greeting *secret*)
                (same-secret-p greeting (ignore-errors (swank::slime-secret))))
+           (when style
+             (ignore-errors (guard-global-streams))) ; this SWANK may have no contribs
            (serve (swank::make-connection socket stream style)))
           (t (close stream :abort t)))))
 

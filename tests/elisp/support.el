@@ -88,11 +88,12 @@
           (kill-buffer buffer))))))
 
 (defun test-end-lisps ()
-  "End every Lisp that SLIME is connected to."
+  "End every Lisp that SLIME has started or is connected to."
   (dolist (connection slime-net-processes)
     (signal-process (slime-pid connection) 'KILL))
   (test-await (null slime-net-processes))
-  (test-await (not (comint-check-proc "*inferior-lisp*"))))
+  (when-let ((process (get-buffer-process "*inferior-lisp*")))
+    (delete-process process)))
 
 (defmacro test-with-own-lisp (name &rest body)
   "Define the test NAME, whose BODY begins with no Lisp."

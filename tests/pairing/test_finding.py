@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -122,6 +123,30 @@ def test_plain_slime_connect(person, start_agent, home, tmp_path):
     agent.debug("hand_over", timeout=0)
     person('(puppet-restart "CONTINUE")')
     assert agent.job("wait").value == "NIL"
+
+
+@pytest.mark.parametrize("stranger_first", [True, False])
+def test_slime_leaves_while_a_client_has_no_repl(person, start_agent, home, stranger_first):
+    agent = start_agent()
+    pid = agent.pid()
+    (path,) = home.glob("images/*.json")
+    record = json.loads(path.read_text())
+    if not stranger_first:
+        person("(test-share)")
+    with socket.create_connection(("127.0.0.1", record["port"])) as stranger:
+        stranger.sendall(f"{len(record['secret']):06x}{record['secret']}".encode())
+        people = "(length swank::*connections*)"
+        eventually(lambda: agent.eval(people).value == ("1" if stranger_first else "2"))
+        if stranger_first:
+            person("(test-share)")
+        person.disconnect()
+        eventually(lambda: agent.eval(people).value == "1")
+        say = "(sb-thread:join-thread (sb-thread:make-thread (lambda () (print :afar))))"
+        assert agent.eval(say).value == ":AFAR"
+        assert agent.pid() == pid
+        person("(test-share)")
+        agent.eval(say)
+        person.sees(":AFAR", "(slime-output-buffer)")
 
 
 def test_take_over_answers_by_its_deadline(person, start_agent):
