@@ -30,6 +30,7 @@ class Company:
     def __init__(self, image: "Image") -> None:
         self._image = image
         self._debuggers: dict[int, Job] = {}  # The person's, by thread.
+        self._others = 0  # As the image last told us.
 
     async def is_there(self) -> bool:
         """Whether a person or another agent is in the image."""
@@ -39,7 +40,12 @@ class Company:
                 status = await image.status()
                 return status.people > 0 or status.agents > 1
         listing = image.link.stored_listing()
-        return image.pairing.present or (listing is not None and listing.kind == "shared")
+        return self._others > 0 or (listing is not None and listing.kind == "shared")
+
+    def forget(self, *, still_there: bool) -> None:
+        """The link is down. If it only broke, the others are `still_there` for all we know."""
+        self._others = self._others if still_there else 0
+        self._keep_debuggers(set())
 
     def introduce(self) -> None:
         """Tell Emacs who we are and what we are doing."""
@@ -53,6 +59,8 @@ class Company:
         image, fields = self._image, event.fields
         job = next((job for job in image.commons.jobs if job.id == fields.get("id")), None)
         match event.kind:
+            case "company":
+                self._others = fields["count"]
             case "partners":
                 self._partners(fields.get("count", 0), fields["mode"])
             case "withdrawn":
@@ -127,7 +135,7 @@ class Company:
         if not image.connected or Capability.PAIRING not in image.profile.capabilities:
             return
         found = _Debuggers.model_validate(await image.ask(Operation("people-stopped"))).debuggers
-        self.forget_debuggers(but={debugger.thread for debugger in found})
+        self._keep_debuggers({debugger.thread for debugger in found})
         for debugger in found:
             self._note_debugger(debugger)
 
@@ -143,8 +151,8 @@ class Company:
         self._debuggers[debugger.thread].request = request
         return self._debuggers[debugger.thread]
 
-    def forget_debuggers(self, but: frozenset[int] | set[int] = frozenset()) -> None:
-        for thread in self._debuggers.keys() - but:
+    def _keep_debuggers(self, threads: set[int]) -> None:
+        for thread in self._debuggers.keys() - threads:
             self._image.commons.jobs.forget(self._debuggers.pop(thread))
 
     async def take_over(self, job: Job) -> None:

@@ -349,7 +349,7 @@ class Image:
         for job in jobs:
             self.finish(job, error)
         self.pairing.update(0, "free")
-        self.company.forget_debuggers()
+        self.company.forget(still_there=error.code == "connection-lost")
 
     def replay_hint(self) -> str:
         life = self.identity.life if self.identity and self.connected else None

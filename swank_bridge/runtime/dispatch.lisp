@@ -40,6 +40,16 @@
       (post session (second message)
             (list :done :code :internal :message (princ-to-string condition))))))
 
+;;; The bridge must not end an image that others are in, and cannot ask one that has gone silent.
+
+(defun tell-company (&optional newcomer)
+  "Tell each bridge how many others are here. SWANK's hook gives a NEWCOMER before listing it."
+  (with-lock (*lock*)
+    (let ((count (+ (length *sessions*) -1 (length *connections*) (if newcomer 1 0))))
+      (dolist (session *sessions*)
+        (unless (eql count (shiftf (session-company session) count))
+          (post session 0 (list :person :company :count count)))))))
+
 (defun note-closed-connection (connection)
   (dolist (session *sessions*)
     (cond ((eq connection (session-connection session))
@@ -49,7 +59,8 @@
              (dolist (job (session-jobs session))
                (destructuring-bind (&optional holder . level) (job-holder job)
                  (when (eq holder connection)
-                   (give-order job (lambda () (return-to-level level))))))))))
+                   (give-order job (lambda () (return-to-level level)))))))))
+  (tell-company))
 
 (defun close-session (session)
   (let ((connected (shiftf (session-open session) nil)))
@@ -57,8 +68,10 @@
       (setf *sessions* (remove session *sessions*))
       (close-channel (session-channel session))
       (unless *sessions*
-        (setf *connection-closed-hook* (remove 'note-closed-connection *connection-closed-hook*))
+        (setf *connection-closed-hook* (remove 'note-closed-connection *connection-closed-hook*)
+              *new-connection-hook* (remove 'tell-company *new-connection-hook*))
         (stop-watching-background-errors)))
+    (tell-company)
     (tell-person session '(:left))
     ;; SWANK would leave them running, or waiting in a debugger, for ever.
     (mapc #'cancel-job (session-jobs session))
@@ -103,7 +116,9 @@
                                                   :name "swank-bridge dispatcher")))
       (setf (session-channel session) (open-channel session (session-dispatcher session)))
       (push session *sessions*)
-      (pushnew 'note-closed-connection *connection-closed-hook*))
+      (pushnew 'note-closed-connection *connection-closed-hook*)
+      (pushnew 'tell-company *new-connection-hook*))
+    (tell-company)
     (setf *features-shown* nil)         ; our first request may have swallowed an update
     (meet-person)
     (list :channel (session-channel session)
@@ -122,7 +137,8 @@
 (define-operation "status" ()
   (list :package (package-name *package*)
         :people (length *connections*)
-        :agents (length *sessions*)))
+        :agents (length (union (mapcar #'session-connection *sessions*)
+                               (listener-value "*AGENTS*"))))) ; of other versions too
 
 (define-operation "threads" ()
   (unless *threads*

@@ -36,9 +36,10 @@
 
 (borrow #'host-symbol
         ;; Connections
-        :*emacs-connection* :*connections* :*connection-closed-hook* :*send-counter*
-        :send-to-emacs :close-connection :connection.socket-io :connection.communication-style
-        :close-connection% :mconn.control-thread :mconn.reader-thread
+        :*emacs-connection* :*connections* :*new-connection-hook* :*connection-closed-hook*
+        :*send-counter* :send-to-emacs :close-connection :close-connection%
+        :connection.socket-io :connection.communication-style
+        :mconn.control-thread :mconn.reader-thread
         :connection.indentation-cache-packages :*log-output* :*servers* :create-server
         :channel-send :wait-for-event
         ;; Threads

@@ -108,17 +108,51 @@ def test_a_replay_and_a_comparison_wait_for_the_person(person, start_agent, home
     assert "waits on the person in sbcl (paused)" in reply
 
 
-def test_plain_slime_connect(person, start_agent, home, tmp_path):
-    agent = start_agent()
-    agent.eval(f'(sb-posix:setenv "HOME" "{tmp_path}" 1) (defvar *plain* :in)')
-    (tmp_path / ".slime-secret").write_text("open sesame\n")
+def connect_plainly(person, agent, home, folder):
+    agent.call("lisp_eval", code=f'(sb-posix:setenv "HOME" "{folder}" 1) (defvar *plain* :in)')
+    (folder / ".slime-secret").write_text("open sesame\n")
     (path,) = home.glob("images/*.json")
     person(
-        f"""(let ((process-environment (cons "HOME={tmp_path}" process-environment)))
+        f"""(let ((process-environment (cons "HOME={folder}" process-environment)))
               (slime-connect "127.0.0.1" {json.loads(path.read_text())["port"]}))
             (test-await (test-said-p "^Connected"))"""
     )
     assert ":IN" in person.repl("*plain*")
+
+
+def test_a_person_is_not_overlooked_while_the_image_is_silent(person, home, project, tmp_path):
+    with RawClient(home, cwd=project) as agent:
+        pid = agent.pid()
+        connect_plainly(person, agent, home, tmp_path)
+        agent.call("lisp_eval", code="1")  # It has now heard all that was sent before.
+        os.kill(pid, signal.SIGSTOP)  # As a long garbage collection would.
+        assert "[error busy]" in agent.call("lisp_image", action="restart")
+    os.kill(pid, signal.SIGCONT)
+    assert ":IN" in person.repl("*plain*")
+
+
+def test_a_person_is_not_overlooked_after_a_broken_connection(person, home, project, tmp_path):
+    cut = "(swank::close-connection (first (swank-bridge-listener:clients)) nil nil) (sleep 1000)"
+    with RawClient(home, cwd=project) as agent:
+        connect_plainly(person, agent, home, tmp_path)
+        assert "[error connection-lost]" in agent.call("lisp_eval", code=cut)
+    assert ":IN" in person.repl("*plain*")
+
+
+def test_a_silent_image_is_restarted_once_the_person_has_left(person, start_agent, home, tmp_path):
+    agent = start_agent()
+    pid = agent.pid()
+    connect_plainly(person, agent, home, tmp_path)
+    person.disconnect()
+    eventually(lambda: "a person" not in agent.call("ping_lisp"))
+    os.kill(pid, signal.SIGSTOP)
+    assert agent.image("restart").startswith("Restarted")
+    assert not process_exists(pid)
+
+
+def test_plain_slime_connect(person, start_agent, home, tmp_path):
+    agent = start_agent()
+    connect_plainly(person, agent, home, tmp_path)
     agent.eval("(break)")
     agent.debug("hand_over", timeout=0)
     person('(puppet-restart "CONTINUE")')
