@@ -49,12 +49,18 @@
   ;; A person who joins gets the output of other threads, as after M-x slime.
   (setf (symbol-value (intern "*GLOBALLY-REDIRECT-IO*" :swank)) t))
 
+(defun open-log (path)
+  "Take hold of the log while it has a name. Later launches delete old ones."
+  (declare (ignorable path))
+  #+sbcl (ignore-errors
+          (open (sb-ext:parse-native-namestring path) :direction :output :if-exists :append)))
+
 (defun trim-log (log)
   "With no bridge to read the log, keep it from filling the disk."
   (declare (ignorable log))
   #+sbcl (ignore-errors
-          (when (> (with-open-file (in log) (file-length in)) (* 8 1024 1024))
-            (call :sb-posix :truncate log 0))))
+          (when (> (file-length log) (* 8 1024 1024))
+            (call :sb-posix :ftruncate log 0))))
 
 (defun leave (status)
   (finish-output)
@@ -120,7 +126,8 @@ we lead one, since no other process can take that number while the shell is in i
         (ignore-errors (delete-file file))))))
 
 (defun boot (&key swank listener secret keep log cache)
-  (setf *cache* cache)
+  (setf *cache* cache
+        log (open-log log))
   (handler-case
       (let ((*package* (find-package :common-lisp-user)))
         (load-swank swank)

@@ -8,7 +8,7 @@ import pytest
 
 from swank_bridge.images.directory import process_exists
 from tests.support.agent import PROGRAM, environment
-from tests.support.machine import wait_for_exit
+from tests.support.machine import eventually, wait_for_exit
 from tests.support.raw import RawClient
 
 
@@ -79,6 +79,39 @@ def test_a_kept_image_stays(home, start_agent):
         (path,) = home.glob("images/*.json")
         agent = start_agent("--connect", json.loads(path.read_text())["port"])
         assert agent.eval("(kept)").value == ":STILL-HERE"
+    finally:
+        os.kill(pid, signal.SIGKILL)
+
+
+def test_another_agent_is_not_overlooked_while_the_image_is_silent(start_agent, home):
+    agent = start_agent()
+    pid = agent.pid()
+    (path,) = home.glob("images/*.json")
+    other = start_agent("--connect", json.loads(path.read_text())["port"])
+    assert other.pid() == agent.pid()
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert "It keeps running" in agent.image("stop")
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert other.pid() == pid
+
+
+def test_a_kept_image_trims_its_log_even_after_that_was_deleted(home, gate):
+    flood = "(write-string (make-string 9000000 :initial-element #\\x) sb-sys:*stdout*)"
+    with RawClient(home, "--keep") as client:
+        pid = client.pid()
+        client.call(
+            "lisp_eval",
+            code=f'(sb-thread:make-thread (lambda () {gate} {flood} (sb-posix:mkdir "done" 448)))',
+        )
+    try:
+        (path,) = home.glob("logs/*.log")
+        with path.open() as log:
+            path.unlink()  # As later launches do, to make room.
+            gate.open()
+            eventually((home.parent / "done").exists)
+            eventually(lambda: os.fstat(log.fileno()).st_size < 8 << 20)
     finally:
         os.kill(pid, signal.SIGKILL)
 
