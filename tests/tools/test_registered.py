@@ -53,12 +53,22 @@ def test_arguments_are_validated(agent):
         {"schema": {"properties": {"a": {"$ref": "#/$defs/a"}}}},
         {"code": "42"},
         {"code": "(lambda (a b) (list a b))"},
+        {"code": "(lambda (&key first-n lable) (list first-n lable))"},
+        {"code": "(lambda (&rest all) all)"},
     ],
 )
 def test_a_bad_registration_changes_nothing(agent, wrong):
     before = agent.call("lisp_tool", action="list")
     assert register(agent, **{"name": "other", **wrong}).code == "bad-argument"
     assert agent.call("lisp_tool", action="list") == before
+
+
+def test_an_optional_argument_is_not_dropped_for_lack_of_an_earlier_one(agent):
+    schema = {"properties": {"a": {}, "b": {}}}
+    register(agent, code="(lambda (&optional (a 1) (b 2)) (list a b))", schema=schema)
+    assert agent.call("mine", a=5) == "=> (5 2)"
+    reply = agent.call("mine", b=5)
+    assert reply.code == "bad-argument" and "Give a too" in reply
 
 
 def test_an_error_is_a_live_debugger(agent):

@@ -82,36 +82,59 @@ has defined in this image."
   (flet ((bare (name) (remove-if (lambda (character) (find character "-_")) (string name))))
     (string-equal (bare symbol) (bare text))))
 
+(defun parameters (list)
+  "(kind name keyword) of each parameter in a lambda LIST that can be given by name."
+  (loop with kind = nil
+        for item in list
+        for variable = (if (consp item) (first item) item)
+        for name = (if (consp variable) (first variable) variable)
+        if (member item lambda-list-keywords)
+          do (setf kind item)
+        else if (member kind '(nil &optional &key))
+               collect (list kind name (cond ((not (eq kind '&key)) nil)
+                                             ((consp variable) name)
+                                             (t (intern (string name) :keyword))))))
+
+(defun takes-table-p (list properties)
+  "Whether a function with this lambda LIST wants all its arguments in one hash table."
+  (or (not (listp list))                ; it is not known
+      (and (= (length list) 1)
+           (not (member (first list) lambda-list-keywords))
+           (not (find (first list) properties :test #'same-name-p)))))
+
+(defun check-parameters (function properties)
+  (let ((list (arglist function)))
+    (unless (takes-table-p list properties)
+      (loop for (kind name) in (parameters list)
+            unless (or kind (find name properties :test #'same-name-p))
+              do (refuse :bad-argument "The function's parameter ~a is not among the schema's ~
+                                        properties." (brief name)))
+      (dolist (property properties)
+        (unless (find property (parameters list) :key #'second :test #'same-name-p)
+          (refuse :bad-argument "The function has no parameter for the schema's property ~a. ~
+                                 Its lambda list is ~a." property (brief list)))))))
+
 (defun call-arguments (function properties table)
   "The arguments for FUNCTION: TABLE's entries by its parameters' names, or else TABLE itself."
-  (let* ((list (arglist function))
-         (list (if (listp list) list '(arguments)))
-         (required (ldiff list (member-if (lambda (item) (member item lambda-list-keywords)) list)))
-         (arguments '())
-         (mode nil))
-    (flet ((property (symbol) (find symbol properties :test #'same-name-p)))
-      (if (and (= (length list) (length required) 1) (not (property (first list))))
-          (list table)
-          (dolist (parameter list (nreverse arguments))
-            (if (member parameter lambda-list-keywords)
-                (setf mode parameter)
-                (let* ((variable (if (consp parameter) (first parameter) parameter))
-                       (name (if (consp variable) (first variable) variable)))
-                  (multiple-value-bind (value given) (gethash (property name) table)
-                    (case mode
-                      ((nil) (unless (property name)
-                               (refuse :bad-argument "The function's parameter ~a is not among ~
-                                                      the schema's properties." (brief name)))
-                       (push value arguments))
-                      (&optional (if given (push value arguments) (setf mode :skipping)))
-                      (&key (when given
-                              (push (if (consp variable) name (intern (string name) :keyword))
-                                    arguments)
-                              (push value arguments))))))))))))
+  (check-parameters function properties) ; it may have been redefined
+  (if (takes-table-p (arglist function) properties)
+      (list table)
+      (loop with lacking = nil
+            for (kind name keyword) in (parameters (arglist function))
+            for property = (find name properties :test #'same-name-p)
+            for (value given) = (multiple-value-list (gethash property table))
+            when (and given lacking)
+              do (refuse :bad-argument "The function takes ~a only after the optional ~a. ~
+                                        Give ~:*~a too, or make it a &key parameter."
+                         property lacking)
+            when (and (eq kind '&optional) (not given) (not lacking))
+              do (setf lacking (or property (brief name)))
+            when (or given (null kind))
+              append (if keyword (list keyword value) (list value)))))
 
 (define-operation "tool/register" (code doubt properties)
   (let ((function (tool-function code doubt)))
-    (call-arguments function properties (make-hash-table))
+    (check-parameters function properties)
     (with-lock (*lock*)
       (setf (gethash (cons (package-name *package*) code) *tools*) function))
     (list :package (package-name *package*))))
