@@ -79,19 +79,27 @@ def _requirement() -> str:
 
 
 def _anchor_paths(arguments: list[str]) -> list[str]:
+    remote = any(word.partition("=")[0] == "--ssh" for word in arguments)
     words: list[str] = []
     for word in arguments[1:] if arguments[:1] == ["--"] else arguments:
         option, equals, value = word.partition("=")
-        if equals and _is_path(option, value):
-            word = f"{option}={_absolute(value)}"
-        elif words and _is_path(words[-1], word):
-            word = _absolute(word)
+        if equals and option.startswith("--"):
+            word = f"{option}={_anchor(option, value, remote)}"
+        elif words:
+            word = _anchor(words[-1], word, remote)
         words.append(word)
     return words
 
 
-def _is_path(option: str, value: str) -> bool:
-    return option in _PATH_OPTIONS or (option == "--profile" and names_a_file(value))
+def _anchor(option: str, value: str, remote: bool) -> str:
+    """Return an option's value, with any path of this machine in it made absolute."""
+    if option == "--ssh-path":
+        here, separator, there = value.partition("=/")
+        return _absolute(here) + separator + there if here and separator else value
+    if option == "--swank" and remote:
+        return value
+    is_path = option in _PATH_OPTIONS or (option == "--profile" and names_a_file(value))
+    return _absolute(value) if is_path else value
 
 
 def _absolute(path: str) -> str:

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from swank_bridge import __version__, folders
 from swank_bridge.errors import BridgeError
+from swank_bridge.launch.container.engine import ENGINES
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
 from swank_bridge.profile import (
     DEFAULT_PROFILE,
@@ -69,7 +70,7 @@ def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
         yield _check_profile(name, error)
     else:
         yield _check_profile(profile.name, profile, chosen=True)
-        if profile.launch and profile.launch.boots:
+        if profile.launch and profile.launch.boots and not profile.container.image:
             finding = _check_swank(swank or profile.launch.swank)
             if finding.status == "missing" and profile.fallback:
                 instead = f"; until then, the plainer profile {profile.fallback} stands in"
@@ -94,8 +95,8 @@ def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = 
     subject = f"profile {name}"
     if isinstance(profile, BridgeError):
         return _Finding("broken", subject, profile.message)
-    if profile.launch is None and profile.container:
-        return _Finding("ok", subject, "attaches to a running Lisp, or else starts a container")
+    if profile.container.image:
+        return _check_engine(subject, profile)
     if profile.launch is None:
         return _Finding("ok", subject, f"starts nothing, and attaches to a Lisp on {profile.host}")
     environment = os.environ | profile.launch.env
@@ -106,6 +107,18 @@ def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = 
         return _Finding("ok", subject, f"{what} at {found}")
     problem = "is not an executable file" if os.sep in program else "is not on the PATH"
     return _Finding("missing", subject, f"{program} {problem}", install_hint(profile))
+
+
+def _check_engine(subject: str, profile: Profile) -> _Finding:
+    engine = next(filter(None, map(shutil.which, ENGINES)), None)
+    if engine:
+        detail = f"starts a container of {profile.container.image}, with {engine}"
+        return _Finding("ok", subject, detail)
+    detail = f"{' or '.join(ENGINES)} is not on the PATH"
+    remedy = "install Docker or Podman"
+    if profile.launch is None:
+        return _Finding("warning", subject, f"{detail}, so it can only attach to a Lisp", remedy)
+    return _Finding("missing", subject, detail, remedy)
 
 
 def _program_version(program: str, environment: dict[str, str]) -> str:

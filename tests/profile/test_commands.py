@@ -51,6 +51,19 @@ def test_doctor_fails_only_for_the_chosen_profile(examine, save):
     assert [examine(name)[0] for name in ("broken", "absent", "unknown")] == [1, 1, 1]
 
 
+def test_doctor_knows_which_profiles_need_a_container_engine(examine, save, home, monkeypatch):
+    save("far.yaml", "ports: {swank: 4005}")
+    save("boxed.yaml", "extends: sbcl\ncontainer: {image: some/lisp}")
+    monkeypatch.setenv("PATH", str(home))
+    status, report = examine("far")
+    assert status == 0 and "profile far: starts nothing" in report
+    status, report = examine("boxed")
+    assert status == 1 and "profile boxed: docker or podman is not on the PATH" in report
+    (home / "podman").touch(mode=0o755)
+    status, report = examine("boxed")
+    assert status == 0 and "profile boxed: starts a container of some/lisp" in report
+
+
 def test_doctor_fails_for_a_wrong_swank_folder(examine, home):
     status, report = examine(swank=home)
     assert status == 1
@@ -114,6 +127,16 @@ def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, 
     assert os.access(command[0], os.X_OK)
     assert command[1:] == ["--project", f"{home}/{AWKWARD}", f"--profile={home}/my.yaml", "--keep"]
     assert variables["SWANK_BRIDGE_HOME"] == f"{home}/{AWKWARD}"
+
+
+def test_config_anchors_only_this_machines_half_of_an_ssh_path(entry, home, monkeypatch):
+    monkeypatch.chdir(home)
+    command, _ = entry("cursor", "--ssh-path", ".=/srv/app", "--ssh-path=lib=/srv/lib")
+    assert command[1:] == ["--ssh-path", f"{home}=/srv/app", f"--ssh-path={home}/lib=/srv/lib"]
+
+
+def test_config_leaves_the_other_machines_swank_alone(entry):
+    assert entry("cursor", "--swank", "slime", "--ssh", "far")[0][1:3] == ["--swank", "slime"]
 
 
 def test_config_carries_the_path_to_a_lisp_in_an_unusual_place(entry, home, monkeypatch):

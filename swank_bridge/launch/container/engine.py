@@ -14,6 +14,7 @@ import trio
 
 from swank_bridge.errors import BridgeError
 
+ENGINES = ("docker", "podman")
 _PATIENCE = 120
 _DENIED = re.compile(r"(?i)permission denied.*(daemon|socket|\.sock)|\.sock.*permission denied")
 _DOWN = re.compile(r"(?i)(cannot|failed to|unable to) connect to (the )?(docker|podman)")
@@ -72,7 +73,7 @@ class Engine:
 
     @classmethod
     def find(cls, program: str | None, socket: str | None) -> Self:
-        names = [program] if program else ["docker", "podman"]
+        names = [program] if program else ENGINES
         if not (path := next(filter(None, map(shutil.which, names)), None)):
             raise BridgeError(
                 "start-failed",
