@@ -11,6 +11,11 @@ RUNTIME = _PACKAGE / "runtime"
 _WRITERS = 16  # More than are ever at work in one folder.
 
 
+def expand_home(name: str | Path) -> Path:
+    """Expand `~` as a shell does. `Path.expanduser` raises for a user who does not exist."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def shipped(name: str) -> Path:
     """Return a folder that the wheel carries inside the package and a checkout has beside it."""
     installed = _PACKAGE / "shipped" / name
@@ -24,7 +29,7 @@ def state_home() -> Path:
     Emacs and the bridge would disagree about where the folder is.
     """
     chosen = os.environ.get("SWANK_BRIDGE_HOME")
-    return Path(chosen).expanduser().absolute() if chosen else Path.home() / ".swank-bridge"
+    return expand_home(chosen).absolute() if chosen else Path.home() / ".swank-bridge"
 
 
 def state_folder(*names: str) -> Path:

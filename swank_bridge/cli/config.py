@@ -104,7 +104,7 @@ def _anchor(option: str, value: str, remote: bool) -> str:
 
 def _absolute(path: str) -> str:
     # Links are kept: they are how a package manager keeps a path valid across upgrades.
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111
+    return os.path.abspath(folders.expand_home(path))  # noqa: PTH100
 
 
 def _environment() -> dict[str, str]:

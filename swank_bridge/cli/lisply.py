@@ -15,6 +15,7 @@ from swank_bridge.cli.common import prepare, run_async
 from swank_bridge.cli.lisply_flags import INNER_PORTS, STARTED, Flags, read_flags
 from swank_bridge.cli.parser import parse
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 from swank_bridge.images.lisply import add_service
 from swank_bridge.images.settings import Settings
 from swank_bridge.launch.container import ContainerOptions
@@ -124,7 +125,7 @@ def _container_options(flags: Flags, options: ContainerOptions) -> ContainerOpti
 
 def _log_file(named: str | None) -> Path | None:
     if named:
-        return Path(named).expanduser().absolute()
+        return expand_home(named).absolute()
     path = Path(tempfile.gettempdir(), "lisply-mcp-wrapper.log")
     try:  # The folder is everybody's, and another user's file is no place for our log.
         foreign = hasattr(os, "getuid") and path.lstat().st_uid != os.getuid()

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from swank_bridge import __version__
 from swank_bridge.cli.container_flags import add_container_flags
+from swank_bridge.folders import expand_home
 
 CLIENTS = ("claude-desktop", "claude-code", "codex", "cursor", "vscode", "emacs")
 
 
 def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+    return expand_home(text).absolute()
 
 
 def _lisp_flags() -> argparse.ArgumentParser:

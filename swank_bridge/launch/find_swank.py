@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 from swank_bridge.profile import install_command
 
 LOADER = "swank-loader.lisp"
@@ -68,7 +69,7 @@ def swank_install_hint() -> str:
 
 def _check(path: Path, source: str) -> Path:
     """Accept the folder that the user named, or the loader inside it."""
-    path = Path(_expand(path)).absolute()
+    path = expand_home(path).absolute()
     folder = path.parent if path.name == LOADER else path
     if os.access(folder / LOADER, os.R_OK):
         return folder
@@ -83,7 +84,7 @@ def _patterns() -> Iterator[str]:
     home = glob.escape(str(Path.home()))
     yield from (f"{home}/{pattern}" for pattern in (*_EMACS, *_QUICKLISP))
     for entry in (*_ASDF, *_source_registry()):
-        folder = glob.escape(_expand(entry)).rstrip("/")
+        folder = glob.escape(str(expand_home(entry))).rstrip("/")
         # Two levels of a tree are enough: the boot file asks ASDF itself when we find nothing.
         yield from (folder + "/*" * depth for depth in range(3 if entry.endswith("//") else 1))
     yield from _SYSTEM
@@ -108,10 +109,6 @@ def _directives(text: str) -> Iterator[str]:
         yield (
             ("~/" if in_home else "") + path.rstrip("/") + ("//" if kind.lower() == "tree" else "")
         )
-
-
-def _expand(path: str | Path) -> str:
-    return os.path.expanduser(path)  # noqa: PTH111 - Path's raises for an unknown ~user
 
 
 def _newest(pattern: str) -> Path | None:

@@ -73,8 +73,7 @@ def _find_parent(document: Document, parent: str, heirs: tuple[Path, ...]) -> Pa
 
 
 def _anchor(file: str, folder: Path) -> Path:
-    expanded = os.path.expanduser(file)  # noqa: PTH111 - Path's raises for an unknown ~user
-    return (folder / expanded).absolute()
+    return (folder / folders.expand_home(file)).absolute()
 
 
 def _folders() -> tuple[Path, Path]:

@@ -17,7 +17,7 @@ from pathlib import Path
 import trio
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import state_folder
+from swank_bridge.folders import expand_home, state_folder
 from swank_bridge.locks import exclusively
 from swank_bridge.source.dialects import EMACS_LISP
 from swank_bridge.source.edits import Edit
@@ -66,7 +66,7 @@ class SourceFile:
 def locate(name: str, project: Path | None) -> Path:
     """Return the real path of a Lisp file. A relative name starts from the project."""
     try:
-        path = Path(name).expanduser()
+        path = expand_home(name)
         if project is None and not path.is_absolute():
             raise BridgeError("bad-argument", f"There is no project, so give {name} in full.")
         path = Path(project or "", path).resolve()

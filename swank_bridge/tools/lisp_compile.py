@@ -4,6 +4,7 @@ from typing import Annotated
 from swank_bridge.backends.events import Record, Result
 from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 from swank_bridge.images.job import Request
 from swank_bridge.images.workspace import project_of
 from swank_bridge.profile import Capability
@@ -50,7 +51,7 @@ async def lisp_compile(call: Call, arguments: CompileArguments) -> Reply:
     file = None
     if arguments.file:
         project = project_of(call.workspace, image)
-        file = str(Path(project or "", Path(arguments.file).expanduser()))
+        file = str(Path(project or "", expand_home(arguments.file)))
     fields = {**code_fields(image, arguments.code), "file": file, "load": arguments.load}
     request = Request(
         Operation("compile/file" if file else "compile/code", fields),

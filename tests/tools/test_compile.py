@@ -26,6 +26,7 @@ def test_a_file_with_and_without_loading(agent, tmp_path):
 def test_bad_requests(agent):
     assert agent.call("lisp_compile").code == "bad-argument"
     assert agent.call("lisp_compile", file="no-such.lisp").code == "bad-argument"
+    assert agent.call("lisp_compile", file="~no-such-user.lisp").code == "bad-argument"
     assert "[debugger" in agent.call("lisp_compile", code='(error "at load time")')
 
 

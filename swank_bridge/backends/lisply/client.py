@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +17,7 @@ from swank_bridge.backends.events import Result
 from swank_bridge.backends.interface import HttpAddress
 from swank_bridge.backends.lisply.response import BODY_BYTES, Refusal, Response
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ def read_secret(file: str | None = None) -> str | None:
     if not (file := file or os.environ.get("GENDL_LISPLY_SECRET_FILE")):
         return None
     try:
-        return Path(file).expanduser().read_text(encoding="utf-8-sig").strip()
+        return expand_home(file).read_text(encoding="utf-8-sig").strip()
     except (OSError, UnicodeError) as error:
         raise BridgeError("bad-argument", f"The secret's file cannot be read: {error}") from None
 

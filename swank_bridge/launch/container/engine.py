@@ -13,6 +13,7 @@ from typing import Any, Self
 import trio
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 
 ENGINES = ("docker", "podman")
 _PATIENCE = 120
@@ -84,7 +85,7 @@ class Engine:
         path = str(Path(path).absolute())
         if not socket:
             return cls((path,))
-        url = socket if "://" in socket else f"unix://{Path(socket).expanduser().absolute()}"
+        url = socket if "://" in socket else f"unix://{expand_home(socket).absolute()}"
         return cls((path, f"--url={url}" if "podman" in Path(path).name else f"--host={url}"))
 
     @property

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def locate(text: str, project: Path | None, outside: PathMap | None) -> Mount:
     and a source may then be a name on either side.
     """
     source, target, *mode = text.split(":")
-    path = ((project or Path()) / os.path.expanduser(source)).absolute()  # noqa: PTH111 - ~nobody
+    path = ((project or Path()) / expand_home(source)).absolute()
     if re.fullmatch(r"\w[\w.-]+", source) and not (project and path.exists()):
         return Mount(source, target, "".join(mode))
     if not project and not source.startswith(("/", "~")):

@@ -8,7 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import RUNTIME, cache_folder, shipped, state_home, user_profiles
+from swank_bridge.folders import (
+    RUNTIME,
+    cache_folder,
+    expand_home,
+    shipped,
+    state_home,
+    user_profiles,
+)
 from swank_bridge.launch.sandbox import entry
 from swank_bridge.launch.sandbox.caps import MIB, Caps
 from swank_bridge.launch.sandbox.entry import HOME, SCRATCH
@@ -65,7 +72,7 @@ def installation(program: Path) -> list[Path]:
 def chosen_folders() -> list[Path]:
     """Return what else the user lets the sandbox read."""
     names = os.environ.get("SWANK_BRIDGE_SANDBOX_READ", "").split(os.pathsep)
-    return [Path(name).expanduser().absolute() for name in names if name]
+    return [expand_home(name).absolute() for name in names if name]
 
 
 def _ours() -> list[Path]:

@@ -6,13 +6,13 @@ import subprocess
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Self
 
 import trio
 
 from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import expand_home
 
 LOGIN_SECONDS = 20
 RETRY_SECONDS = 1
@@ -95,7 +95,7 @@ def _pair(text: str) -> tuple[str, str]:
         raise BridgeError(
             "bad-argument", f'--ssh-path "{text}" is not HERE=THERE, as in .=/srv/app.'
         )
-    return str(Path(here).expanduser().resolve()), f"/{there}"
+    return str(expand_home(here).resolve()), f"/{there}"
 
 
 class Ssh(trio.abc.Stream):
