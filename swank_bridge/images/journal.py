@@ -16,7 +16,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from swank_bridge import limits
-from swank_bridge.errors import BridgeError
 from swank_bridge.folders import replace_file, state_folder
 from swank_bridge.locks import try_lock
 
@@ -84,6 +83,7 @@ class Journal:
         self.entries: list[Entry] = []
         self.added = 0  # How many it has been given, whatever has become of them.
         self.path: Path | None = None  # There is no file until there is an entry.
+        self.unreadable: list[str] = []  # A sentence on each file that `earlier` last passed over.
         self._project = project
         self._header = {"format": FORMAT, "image": image, "profile": profile}
         self._lock: int | None = None
@@ -126,8 +126,14 @@ class Journal:
 
     def earlier(self, life: str | None = None) -> tuple[Path, list[Entry]] | None:
         """Find the newest abandoned journal of this image's name, or else of this `life`."""
+        self.unreadable = []
         for path in self._abandoned():
-            header, entries = _read(path)
+            try:
+                header, entries = _read(path)
+            except ValueError as error:
+                self.unreadable.append(f"The journal {path} is left unread, since {error}.")
+                log.warning(self.unreadable[-1])
+                continue
             same_name = all(header.get(key) == self._header[key] for key in ("image", "profile"))
             if entries and (any(e.life == life for e in entries) if life else same_name):
                 return path, entries
@@ -188,15 +194,15 @@ class Journal:
 
 
 def _read(path: Path) -> tuple[dict[str, object], list[Entry]]:
-    """Return a journal's header and entries. A damaged or newer one is left alone, as empty."""
+    """Return a journal's header and entries, or raise a ValueError that says why not."""
     *lines, _torn = path.read_bytes().split(b"\n")
     try:
-        header, *rest = map(json.loads, lines)
-        if header["format"] > FORMAT:
-            raise BridgeError("storage", "a newer swank-bridge wrote it")
-        return header, [
-            Entry(e["label"], e["code"], e["package"], e["life"], e.get("file")) for e in rest
-        ]
-    except (BridgeError, KeyError, TypeError, ValueError) as error:
-        log.warning("The journal %s cannot be read, and is left as it is: %s", path, error)
-        return {}, []
+        header = json.loads(lines[0])
+        if header["format"] <= FORMAT:
+            return header, [
+                Entry(e["label"], e["code"], e["package"], e["life"], e.get("file"))
+                for e in map(json.loads, lines[1:])
+            ]
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError("it is damaged; it is text, and can be mended or deleted") from error
+    raise ValueError("a newer swank-bridge wrote it; upgrade to read it")

@@ -131,6 +131,7 @@ async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
             count, failures = await replay(image, job)
             lines.append(f"Replayed {plural(count, 'definition')}; {len(failures)} failed.")
             lines += [f"  {entry.label}: {shorten(why, 300)}" for entry, why in failures]
+            lines += image.journal.unreadable
         return "\n".join(lines) + image.replay_hint() * (not replaying)
 
     return await _as_job(call, image, f"restart {image.name}", work)
@@ -157,8 +158,10 @@ async def _changes(call: Call, image: Image) -> str:
         return await _entries_text(call, image, "You have made", journal.entries)
     if earlier := journal.earlier():
         listed = await _entries_text(call, image, "An earlier session left", earlier[1])
-        return f"You have defined nothing in {image.name}. {listed}"
-    return f"; you have defined nothing in {image.name}"
+        text = f"You have defined nothing in {image.name}. {listed}"
+    else:
+        text = f"; you have defined nothing in {image.name}"
+    return "\n".join([text, *journal.unreadable])
 
 
 async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry]) -> str:

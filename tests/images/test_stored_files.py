@@ -43,3 +43,20 @@ def test_the_scratch_files_of_killed_writers_do_not_pile_up(tmp_path):
         (tmp_path / f".{number}.tmp").touch()
     replace_file(tmp_path / "kept.json", "{}")
     assert len(list(tmp_path.iterdir())) == 17
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [('"format": 1', '"format": 99', "a newer swank-bridge"), ('"code"', "code", "is damaged")],
+)
+def test_the_agent_hears_of_a_journal_that_is_passed_over(
+    journal, start_agent, project, old, new, words
+):
+    journal.add(Entry("DEFUN F", "(defun f ())", "CL-USER", "life"))
+    journal.close()
+    text = journal.path.read_text().replace(old, new)
+    journal.path.write_text(text)
+    agent = start_agent("--project", project)
+    for reply in agent.image("changes"), agent.image("restart", replay=True):
+        assert words in reply and journal.path.name in reply
+    assert journal.path.read_text() == text
