@@ -12,6 +12,8 @@ from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
 from swank_bridge.wire import Sexp
 
+LOOPBACK = ("127.0.0.1", "localhost")  # The hosts by which a listener of ours is reached.
+
 # Called with a job's key and what happened to it. A job that the Lisp began has a negative key.
 Listener: TypeAlias = Callable[[int, JobEvent], None]
 

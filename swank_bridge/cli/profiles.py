@@ -13,16 +13,12 @@ from swank_bridge.profile import Capability, Profile, Transport, list_profiles, 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.name is None and arguments.check is None:
         _print_list()
-        return 0
-    try:
-        if arguments.check is not None:
-            from swank_bridge.cli.check_profile import check
+    elif arguments.check is not None:
+        from swank_bridge.cli.check_profile import check
 
-            return check(load_profile(arguments.check))
+        return check(load_profile(arguments.check))
+    else:
         _print(_as_yaml(load_profile(arguments.name)))
-    except BridgeError as error:
-        print(error, file=sys.stderr)
-        return 1
     return 0
 
 

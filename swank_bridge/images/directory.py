@@ -13,14 +13,13 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.backends.interface import LOOPBACK, SwankAddress
 from swank_bridge.backends.paths import PathMap
 from swank_bridge.folders import replace_file, state_folder, state_home
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-LOOPBACK = ("127.0.0.1", "localhost")
 
 
 @dataclass(frozen=True)

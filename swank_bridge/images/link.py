@@ -10,10 +10,10 @@ import trio
 
 from swank_bridge import backends
 from swank_bridge.backends.events import JobEvent
-from swank_bridge.backends.interface import Backend, Endpoint, Identity, SwankAddress
+from swank_bridge.backends.interface import LOOPBACK, Backend, Endpoint, Identity, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.commons import Commons
-from swank_bridge.images.directory import LOOPBACK, Listing, read_listing
+from swank_bridge.images.directory import Listing, read_listing
 from swank_bridge.images.sharing import for_profile
 from swank_bridge.images.texts import Transcript
 from swank_bridge.launch.container import Container, ContainerOrigin, ServiceOrContainer

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.backends.interface import LOOPBACK, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.commons import Commons
-from swank_bridge.images.directory import LOOPBACK, listings
+from swank_bridge.images.directory import listings
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.sharing import Expected
 from swank_bridge.launch.container import container_origin

@@ -31,6 +31,11 @@ def _split_names(given: object) -> object:
     return re.findall(r"\([^)]*\)|[^\s,]+", given)  # (setf name) is one name.
 
 
+def _parse_if_text(given: object) -> object:
+    return json.loads(given) if isinstance(given, str) else given
+
+
+OR_AS_JSON = BeforeValidator(_parse_if_text)  # Some clients send an object as its text.
 Names = Annotated[list[str], BeforeValidator(_split_names)]
 Timeout = Annotated[float, Field(ge=0, le=limits.TIMEOUT_SECONDS)]
 

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from swank_bridge.backends.events import Result
 from swank_bridge.backends.lisply import LisplyClient, Response
 from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InImage, tool
+from swank_bridge.tools.declaration import OR_AS_JSON, InImage, tool
 from swank_bridge.tools.lisply_requests import ask_server, body_result
 from swank_bridge.tools.reply import Reply
 
@@ -16,16 +16,12 @@ def _as_text(given: object) -> object:
     return json.dumps(given, ensure_ascii=False) if isinstance(given, dict | list) else given
 
 
-def _as_object(given: object) -> object:
-    return json.loads(given) if isinstance(given, str) else given
-
-
 class HttpArguments(InImage):
     path: str
     method: str = "GET"
     body: Annotated[str | None, BeforeValidator(_as_text)] = None
     content: Annotated[str | None, BeforeValidator(_as_text)] = None  # Another name for the body.
-    headers: Annotated[dict[str, str] | None, BeforeValidator(_as_object)] = None
+    headers: Annotated[dict[str, str] | None, OR_AS_JSON] = None
     raw: Annotated[bool, Field(alias="rawResponse")] = False
 
 

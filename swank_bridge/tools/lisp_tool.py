@@ -3,8 +3,6 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
-
 from swank_bridge import limits
 from swank_bridge.backends.events import Result
 from swank_bridge.backends.interface import Operation
@@ -14,16 +12,13 @@ from swank_bridge.images.job import Job, Request
 from swank_bridge.images.registry import Registered, names_in, needs_of
 from swank_bridge.profile import Capability
 from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, needed, tool
+from swank_bridge.tools.declaration import OR_AS_JSON, InPackage, about, needed, tool
 from swank_bridge.tools.packing import pack
 from swank_bridge.tools.reply import Reply, shorten
 from swank_bridge.tools.results import code_fields, plain_text, values_text
 from swank_bridge.tools.schemas import check_arguments, check_schema
 
-_Object = Annotated[
-    dict[str, Any] | None,
-    BeforeValidator(lambda given: json.loads(given) if isinstance(given, str) else given),
-]
+_Object = Annotated[dict[str, Any] | None, OR_AS_JSON]
 
 
 class ToolArguments(InPackage):

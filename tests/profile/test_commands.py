@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from swank_bridge.cli import config, doctor, profiles
+from swank_bridge.cli import config, doctor, main, profiles
 from swank_bridge.cli.parser import CLIENTS
 from swank_bridge.profile import load_profile
 
@@ -88,7 +88,7 @@ def test_profiles_lists_good_and_broken_ones(save, capsys):
     listing = capsys.readouterr().out
     assert "Steel Bank" in listing
     assert f"{broken}:1" in listing
-    assert profiles.run(Namespace(name="broken", check=None)) == 1
+    assert main(["profiles", "broken"]) == 1
 
 
 def test_a_shown_profile_can_be_saved_as_a_copy(save, capsys):

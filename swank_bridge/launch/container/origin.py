@@ -3,14 +3,12 @@
 import contextlib
 from collections.abc import Callable
 
-from swank_bridge.backends.interface import Endpoint, SwankAddress
+from swank_bridge.backends.interface import LOOPBACK, Endpoint, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.container import Container
 from swank_bridge.launch.container.plan import services
 from swank_bridge.launch.container.sockets import is_taken
 from swank_bridge.launch.origin import Origin
-
-_LOOPBACK = ("127.0.0.1", "localhost")
 
 
 class ContainerOrigin(Origin):
@@ -90,7 +88,7 @@ class ServiceOrContainer(ContainerOrigin):
     async def obituary(self, patience: float) -> str | None:
         if (service := self._service) is None:
             return await super().obituary(patience)
-        if service.host in _LOOPBACK and not is_taken(service.port):
+        if service.host in LOOPBACK and not is_taken(service.port):
             return f"Nothing listens at {service} any more."
         return None
 
@@ -102,7 +100,7 @@ class ServiceOrContainer(ContainerOrigin):
         profile = self.container.profile
         if (swank := services(profile, self.container.options).get("swank")) is None:
             return None
-        if profile.host not in _LOOPBACK:  # No container of ours would be there.
+        if profile.host not in LOOPBACK:  # No container of ours would be there.
             return SwankAddress(profile.host, swank.host_port or swank.port)
         if not (swank.host_port and is_taken(swank.host_port)):
             return None
