@@ -58,11 +58,20 @@ Only then does it redisplay what jobs change, and see the timers they leave."
                                                            (lisply-swank--session-jobs session)))
                            (lisply-swank--keep-ticking)))))))
 
+(defun lisply-swank--tell-company ()
+  "Tell each bridge how many others are here.
+It must not end an Emacs that they are in, and cannot ask one that computes."
+  (dolist (session lisply-swank--sessions)
+    (lisply-swank--send
+     (lisply-swank--session-process session)
+     `(:channel-send 0 (:person :company :count ,(1- (length lisply-swank--sessions)))))))
+
 (defun lisply-swank--open-session (process)
   "Give PROCESS a session, and return what the bridge must know of it."
   (unless (process-get process 'session)
     (push (lisply-swank--make-session :process process) lisply-swank--sessions)
-    (process-put process 'session (car lisply-swank--sessions)))
+    (process-put process 'session (car lisply-swank--sessions))
+    (lisply-swank--tell-company))
   (list :channel 1 :life lisply-swank--life :pid (emacs-pid) :lisp (lisply-swank--lisp)
         :server (concat "lisply-swank " lisply-swank--version)
         :signal (and (not (eq system-type 'windows-nt)) "SIGUSR2")))
@@ -124,6 +133,7 @@ Only then does it redisplay what jobs change, and see the timers they leave."
     (kill-buffer (process-get process 'input))
     (when-let* ((session (process-get process 'session)))
       (cl-callf2 delq session lisply-swank--sessions)
+      (lisply-swank--tell-company)
       (dolist (job (lisply-swank--session-jobs session))
         (lisply-swank--give-order job 'cancel))
       (lisply-swank--clear-away session))))

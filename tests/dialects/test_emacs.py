@@ -1,5 +1,6 @@
 """A private Emacs: what the conformance suite does not ask, and the package's style."""
 
+import json
 import os
 import shutil
 import signal
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import open_agent, open_ready_agent
-from tests.support.machine import missing, need, wait_for_exit
+from tests.support.machine import eventually, missing, need, wait_for_exit
 
 SOURCES = sorted((Path(__file__).parents[2] / "elisp").glob("lisply-swank*.el"))
 
@@ -185,6 +186,24 @@ def test_the_same_flags_go_back_to_a_kept_emacs(home, project):
     finally:
         for pid in pids:
             os.kill(pid, signal.SIGKILL)
+
+
+def test_another_agent_is_not_overlooked_while_emacs_is_silent(start_agent, home):
+    need("emacs")
+    agent = start_agent("--profile", "emacs")
+    pid = agent.pid()
+    (path,) = home.glob("images/*.json")
+    other = start_agent("--profile", "emacs", "--connect", json.loads(path.read_text())["port"])
+    assert other.pid() == agent.pid()
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert agent.image("restart").code == "busy"
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    other.image("stop")
+    eventually(lambda: "agents" not in agent.call("ping_lisp"))
+    os.kill(pid, signal.SIGSTOP)
+    assert agent.image("restart").startswith("Restarted")
 
 
 def test_no_reply_names_a_package(lisp):
