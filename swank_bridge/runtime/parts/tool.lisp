@@ -102,39 +102,42 @@ has defined in this image."
            (not (member (first list) lambda-list-keywords))
            (not (find (first list) properties :test #'same-name-p)))))
 
-(defun check-parameters (function properties)
+(defun checked-parameters (function properties)
+  "FUNCTION's parameters, which must fit PROPERTIES, or :TABLE if it takes them all in one."
   (let ((list (arglist function)))
-    (unless (takes-table-p list properties)
-      (loop for (kind name) in (parameters list)
-            unless (or kind (find name properties :test #'same-name-p))
-              do (refuse :bad-argument "The function's parameter ~a is not among the schema's ~
-                                        properties." (brief name)))
-      (dolist (property properties)
-        (unless (find property (parameters list) :key #'second :test #'same-name-p)
-          (refuse :bad-argument "The function has no parameter for the schema's property ~a. ~
-                                 Its lambda list is ~a." property (brief list)))))))
+    (if (takes-table-p list properties)
+        :table
+        (let ((parameters (parameters list)))
+          (loop for (kind name) in parameters
+                unless (or kind (find name properties :test #'same-name-p))
+                  do (refuse :bad-argument "The function's parameter ~a is not among the schema's ~
+                                            properties." (brief name)))
+          (dolist (property properties parameters)
+            (unless (find property parameters :key #'second :test #'same-name-p)
+              (refuse :bad-argument "The function has no parameter for the schema's property ~a. ~
+                                     Its lambda list is ~a." property (brief list))))))))
 
 (defun call-arguments (function properties table)
   "The arguments for FUNCTION: TABLE's entries by its parameters' names, or else TABLE itself."
-  (check-parameters function properties) ; it may have been redefined
-  (if (takes-table-p (arglist function) properties)
-      (list table)
-      (loop with lacking = nil
-            for (kind name keyword) in (parameters (arglist function))
-            for property = (find name properties :test #'same-name-p)
-            for (value given) = (multiple-value-list (gethash property table))
-            when (and given lacking)
-              do (refuse :bad-argument "The function takes ~a only after the optional ~a. ~
-                                        Give ~:*~a too, or make it a &key parameter."
-                         property lacking)
-            when (and (eq kind '&optional) (not given) (not lacking))
-              do (setf lacking (or property (brief name)))
-            when (or given (null kind))
-              append (if keyword (list keyword value) (list value)))))
+  (let ((parameters (checked-parameters function properties))) ; it may have been redefined
+    (if (eq parameters :table)
+        (list table)
+        (loop with lacking = nil
+              for (kind name keyword) in parameters
+              for property = (find name properties :test #'same-name-p)
+              for (value given) = (multiple-value-list (gethash property table))
+              when (and given lacking)
+                do (refuse :bad-argument "The function takes ~a only after the optional ~a. ~
+                                          Give ~:*~a too, or make it a &key parameter."
+                           property lacking)
+              when (and (eq kind '&optional) (not given) (not lacking))
+                do (setf lacking (or property (brief name)))
+              when (or given (null kind))
+                append (if keyword (list keyword value) (list value))))))
 
 (define-operation "tool/register" (code doubt properties)
   (let ((function (tool-function code doubt)))
-    (check-parameters function properties)
+    (checked-parameters function properties)
     (with-lock (*lock*)
       (setf (gethash (cons (package-name *package*) code) *tools*) function))
     (list :package (package-name *package*))))
