@@ -47,8 +47,7 @@
   (with-lock (*lock*)
     (let ((count (+ (length *sessions*) -1 (length *connections*) (if newcomer 1 0))))
       (dolist (session *sessions*)
-        (unless (eql count (shiftf (session-company session) count))
-          (post session 0 (list :person :company :count count)))))))
+        (post session 0 (list :person :company :count count))))))
 
 (defun note-closed-connection (connection)
   (dolist (session *sessions*)

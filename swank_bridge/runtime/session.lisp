@@ -8,7 +8,6 @@
   number                                ; the bridge's name for it, which goes into handles
   channel dispatcher ticker
   (open t)
-  (company nil)                         ; how many others the bridge believes to be here
   (lock (make-lock :name "swank-bridge session"))
   (jobs '())
   (idle-workers '())
