@@ -4,6 +4,7 @@ Every profile is looked at, but only the needs of the chosen one decide the exit
 """
 
 import argparse
+import contextlib
 import os
 import platform
 import re
@@ -18,7 +19,7 @@ from pathlib import Path
 
 from swank_bridge import __version__, folders
 from swank_bridge.errors import BridgeError
-from swank_bridge.launch.container.engine import ENGINES
+from swank_bridge.launch.container.engine import ENGINES, Engine
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
 from swank_bridge.profile import (
     DEFAULT_PROFILE,
@@ -110,8 +111,8 @@ def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = 
 
 
 def _check_engine(subject: str, profile: Profile) -> _Finding:
-    engine = next(filter(None, map(shutil.which, ENGINES)), None)
-    if engine:
+    with contextlib.suppress(BridgeError):
+        engine = Engine.find(None, None).command[0]
         detail = f"starts a container of {profile.container.image}, with {engine}"
         return _Finding("ok", subject, detail)
     detail = f"{' or '.join(ENGINES)} is not on the PATH"
