@@ -1,6 +1,5 @@
 """A private Emacs: what the conformance suite does not ask, and the package's style."""
 
-import json
 import os
 import shutil
 import signal
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.agent import open_agent, open_ready_agent
-from tests.support.machine import eventually, missing, need, wait_for_exit
+from tests.support.machine import eventually, missing, need, only_listing, wait_for_exit
 
 SOURCES = sorted((Path(__file__).parents[2] / "elisp").glob("lisply-swank*.el"))
 
@@ -192,8 +191,7 @@ def test_another_agent_is_not_overlooked_while_emacs_is_silent(start_agent, home
     need("emacs")
     agent = start_agent("--profile", "emacs")
     pid = agent.pid()
-    (path,) = home.glob("images/*.json")
-    other = start_agent("--profile", "emacs", "--connect", json.loads(path.read_text())["port"])
+    other = start_agent("--profile", "emacs", "--connect", only_listing(home)["port"])
     assert other.pid() == agent.pid()
     os.kill(pid, signal.SIGSTOP)
     try:

@@ -8,7 +8,7 @@ import pytest
 
 from swank_bridge.images.directory import process_exists
 from tests.support.agent import PROGRAM, environment
-from tests.support.machine import eventually, wait_for_exit
+from tests.support.machine import eventually, only_listing, wait_for_exit
 from tests.support.raw import RawClient
 
 
@@ -76,8 +76,7 @@ def test_a_kept_image_stays(home, start_agent):
         pid = client.pid()
         client.call("lisp_eval", code="(defun kept () :still-here)")
     try:
-        (path,) = home.glob("images/*.json")
-        agent = start_agent("--connect", json.loads(path.read_text())["port"])
+        agent = start_agent("--connect", only_listing(home)["port"])
         assert agent.eval("(kept)").value == ":STILL-HERE"
     finally:
         os.kill(pid, signal.SIGKILL)
@@ -86,8 +85,7 @@ def test_a_kept_image_stays(home, start_agent):
 def test_another_agent_is_not_overlooked_while_the_image_is_silent(start_agent, home):
     agent = start_agent()
     pid = agent.pid()
-    (path,) = home.glob("images/*.json")
-    other = start_agent("--connect", json.loads(path.read_text())["port"])
+    other = start_agent("--connect", only_listing(home)["port"])
     assert other.pid() == agent.pid()
     os.kill(pid, signal.SIGSTOP)
     try:

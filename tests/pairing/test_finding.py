@@ -11,7 +11,7 @@ import pytest
 
 from swank_bridge.images.directory import process_exists
 from tests.support.agent import PROGRAM, environment
-from tests.support.machine import eventually, need, wait_for_exit
+from tests.support.machine import eventually, need, only_listing, wait_for_exit
 from tests.support.person import ROOT
 from tests.support.raw import RawClient
 
@@ -111,10 +111,9 @@ def test_a_replay_and_a_comparison_wait_for_the_person(person, start_agent, home
 def connect_plainly(person, agent, home, folder):
     agent.call("lisp_eval", code=f'(sb-posix:setenv "HOME" "{folder}" 1) (defvar *plain* :in)')
     (folder / ".slime-secret").write_text("open sesame\n")
-    (path,) = home.glob("images/*.json")
     person(
         f"""(let ((process-environment (cons "HOME={folder}" process-environment)))
-              (slime-connect "127.0.0.1" {json.loads(path.read_text())["port"]}))
+              (slime-connect "127.0.0.1" {only_listing(home)["port"]}))
             (test-await (test-said-p "^Connected"))"""
     )
     assert ":IN" in person.repl("*plain*")
@@ -163,8 +162,7 @@ def test_plain_slime_connect(person, start_agent, home, tmp_path):
 def test_slime_leaves_while_a_client_has_no_repl(person, start_agent, home, stranger_first):
     agent = start_agent()
     pid = agent.pid()
-    (path,) = home.glob("images/*.json")
-    record = json.loads(path.read_text())
+    record = only_listing(home)
     if not stranger_first:
         person("(test-share)")
     with socket.create_connection(("127.0.0.1", record["port"])) as stranger:
@@ -282,5 +280,6 @@ def test_two_versions_leave_background_errors_to_the_person(person, start_agent,
     # Each takes the debugger hook from the other whenever it hears from its bridge.
     runtime = "(package-name (symbol-package (type-of *standard-output*)))"
     assert len({agent.eval(runtime, timeout=300).value for agent in agents * 2}) == 2
+    assert all("2 agents" in agent.call("ping_lisp") for agent in agents)
     agents[0].eval('(sb-thread:make-thread (lambda () (error "far away")))')
     assert "far away" in person.sldb()

@@ -1,5 +1,6 @@
 """Programs that tests need, and processes that they watch."""
 
+import json
 import os
 import shutil
 import time
@@ -17,6 +18,12 @@ def missing(what):
 
 def need(program):
     return shutil.which(program) or missing(program)
+
+
+def only_listing(home):
+    """Return what the state folder says of its one running image."""
+    (path,) = home.glob("images/*.json")
+    return json.loads(path.read_text())
 
 
 def eventually(check):
