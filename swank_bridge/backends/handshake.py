@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from swank_bridge.backends import runtime
+from swank_bridge.backends import runtime, runtime_source
 from swank_bridge.backends.interface import Identity, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.swank import (
@@ -114,7 +114,7 @@ class Handshake:
         try:
             with trio.fail_after(_LOADING_SECONDS):
                 reply = await self.connection.request(
-                    request if built_in else runtime.opening_request(options)
+                    request if built_in else runtime_source.opening_request(options)
                 )
             session = runtime.fields(reply)
             if "failure" not in session:
