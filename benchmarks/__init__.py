@@ -1,1 +1,1 @@
-"""The figures of docs/performance.md: `python -m benchmarks`."""
+"""The figures of docs/internals/performance.md: `python -m benchmarks`."""

@@ -1,4 +1,4 @@
-"""Every limit that the bridge itself enforces. docs/limits.md explains them to users."""
+"""Every limit that the bridge itself enforces. docs/reference/limits.md explains them to users."""
 
 REPLY_CHARACTERS = 10_000
 FIRST_ERROR_CHARACTERS = 1_800

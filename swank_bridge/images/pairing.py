@@ -1,6 +1,6 @@
 """The person's side of one image: what they are shown, and what they allow.
 
-Messages pass through the runtime to lisply-bridge.el; docs/architecture.md lists them.
+Messages pass through the runtime to lisply-bridge.el; docs/internals/architecture.md lists them.
 """
 
 import itertools

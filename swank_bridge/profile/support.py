@@ -1,4 +1,4 @@
-"""The table of what each shipped profile can do, for docs/support.md."""
+"""The table of what each shipped profile can do, for docs/reference/support.md."""
 
 from swank_bridge.folders import shipped
 from swank_bridge.profile.catalog import load_profile

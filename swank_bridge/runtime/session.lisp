@@ -1,7 +1,7 @@
 ;;;; Sessions, jobs, and the means to stop a job safely.
 ;;;;
 ;;;; A session is one bridge's stay in the image. A job is one operation on one thread.
-;;;; docs/architecture.md lists the messages that pass between them and the bridge.
+;;;; docs/internals/architecture.md lists the messages that pass between them and the bridge.
 
 (defstruct session
   connection

@@ -38,11 +38,11 @@ def tool_page(tool: Tool) -> str:
 
 
 def reference(tools: Iterable[Tool]) -> str:
-    """Return docs/tools.md."""
+    """Return docs/reference/tools.md."""
     codes = "\n".join(f"| `{code}` | {meaning} |" for code, meaning in CODES.items())
     pages = [
         "# Tool reference\n\nMade from the tools' declarations by `scripts/generate`. "
-        "[The guide](../swank_bridge/tools/guide.md) explains the replies.",
+        "[The guide](../../swank_bridge/tools/guide.md) explains the replies.",
         *map(tool_page, tools),
         f"## Error codes\n\n| Code | Meaning |\n|---|---|\n{codes}",
     ]

@@ -10,7 +10,7 @@ import pytest
 from tests.support.agent import PROGRAM, environment, open_ready_agent
 from tests.support.machine import need, wait_for_exit
 
-# SBCL as it comes: no setup, no marks. docs/profiles.md has the same one.
+# SBCL as it comes: no setup, no marks. docs/reference/profiles.md has the same one.
 PLAIN = r"""
 transport: stdio
 launch:
@@ -167,7 +167,9 @@ def check(home, profile):
 
 
 def test_the_documented_profile_passes_its_check(home, tmp_path):
-    assert PLAIN in (Path(__file__).parents[2] / "docs/profiles.md").read_text(encoding="utf-8")
+    assert PLAIN in (Path(__file__).parents[2] / "docs/reference/profiles.md").read_text(
+        encoding="utf-8"
+    )
     (tmp_path / "plain.yaml").write_text(PLAIN)
     done = check(home, tmp_path / "plain.yaml")
     assert done.returncode == 0 and "ok      repl.abort" in done.stdout, done

@@ -55,11 +55,13 @@ def test_schemas_are_flat():
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs/tools.md").read_text() == reference(TOOLS), "run scripts/generate"
+    assert (ROOT / "docs/reference/tools.md").read_text() == reference(TOOLS), (
+        "run scripts/generate"
+    )
 
 
 def test_the_support_table_is_current():
-    page = (ROOT / "docs/support.md").read_text()
+    page = (ROOT / "docs/reference/support.md").read_text()
     assert page == with_current_table(page), "run scripts/generate"
 
 

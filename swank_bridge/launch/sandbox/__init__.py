@@ -1,4 +1,4 @@
-"""A Lisp on this machine, confined by bubblewrap. docs/security.md says what that promises."""
+"""A Lisp on this machine, confined by bubblewrap. docs/using/security.md has the promises."""
 
 from swank_bridge.launch.sandbox.origin import Sandboxed
 
