@@ -4,15 +4,12 @@ from typing import Any
 
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
-from mcp.server.context import CallNext, HandlerResult
-from mcp.server.runner import serve_loop
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
-from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from swank_bridge import __version__
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.server import library
-from swank_bridge.server.stdio import Incoming, open_stdio
+from swank_bridge.server.stdio import open_stdio
 from swank_bridge.tools.manual import INSTRUCTIONS
 from swank_bridge.tools.toolbox import Answer, Listed, Toolbox
 
@@ -26,30 +23,18 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         await toolbox.await_backend()
         return types.ListToolsResult(tools=list(map(_tool, toolbox.listed())))
 
-    async def call(context: _Context, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
         async def progress(seconds: float, message: str) -> None:
             await context.session.report_progress(round(seconds, 3), message=message)
 
         if (client := context.session.client_params) is not None:
             toolbox.workspace.name_agent(client.client_info.name[:40])
-        answer = await toolbox.call(name, arguments, progress)
+        answer = await toolbox.call(params.name, params.arguments or {}, progress)
         if answer.tools_changed:
             # Each era of client hears only one of these.
             await context.session.send_tool_list_changed()
             await bus.publish(ToolsListChanged())
         return _result(answer)
-
-    async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
-        result = await call(context, params.name, params.arguments or {})
-        return {**result, "resultType": "complete"}
-
-    async def call_directly(ctx: _Context, call_next: CallNext) -> HandlerResult:
-        """Spare a well-formed call three more validations, which are a tenth of a short one."""
-        if ctx.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS and ctx.session.client_params:
-            match ctx.method, ctx.params:
-                case "tools/call", {"name": str(name), "arguments": dict(arguments)}:
-                    return await call(ctx, name, arguments)
-        return await call_next(ctx)
 
     async def list_resources(_context: _Context, _params: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=library.resources())
@@ -72,7 +57,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     ) -> types.GetPromptResult:
         return library.prompt(params.name, params.arguments or {})
 
-    server = Server(
+    return Server(
         "swank-bridge",
         version=__version__,
         instructions=INSTRUCTIONS,
@@ -85,8 +70,6 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
         on_get_prompt=get_prompt,
         on_subscriptions_listen=ListenHandler(bus),
     )
-    server.middleware[:] = [call_directly]  # In place of tracing spans, which we do not export.
-    return server
 
 
 def _tool(listed: Listed) -> types.Tool:
@@ -104,20 +87,11 @@ def _result(answer: Answer) -> dict[str, Any]:
         for picture in answer.pictures
     ]
     content = [{"type": "text", "text": answer.text}, *pictures]
-    return {"content": content, "isError": answer.is_error}
+    return {"content": content, "isError": answer.is_error, "resultType": "complete"}
 
 
 async def serve_stdio(workspace: Workspace) -> None:
     server = build_server(Toolbox(workspace))
     options = server.create_initialization_options(NotificationOptions(tools_changed=True))
     async with open_stdio() as (incoming, outgoing):
-        if await _opens_with_handshake(incoming):
-            # `run` would pass every later message through the task that tells the eras apart.
-            await serve_loop(server, incoming, outgoing, lifespan_state={}, init_options=options)
-        else:
-            await server.run(incoming, outgoing, options)
-
-
-async def _opens_with_handshake(incoming: object) -> bool:
-    first = await incoming.peek() if isinstance(incoming, Incoming) else None
-    return isinstance(first, types.JSONRPCRequest) and first.method == "initialize"
+        await server.run(incoming, outgoing, options)

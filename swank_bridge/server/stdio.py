@@ -58,19 +58,8 @@ class Incoming(trio.abc.ReceiveChannel[SessionMessage]):
         self._descriptor = descriptor
         self._outgoing = outgoing
         self._buffer = bytearray()
-        self._peeked: SessionMessage | None = None
-
-    async def peek(self) -> types.JSONRPCMessage | None:
-        """Return the message that `receive` will give next, or None at the end."""
-        with contextlib.suppress(trio.EndOfChannel):
-            self._peeked = await self.receive()
-            return self._peeked.message
-        return None
 
     async def receive(self) -> SessionMessage:
-        if peeked := self._peeked:
-            self._peeked = None
-            return peeked
         while True:
             line = await self._next_line()
             if line is None:
