@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from swank_bridge.launch.find_swank import find_swank
-from tests.support.machine import PATIENCE, need
+from tests.support.machine import PATIENCE, missing, need
 
 SOURCES = Path(__file__).parents[1] / "containers" / "image"
 REGISTRY = "127.0.0.1:1"
@@ -72,10 +72,12 @@ def lisp_image():
 
     It is left in the engine for the next run. BASE has a hash of what went into it.
     """
-    if not shutil.which("docker") or not docker("version", "-f", "{{.Server.Os}}", check=False):
-        pytest.skip("needs a container engine: the docker command, and a daemon that answers it")
+    if not shutil.which("docker"):
+        pytest.skip("needs a container engine with the docker command")
+    if not docker("version", "-f", "{{.Server.Os}}", check=False):
+        missing("a daemon that answers the docker command")
     need("ldd")
-    swank, programs = find_swank(None) or pytest.skip("needs SWANK"), _programs()
+    swank, programs = find_swank(None) or missing("SWANK"), _programs()
     digest = hashlib.sha256()
     for path in (*programs, *sorted(SOURCES.glob("*.lisp")), swank / "swank.lisp"):
         digest.update(Path(path).read_bytes())
