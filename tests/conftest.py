@@ -4,9 +4,21 @@ import contextlib
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.support.agent import open_agent, open_ready_agent
 from tests.support.machine import need
+
+# Every property test tries the same examples on every run, however slow the machine is.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture

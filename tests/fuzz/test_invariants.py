@@ -1,7 +1,7 @@
 """A quick, seeded pass over the invariants. scripts/fuzz makes a long one."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fuzz.targets import TARGETS
@@ -23,9 +23,6 @@ def inputs(target):
 
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_the_invariants_hold(target):
-    @settings(
-        derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-    )
     @given(inputs(target))
     def check(data):
         target.check(data)

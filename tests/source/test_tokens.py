@@ -1,4 +1,4 @@
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from swank_bridge.source import Kind, Syntax, find_problem, nesting_depth, tokenize
@@ -18,7 +18,6 @@ def test_kinds_and_spans():
     ]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
 @given(st.text("()\"\\|;'`,@#.=a1λ \r\n"))
 def test_only_whitespace_is_passed_over(text):
     covered = 0

@@ -2,7 +2,7 @@ import json
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from swank_bridge.tools.packing import pack, unpack
@@ -26,7 +26,6 @@ def put(agent, value, name="*data*"):
     return agent.call("lisp_data", action="set", name=name, json=json.dumps(value))
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(value=JSON)
 def test_any_json_survives_the_round_trip(shared_agent, value):
     assert repr(unpack(pack(value))) == repr(value)

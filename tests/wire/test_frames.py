@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from swank_bridge.wire import MAX_PAYLOAD, FrameDecoder, FrameTooLarge, ProtocolError, encode_frame
@@ -31,7 +31,6 @@ def test_decoding(data, payloads, trailing, step):
     assert decode(data + trailing, step) == (payloads, len(trailing))
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.text()), st.integers(1, 40))
 def test_frames_survive_any_split(payloads, step):
     assert decode(b"".join(map(encode_frame, payloads)), step) == (payloads, 0)

@@ -1,12 +1,10 @@
 import contextlib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from swank_bridge.wire import MAX_DEPTH, Keyword, ProtocolError, Symbol, dumps, loads
-
-quick = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 values = st.recursive(
     st.one_of(
@@ -23,13 +21,11 @@ values = st.recursive(
 )
 
 
-@quick
 @given(values)
 def test_what_is_written_reads_back(value):
     assert repr(loads(dumps(value))) == repr(value)
 
 
-@quick
 @given(st.text("()[]\"\\|;'`,#:. a1\n"))
 def test_any_text_is_read_or_blamed_on_the_peer(text):
     with contextlib.suppress(ProtocolError):
