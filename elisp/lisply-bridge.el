@@ -20,7 +20,7 @@
 ;;   It can ask for a few fixed operations on the project's Lisp files,
 ;;   and cannot have Emacs evaluate anything.
 ;; - The file stands alone.  Sharing an image needs no Python, so the
-;;   Lisp half travels in the last section.
+;;   Common Lisp code that it needs is in the last section.
 
 ;;; Code:
 
@@ -32,7 +32,7 @@
 (require 'slime)
 (require 'subr-x)
 
-;; The REPL is a contrib, which a person may do without.
+;; The REPL is a contrib, so it may not be loaded.
 (declare-function slime-connection-output-buffer "ext:slime-repl")
 (declare-function slime-lisp-package "ext:slime-repl")
 (declare-function slime-repl-emit "ext:slime-repl")
@@ -81,7 +81,7 @@ If it is not installed, SLIME starts the Lisp in its own way."
 ;;;; State
 
 (cl-defstruct (lisply-bridge--link (:constructor lisply-bridge--make-link) (:copier nil))
-  "Our part of one SLIME connection."
+  "This package's state for one SLIME connection."
   connection channel
   calls                      ; not yet answered; the first has been sent
   port projects agents
@@ -92,7 +92,7 @@ If it is not installed, SLIME starts the Lisp in its own way."
   "An agent in a shared image."
   link number name
   entries                    ; unfinished jobs and open questions, oldest first
-  known)                     ; jobs that it is about to report again
+  known)                     ; ids of open jobs, which it repeats after :hello
 
 (cl-defstruct (lisply-bridge--entry (:constructor lisply-bridge--make-entry) (:copier nil))
   "A job, question or note in the activity buffer."
@@ -146,7 +146,7 @@ If it is not installed, SLIME starts the Lisp in its own way."
   (or lisply-bridge--starting lisply-bridge--joining))
 
 (defun lisply-bridge--current-link ()
-  "Return the link that a command is about."
+  "Return the link of the current SLIME connection, or else the newest."
   (or (cl-find (slime-current-connection) lisply-bridge--links
                :key #'lisply-bridge--link-connection)
       (car lisply-bridge--links)
@@ -164,20 +164,20 @@ If it is not installed, SLIME starts the Lisp in its own way."
 
 ;;;; Calls to the Lisp
 
-(defun lisply-bridge--plain (datum)
+(defun lisply-bridge--strip-properties (datum)
   "Return DATUM without text properties, which Common Lisp cannot read."
   (cond ((stringp datum) (substring-no-properties datum))
-        ((consp datum) (mapcar #'lisply-bridge--plain datum))
+        ((consp datum) (mapcar #'lisply-bridge--strip-properties datum))
         (t datum)))
 
 (defun lisply-bridge--send (connection thread form then)
-  "Have CONNECTION evaluate FORM on THREAD, out of the debugger's reach.
+  "Have CONNECTION evaluate FORM on THREAD, without entering the debugger.
 Call THEN with the value and nil, or with nil and the text of an error."
   (let ((print-escape-control-characters nil)
         (print-escape-multibyte nil))
     (slime-dispatch-event
      (list :emacs-rex
-           `(cl:handler-case (cl:list ,(lisply-bridge--plain form) nil)
+           `(cl:handler-case (cl:list ,(lisply-bridge--strip-properties form) nil)
               (cl:error (problem) (cl:list nil (cl:princ-to-string problem))))
            "COMMON-LISP-USER" thread
            (lambda (reply)
@@ -187,7 +187,7 @@ Call THEN with the value and nil, or with nil and the text of an error."
 
 (defun lisply-bridge--enqueue (link form &optional then)
   "Evaluate FORM in LINK's image after all earlier ones; give THEN its value.
-SWANK gives each request a thread, so those sent together may swap places."
+SWANK gives each request a thread, so those sent together may run out of order."
   (let ((idle (null (lisply-bridge--link-calls link))))
     (cl-callf nconc (lisply-bridge--link-calls link) (list (cons form then)))
     (when idle (lisply-bridge--send-next link))))
@@ -206,7 +206,8 @@ SWANK gives each request a thread, so those sent together may swap places."
 
 (defun lisply-bridge--form (name &rest arguments)
   "Return a call of the listener's function NAME on ARGUMENTS.
-It is looked up late, for SWANK never answers a form that it cannot read."
+NAME is looked up at run time, since its package may not exist yet and
+SWANK never answers a form that it cannot read."
   `(cl:apply (cl:find-symbol ,(upcase name) "SWANK-BRIDGE-LISTENER") (cl:quote ,arguments)))
 
 (defun lisply-bridge--tell (agent &rest message)
@@ -236,7 +237,7 @@ It is looked up late, for SWANK never answers a form that it cannot read."
 
 ;;;; Records of running images
 
-;; A record is a plist of the fields of one JSON file, consed onto its name.
+;; A record is (FILE . PLIST): the name of a JSON file, and its fields.
 
 (defun lisply-bridge--records-folder ()
   "Return the folder in which Emacs and the bridges record their images."
@@ -279,7 +280,7 @@ It is looked up late, for SWANK never answers a form that it cannot read."
     (not (equal (alist-get 'state attributes) "Z"))))
 
 (defun lisply-bridge--records ()
-  "Return the records of running images, newest first, and clear the others."
+  "Return the records of running images, newest first; delete stale ones."
   (let ((folder (lisply-bridge--records-folder))
         (records nil))
     (dolist (file (and (file-directory-p folder) (directory-files folder t "\\.json\\'")))
@@ -295,17 +296,17 @@ It is looked up late, for SWANK never answers a form that it cannot read."
 
 (defun lisply-bridge--records-for (project)
   "Return the records of the images that could serve PROJECT, best first."
-  (let (exact related homeless)
+  (let (exact related projectless)
     (dolist (record (reverse (lisply-bridge--records)))
       (let ((theirs (lisply-bridge--field record :project)))
         (cond ((or (equal (lisply-bridge--field record :kind) "served")
                    (eq (lisply-bridge--field record :joinable) json-false)))
-              ((null theirs) (push record homeless))
+              ((null theirs) (push record projectless))
               ((equal theirs project) (push record exact))
               ((or (lisply-bridge--inside-p theirs project)
                    (lisply-bridge--inside-p project theirs))
                (push record related)))))
-    (append exact related homeless)))
+    (append exact related projectless)))
 
 (defun lisply-bridge--container-record (connection)
   "Return the record of the bridge's container that CONNECTION leads to, if any."
@@ -318,7 +319,7 @@ It is looked up late, for SWANK never answers a form that it cannot read."
 
 (defun lisply-bridge--records-of (link)
   "Return the records of LINK's image.
-The PID and ports of a Lisp in a container mean nothing out here."
+The PID and ports of a Lisp in a container mean nothing on the host."
   (let* ((connection (lisply-bridge--link-connection link))
          (pid (slime-pid connection)))
     (if (process-get connection 'lisply-bridge-container)
@@ -436,7 +437,7 @@ Logging costs more than showing it, and would crowd out SLIME's own events."
   (pcase event (`(:channel-send ,_ (:agent ,(pred integerp) ,_)) t)))
 
 (defun lisply-bridge-unload-function ()
-  "Take back the advice, for `unload-feature'."
+  "Remove this package's advice, for `unload-feature'."
   (advice-remove 'slime-log-event #'lisply-bridge--report-p)
   nil)
 
@@ -465,7 +466,7 @@ RECORD is the one that led to it, if any."
        (lisply-bridge--enqueue
         link (lisply-bridge--form "join" (lisply-bridge--link-channel link))
         (lambda (_mode)
-          ;; Agents come only now, so none of their work goes unseen.
+          ;; Publish the record only after joining, so that we see all the agents' work.
           (when (memq link lisply-bridge--links)
             (lisply-bridge--publish
              (or record
@@ -482,7 +483,7 @@ RECORD is the one that led to it, if any."
                                     (lisply-bridge--key 'lisply-bridge-activity)))))))))
 
 (defun lisply-bridge--activate (link project)
-  "Begin to hear the agents of LINK, and let them see PROJECT."
+  "Start handling the messages of LINK's agents, and let them see PROJECT."
   (setf (lisply-bridge--link-projects link)
         (cons project (delete project (lisply-bridge--link-projects link))))
   (setq lisply-bridge--links (cons link (delq link lisply-bridge--links)))
@@ -521,14 +522,14 @@ RECORD is the one that led to it, if any."
     ((error quit) (lisply-bridge--message "%s" (error-message-string problem)))))
 
 (defun lisply-bridge--end-wait (connection choose)
-  "Call the function that CHOOSE picks from the two waiting on CONNECTION."
+  "Call the callback that CHOOSE picks from CONNECTION's (THEN . OTHERWISE)."
   (when-let* ((function (funcall choose (process-get connection 'lisply-bridge-waiting))))
     (process-put connection 'lisply-bridge-waiting nil)
-    ;; Later, or SLIME's own message would cover ours.
+    ;; Use a timer, or SLIME's own message would replace ours in the echo area.
     (run-at-time 0 nil #'lisply-bridge--call-safely function)))
 
 (defun lisply-bridge--on-connected ()
-  "Go on with what waited for the connection that SLIME has just set up."
+  "Run the callback that waits for the connection that SLIME has just set up."
   (lisply-bridge--end-wait (slime-connection) #'car))
 
 (defun lisply-bridge--on-close (connection)
@@ -576,10 +577,10 @@ If the image is not there, clear RECORD and call OTHERWISE."
       (lisply-bridge--when-ready
        connection
        (lambda ()
-         (lisply-bridge--release)
+         (lisply-bridge--finish-starting)
          (lisply-bridge--share connection project record then))
        (lambda ()
-         (lisply-bridge--release)
+         (lisply-bridge--finish-starting)
          (when (process-get connection 'lisply-bridge-dropped) (funcall gone)))))))
 
 (defun lisply-bridge--join-or-launch (records project)
@@ -660,7 +661,7 @@ If the image is not there, clear RECORD and call OTHERWISE."
   (let ((record (lisply-bridge--read-record
                  (expand-file-name file (lisply-bridge--records-folder))))
         (fail (lambda ()
-                (lisply-bridge--release)
+                (lisply-bridge--finish-starting)
                 (error "The Lisp started, but cannot be reached through %s" file))))
     (if record (lisply-bridge--join record project then fail) (funcall fail))))
 
@@ -669,14 +670,14 @@ If the image is not there, clear RECORD and call OTHERWISE."
   (while (accept-process-output errors 0 nil t))
   (delete-process errors)
   (when (eq process lisply-bridge--starting)
-    (lisply-bridge--release)
+    (lisply-bridge--finish-starting)
     (with-current-buffer (get-buffer-create lisply-bridge--log-name)
       (display-buffer (current-buffer))
       (lisply-bridge--message "The Lisp did not start: %s"
                               (lisply-bridge--one-line (buffer-string) 300)))))
 
-(defun lisply-bridge--release ()
-  "End the start, and let go of any process that is holding the image."
+(defun lisply-bridge--finish-starting ()
+  "Clear the starting state, and let any \"start --hold\" process exit."
   (when (process-live-p lisply-bridge--starting)
     (process-send-eof lisply-bridge--starting))
   (setq lisply-bridge--starting nil
@@ -753,7 +754,7 @@ While a Lisp is starting, give that up instead."
   (if (lisply-bridge--starting-p)
       (let ((process lisply-bridge--starting))
         (when (process-live-p lisply-bridge--joining) (slime-net-close lisply-bridge--joining))
-        (lisply-bridge--release)
+        (lisply-bridge--finish-starting)
         (when (process-live-p process) (signal-process process 'TERM))
         (lisply-bridge--message "Gave up starting the Lisp"))
     (lisply-bridge--withdraw
@@ -779,7 +780,7 @@ While a Lisp is starting, give that up instead."
 
 (defun lisply-bridge--on-agent (link number message)
   "Act on MESSAGE from the agent with NUMBER in LINK's image.
-Kinds and keys that a newer bridge may add are passed over."
+Kinds and keys that a newer bridge may add are ignored."
   (when-let* ((handler (pcase (car message)
                          (:hello #'lisply-bridge--on-hello)
                          (:left #'lisply-bridge--on-left)
@@ -815,7 +816,7 @@ Kinds and keys that a newer bridge may add are passed over."
       (lisply-bridge--drop-markers entry))))
 
 (defun lisply-bridge--drop-markers (entry)
-  "Drop the markers of ENTRY, which is drawn for good.  Each slows every insertion."
+  "Drop the markers of the finished ENTRY, as markers slow every insertion."
   (set-marker (lisply-bridge--entry-head entry) nil)
   (set-marker (lisply-bridge--entry-tail entry) nil))
 
@@ -894,7 +895,7 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
     (and (buffer-live-p buffer) buffer)))
 
 (defun lisply-bridge--echo (agent text)
-  "If so wished, put AGENT's name and TEXT above the REPL's prompt, as a comment."
+  "If echoing is on, put AGENT's name and TEXT above the REPL's prompt."
   (when-let* ((lisply-bridge-echo-in-repl)
               (repl (lisply-bridge--repl (lisply-bridge--agent-link agent))))
     (with-current-buffer repl
@@ -940,7 +941,7 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
                                  (error-message-string problem))))))))
 
 (defun lisply-bridge--truename (file &optional folder)
-  "Return the truename of FILE in FOLDER, never reaching for another host."
+  "Return the truename of FILE in FOLDER, without contacting a remote host."
   (let ((file-name-handler-alist nil))
     (file-truename (expand-file-name file folder))))
 
@@ -1025,7 +1026,7 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
 
 (defun lisply-bridge--exchange (start end)
   "Return the prompt, input and results in the REPL from START to END.
-Return nil if nothing was entered.  Output, and so each echo, is left out."
+Return nil if nothing was entered.  Output and agents' echoes are left out."
   (when (text-property-not-all start end 'slime-repl-old-input nil)
     (let (parts)
       (while (< start end)
@@ -1070,7 +1071,7 @@ Return nil if nothing was entered.  Output, and so each echo, is left out."
 
 (defun lisply-bridge--display-aside (position)
   "Bring POSITION of the current buffer into view, and return its window.
-Take no window that the person is in, or has a point in for this buffer."
+Never use the selected window, or move the person's point in another."
   (let* ((buffer (current-buffer))
          (others (remq (minibuffer-selected-window) (remq (selected-window) (window-list nil 0)))))
     (or (seq-find (lambda (window) (pos-visible-in-window-p position window))
@@ -1193,15 +1194,15 @@ Take no window that the person is in, or has a point in for this buffer."
 (define-derived-mode lisply-bridge-activity-mode special-mode "Activity"
   "Show what the agents do in the shared image, as they do it.
 A key acts on the entry at point or, at the end of the buffer, on the
-one that it fits.
+entry that it applies to.
 
 \\{lisply-bridge-activity-mode-map}"
   (buffer-disable-undo)
   (setq-local revert-buffer-function (lambda (&rest _) (lisply-bridge-activity)))
   (setq-local scroll-conservatively 101)
-  ;; A narrow window's mode line has no room for the sign.
+  ;; A narrow window's mode line has no room for our status.
   (setq header-line-format
-        '("" lisply-bridge--sign " ? keys  r to REPL  v visit  i interrupt  P pause")))
+        '("" lisply-bridge--mode-line " ? keys  r to REPL  v visit  i interrupt  P pause")))
 
 (defun lisply-bridge--activity-buffer ()
   "Return the activity buffer, making it if need be."
@@ -1215,7 +1216,7 @@ one that it fits.
 
 (defun lisply-bridge--fontify (code)
   "Return CODE with the faces of `lisp-mode'."
-  ;; One buffer serves for all: Emacs 28 grows slower with each that it parses.
+  ;; Reuse one buffer: Emacs 28 gets slower with each new buffer that it parses.
   (with-current-buffer (get-buffer-create " *lisply-bridge faces*" t)
     (unless (derived-mode-p 'lisp-mode)
       (delay-mode-hooks (lisp-mode)))
@@ -1345,7 +1346,7 @@ describes such an entry."
                            choices)))))))
 
 (defun lisply-bridge--summary (entry)
-  "Return one line by which to know ENTRY."
+  "Return a one-line summary of ENTRY."
   (lisply-bridge--one-line
    (or (lisply-bridge--entry-code entry) (lisply-bridge--entry-text entry) "")))
 
@@ -1394,9 +1395,9 @@ If you have begun to type there, put it on the kill ring instead."
           (slime-edit-definition-other-window (defined entry)))))))
 
 
-;;;; Staying in charge
+;;;; Controlling the agents' jobs
 
-(defun lisply-bridge--order (entry verb &rest fields)
+(defun lisply-bridge--control (entry verb &rest fields)
   "Send VERB, with FIELDS, to the agent about the job of ENTRY."
   (apply #'lisply-bridge--tell (lisply-bridge--entry-agent entry)
          verb :id (lisply-bridge--entry-id entry) fields))
@@ -1404,27 +1405,27 @@ If you have begun to type there, put it on the kill ring instead."
 (defun lisply-bridge-interrupt ()
   "Stop an agent's running job in the agent's debugger."
   (interactive)
-  (lisply-bridge--order (lisply-bridge--choose "running job" :running :input) :interrupt))
+  (lisply-bridge--control (lisply-bridge--choose "running job" :running :input) :interrupt))
 
 (defun lisply-bridge-cancel ()
   "Abort an agent's job."
   (interactive)
-  (lisply-bridge--order (lisply-bridge--choose "job in progress" :running :input :stopped
-                                               :paused :approval :handed-over)
-                        :cancel))
+  (lisply-bridge--control (lisply-bridge--choose "job in progress" :running :input :stopped
+                                                 :paused :approval :handed-over)
+                          :cancel))
 
 (defun lisply-bridge-debug ()
   "Open an agent's job in SLDB, interrupting it if it is running.
 There, restart 0 hands it back, and the agent learns of any other choice."
   (interactive)
-  (lisply-bridge--order (lisply-bridge--choose "running or stopped job" :running :input :stopped)
-                        :debug))
+  (lisply-bridge--control (lisply-bridge--choose "running or stopped job" :running :input :stopped)
+                          :debug))
 
 (defun lisply-bridge-approve ()
   "Let the job that awaits your approval run."
   (interactive)
   (let ((entry (lisply-bridge--choose "job that awaits approval" :approval)))
-    (lisply-bridge--order entry :approve)
+    (lisply-bridge--control entry :approve)
     (lisply-bridge--message "Approved %s" (lisply-bridge--summary entry))))
 
 (defun lisply-bridge-decline (&optional reason)
@@ -1432,10 +1433,10 @@ There, restart 0 hands it back, and the agent learns of any other choice."
 Interactively, ask for it."
   (interactive (list 'ask))
   (let ((entry (lisply-bridge--choose "job that awaits approval" :approval)))
-    (lisply-bridge--order entry :decline
-                          :reason (if (eq reason 'ask)
-                                      (read-string "Reason for the agent (optional): ")
-                                    (or reason "")))))
+    (lisply-bridge--control entry :decline
+                            :reason (if (eq reason 'ask)
+                                        (read-string "Reason for the agent (optional): ")
+                                      (or reason "")))))
 
 (defun lisply-bridge-answer (&optional answer)
   "Give ANSWER to an agent's question.  If it is nil, ask for it."
@@ -1484,7 +1485,7 @@ Interactively, ask for it."
     (lisply-bridge--send-mode link)))
 
 (defun lisply-bridge-toggle-approval ()
-  "Require your approval of each of the agents' evaluations, or cease to.
+  "Require your approval of each of the agents' evaluations, or stop doing so.
 This is a courtesy between partners, not a sandbox."
   (interactive)
   (let* ((link (lisply-bridge--current-link))
@@ -1510,11 +1511,11 @@ This is a courtesy between partners, not a sandbox."
 
 ;;;; The mode line and the status buffer
 
-(defvar lisply-bridge--sign nil
+(defvar lisply-bridge--mode-line nil
   "What the mode line says about the agents.")
-(put 'lisply-bridge--sign 'risky-local-variable t)
+(put 'lisply-bridge--mode-line 'risky-local-variable t)
 
-(defun lisply-bridge--make-sign ()
+(defun lisply-bridge--mode-line-text ()
   "Return the text for the mode line."
   (cl-flet ((jobs (label face &rest states)
               (when-let* ((entries (apply #'lisply-bridge--entries states)))
@@ -1540,11 +1541,11 @@ This is a courtesy between partners, not a sandbox."
 
 (defun lisply-bridge--update ()
   "Bring the mode line and the status buffer up to date."
-  (let ((sign (and (or lisply-bridge--links (lisply-bridge--starting-p))
-                   (lisply-bridge--make-sign))))
-    (unless (equal sign lisply-bridge--sign)
-      (setq lisply-bridge--sign sign)
-      (add-to-list 'mode-line-misc-info '(lisply-bridge--sign lisply-bridge--sign))
+  (let ((text (and (or lisply-bridge--links (lisply-bridge--starting-p))
+                   (lisply-bridge--mode-line-text))))
+    (unless (equal text lisply-bridge--mode-line)
+      (setq lisply-bridge--mode-line text)
+      (add-to-list 'mode-line-misc-info '(lisply-bridge--mode-line lisply-bridge--mode-line))
       (force-mode-line-update t)))
   (when-let* ((buffer (get-buffer lisply-bridge--status-name)))
     (with-current-buffer buffer (lisply-bridge--draw-status))))

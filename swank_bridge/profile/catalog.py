@@ -16,7 +16,7 @@ _SUFFIXES = (".yaml", ".yml")
 def load_profile(name_or_file: str) -> Profile:
     """Load a profile, with all that it inherits."""
     if names_a_file(name_or_file):
-        path = _anchor(name_or_file, Path())
+        path = _absolute(name_or_file, Path())
     elif found := _find(name_or_file):
         path = found
     else:
@@ -40,39 +40,39 @@ def names_a_file(text: str) -> bool:
     return "/" in text or os.sep in text or text.lower().endswith(_SUFFIXES)
 
 
-def _resolve(path: Path, heirs: tuple[Path, ...]) -> Document:
-    """Read `path` and merge it over its ancestors. `heirs` are the files that led here."""
+def _resolve(path: Path, descendants: tuple[Path, ...]) -> Document:
+    """Read `path` and merge it over its ancestors. `descendants` are the files that led here."""
     document = read_document(path)
     check_header(document)
     launch = document.data.get("launch")
     if isinstance(launch, dict) and isinstance(swank := launch.get("swank"), str):
-        launch["swank"] = _anchor(swank, path.parent) if swank else None
+        launch["swank"] = _absolute(swank, path.parent) if swank else None
 
     if not (parent := document.data.get("extends")):
         return document.over(Document(path))
-    base = _resolve(_find_parent(document, parent, heirs), (*heirs, path))
+    base = _resolve(_find_parent(document, parent, descendants), (*descendants, path))
     if base.path.stem.lower() != path.stem.lower():
-        base.data.pop("fallback", None)  # It would lack whatever this profile adds.
+        base.data.pop("fallback", None)  # The parent's fallback lacks this profile's changes.
     return document.over(base)
 
 
-def _find_parent(document: Document, parent: str, heirs: tuple[Path, ...]) -> Path:
+def _find_parent(document: Document, parent: str, descendants: tuple[Path, ...]) -> Path:
     path = document.path
-    base = _anchor(parent, path.parent) if names_a_file(parent) else _find(parent, but=path)
+    base = _absolute(parent, path.parent) if names_a_file(parent) else _find(parent, but=path)
     if base is None and parent.lower() == path.stem.lower():
         raise document.error(("extends",), "the profile extends itself. Name another profile.")
     if base is None:
         raise document.error(("extends",), _unknown(parent))
     if not os.path.isfile(base):  # noqa: PTH113 - unlike Path's, this one never raises
         raise document.error(("extends",), f"there is no file {base}. Check the path.")
-    chain = (*heirs, path)
-    if any(base.samefile(heir) for heir in chain):
+    chain = (*descendants, path)
+    if any(base.samefile(seen) for seen in chain):
         loop = " -> ".join(link.stem for link in (*chain, base))
         raise document.error(("extends",), f"the profiles form a loop: {loop}. Remove one link.")
     return base
 
 
-def _anchor(file: str, folder: Path) -> Path:
+def _absolute(file: str, folder: Path) -> Path:
     return (folder / folders.expand_home(file)).absolute()
 
 

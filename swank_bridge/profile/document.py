@@ -14,7 +14,7 @@ import yaml
 from swank_bridge.errors import BridgeError
 
 MAX_BYTES = 1_000_000
-MAX_VALUES = 10_000  # Aliases can make a small file endless.
+MAX_VALUES = 10_000  # YAML aliases can expand a small file enormously.
 
 Key = tuple[str | int, ...]
 
@@ -30,7 +30,7 @@ class Document:
     places: dict[Key, str] = field(default_factory=dict)
 
     def error(self, key: Key, message: str) -> BridgeError:
-        """Blame `key`, at its own line or else at that of the nearest key around it."""
+        """Return an error about `key`, at its line or else that of the nearest enclosing key."""
         around = (key[:length] for length in range(len(key), 0, -1))
         place = next((self.places[k] for k in around if k in self.places), f"{self.path}:1")
         name = ".".join(part for part in key if isinstance(part, str))
@@ -94,7 +94,7 @@ def _read_text(path: Path) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         message = "the text is neither UTF-8 nor UTF-16. Save the file as UTF-8."
         raise bad_profile(f"{path}:{line}", message) from error
-    # Text copied from a web page has no-break spaces, which nobody can see or means.
+    # Text copied from a web page may have no-break spaces, which look like ordinary ones.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
@@ -122,7 +122,7 @@ def _convert(node: yaml.Node, key: Key, document: Document) -> Any:
 
 
 def _convert_item(node: yaml.Node, key: Key, document: Document) -> Any:
-    """Take `{boot}` and `~` in a list as text: unquoted, YAML sees a mapping and nothing."""
+    """Keep an unquoted `{boot}` or `~` in a list as text. YAML reads a mapping and a null."""
     if isinstance(node, yaml.ScalarNode):
         return node.value
     value = _convert(node, key, document)

@@ -10,7 +10,7 @@ from swank_bridge.profile.schema import Profile
 
 def install_command(packages: Mapping[str, str]) -> str | None:
     """Return the command for this system's package manager, if `packages` has a name for it."""
-    # An MCP client's PATH may be bare, so the standard places are searched as well.
+    # An MCP client may pass a minimal PATH, so the standard places are searched as well.
     path = os.environ.get("PATH", "") + os.pathsep + os.defpath
     if "apt" in packages and sys.platform != "darwin" and shutil.which("apt-get", path=path):
         sudo = "" if os.geteuid() == 0 else "sudo "

@@ -45,7 +45,7 @@ _EXPECTED = {
 
 
 def check_header(document: Document) -> None:
-    """Check the keys that belong to one file alone, before it is merged with any other."""
+    """Check the keys that are not inherited, before the file is merged with its parent."""
     version = document.data.pop("format", None) or str(FORMAT)
     if not (isinstance(version, str) and version.strip().isdecimal() and float(version) >= 1):
         raise document.error(("format",), f"expected a whole number. Write format: {FORMAT}")
@@ -94,7 +94,7 @@ def _explain(document: Document, problem: Mapping[str, Any]) -> BridgeError:
     key = tuple(part for part in problem["loc"] if part != "[key]")
     match problem["type"]:
         case "extra_forbidden":
-            message = f"unknown key. {_redirect(key)}"
+            message = f"unknown key. {_unknown_key_hint(key)}"
         case "missing":
             message = "the key is missing. Add it, or extend a profile that has it."
         case "value_error":
@@ -104,14 +104,14 @@ def _explain(document: Document, problem: Mapping[str, Any]) -> BridgeError:
     return document.error(key, message)
 
 
-def _redirect(key: Key) -> str:
+def _unknown_key_hint(key: Key) -> str:
     """Say where an unknown key belongs, if it is only indented wrongly, or what it resembles."""
     section, name = key[:-1], str(key[-1])
-    homes = [str(home[0]) for home, names in _KEYS.items() if home and name in names]
+    sections = [str(home[0]) for home, names in _KEYS.items() if home and name in names]
     if name in _KEYS[()]:
         return "It belongs at the top level: remove its indentation."
-    if homes:
-        return f"It belongs under {' or '.join(homes)}: indent it there."
+    if sections:
+        return f"It belongs under {' or '.join(sections)}: indent it there."
     return suggest(name, _KEYS[section])
 
 

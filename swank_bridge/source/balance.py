@@ -1,4 +1,4 @@
-"""Whether everything that a text opens is closed, and how deep it goes."""
+"""Checks that a text's brackets, strings and comments are closed, and measures its nesting."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What the forms of a text are called, and finding one by its name."""
+"""Naming the forms of a text, and finding a form by its name."""
 
 import re
 from collections.abc import Iterator
@@ -21,11 +21,11 @@ _AT_LINE = re.compile(r"(?:(.*)\s)?(?:@|line )([0-9]{1,9})|([0-9]{1,9})", re.DOT
 
 @dataclass(frozen=True)
 class Definition:
-    """A top-level form, or a definition in a wrapper such as eval-when. Its words are tidied."""
+    """A top-level form, or a definition in a wrapper such as eval-when. Names are normalised."""
 
     node: Node
     top: Node  # The top-level form that it is, or is in.
-    line: int  # Of its body.
+    line: int  # Where the form starts, after any #+feature.
     operator: str
     name: str = ""
     qualifiers: tuple[str, ...] = ()
@@ -43,7 +43,7 @@ class Definition:
 
 
 def tidy(node: Node, syntax: Syntax) -> str:
-    """Spell a name in one way: on one line, without packages, and in the case that is read."""
+    """Normalise a name: one line and, in Common Lisp, lower case with no package prefixes."""
     text = re.sub(r"(?<=\() | (?=\))", "", " ".join(node.text.split()))
     if syntax is not COMMON_LISP or "|" in text:
         return text
@@ -79,14 +79,12 @@ def _describe(node: Node, top: Node, line: int, syntax: Syntax) -> Definition:
     operator = tidy(head, syntax)
     if not rest or _WRAPPER.fullmatch(operator):
         return Definition(node, top, line, operator)
-    name = _name(rest[0], syntax)
-    if operator in _METHODS:
-        return Definition(node, top, line, operator, name, *_signature(rest[1:], syntax))
-    return Definition(node, top, line, operator, name)
+    signature = _signature(rest[1:], syntax) if operator in _METHODS else ((), None)
+    return Definition(node, top, line, operator, _name(rest[0], syntax), *signature)
 
 
 def _name(node: Node, syntax: Syntax) -> str:
-    """A list is a name with options, as in defstruct, unless it is (setf name)."""
+    """Return a definition's name, dropping the options of (name options), as in defstruct."""
     if node.items and tidy(node.items[0], syntax) != "setf":
         node = node.items[0]
     return designated(node, syntax)[:200]
@@ -115,27 +113,28 @@ def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
         words, line = at[1] or "", int(at[2] or at[3])
     found = _matches(forms, words, syntax) if words else forms
     if line is not None:
-        found = [one for one in found if _spans(one, line)]
+        found = [one for one in found if _covers_line(one, line)]
         found = [one for one in found if one.node is not one.top] or found
     if len(found) == 1:
         return found[0]
     if found:
         lead = f"{len(found)} forms match {name}. Give one of these as name:"
-        raise BridgeError("bad-argument", _listed(lead, found))
-    namesakes = [one for one in forms if one.defines and one.name in words.lower().split()]
-    if namesakes:
-        raise BridgeError("not-found", _listed(f"No form matches {name}. There are:", namesakes))
+        raise BridgeError("bad-argument", _candidates_message(lead, found))
+    same_name = [one for one in forms if one.defines and one.name in words.lower().split()]
+    if same_name:
+        lead = f"No form matches {name}. There are:"
+        raise BridgeError("not-found", _candidates_message(lead, same_name))
     hint = suggest(words, dict.fromkeys(one.name for one in forms if one.defines))
     hint = hint if len(hint) < 400 else "lisp_source outline lists the forms."
     raise BridgeError("not-found", f"No form matches {name}. {hint}")
 
 
-def _listed(lead: str, forms: list[Definition]) -> str:
-    guarded = [f"  {one.label} @{one.line}    {one.node.guard}".rstrip() for one in forms]
-    return "\n".join([lead, *guarded])
+def _candidates_message(lead: str, forms: list[Definition]) -> str:
+    lines = [f"  {one.label} @{one.line}    {one.node.guard}".rstrip() for one in forms]
+    return "\n".join([lead, *lines])
 
 
-def _spans(form: Definition, line: int) -> bool:
+def _covers_line(form: Definition, line: int) -> bool:
     node = form.node
     first = form.line - node.source.count("\n", node.start, node.body)
     return first <= line <= form.line + node.source.count("\n", node.body, node.end)
@@ -153,11 +152,11 @@ def _matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Defini
     if len(asked) == 1 and len(asked[0].items) > 1 and tidy(asked[0].items[0], syntax) != "setf":
         asked = asked[0].items  # As in (defun name).
     operator = tidy(asked[0], syntax)
-    operator = "defmethod" if operator == ":method" else operator  # As a backtrace has it.
-    led = [one for one in forms if one.operator == operator]
+    operator = "defmethod" if operator == ":method" else operator  # As in a backtrace.
+    by_operator = [one for one in forms if one.operator == operator]
     return (
         _named([one for one in forms if one.defines], asked, syntax)
-        or (_named(led, asked[1:], syntax) if asked[1:] else led)
+        or (_named(by_operator, asked[1:], syntax) if asked[1:] else by_operator)
         or _named(forms, asked, syntax)
     )
 
@@ -173,15 +172,17 @@ def _named(forms: list[Definition], asked: list[Node], syntax: Syntax) -> list[D
         return found
     as_written = tuple(tidy(item, syntax) for item in asked[1 + len(qualifiers)].items)
     for wanted in (as_written, of_parameters):
-        if chosen := [one for one in found if _same_classes(one.specializers, wanted, as_written)]:
+        if chosen := [
+            one for one in found if _same_specializers(one.specializers, wanted, as_written)
+        ]:
             return chosen
     return []
 
 
-def _same_classes(
+def _same_specializers(
     own: tuple[str, ...] | None, wanted: tuple[str, ...], as_written: tuple[str, ...]
 ) -> bool:
-    """Final Ts may be left off. A list of bare words names classes, and never parameters."""
+    """Trailing T specializers may be omitted. Bare words are class names, not parameter names."""
     if own is None or (wanted != as_written and set(wanted) == {"t"}):
         return False
     return own == wanted + ("t",) * (len(own) - len(wanted))

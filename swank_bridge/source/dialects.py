@@ -79,5 +79,5 @@ _DIALECTS = {
 
 
 def syntax_of(dialect: str) -> Syntax | None:
-    """Return the dialect's syntax, or None for one that only its own Lisp can judge."""
+    """Return the dialect's syntax, or None if we have no tokenizer for it."""
     return _DIALECTS.get(dialect)

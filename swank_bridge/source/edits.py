@@ -18,13 +18,13 @@ _BLANK_LINE = re.compile(r"[ \t]*(\r?\n|\Z)")
 _PROVIDE = re.compile(r"^\(provide '[^\s()]+\)", re.MULTILINE)
 _LOCAL_VARIABLES = re.compile(r"^;+ *Local Variables:", re.MULTILINE)
 _ENDS_HERE = re.compile(r"^;;; \S+ ends here\s*\Z", re.MULTILINE)
-_BLANKS = " \t\n\r\f"  # To a Lisp, the other spaces of Unicode are parts of names.
+_BLANKS = " \t\n\r\f"  # A Lisp reads Unicode's other spaces as parts of symbols.
 
 
 @dataclass(frozen=True)
 class Edit:
-    text: str  # All of it, as it is to be.
-    start: int  # Of what is new in it.
+    text: str  # The whole text after the edit.
+    start: int  # The new code is text[start:end].
     end: int
     removed: Definition | None = None
 
@@ -40,11 +40,11 @@ def readable_forms(text: str, syntax: Syntax, name: str) -> list[Definition]:
 
 
 def edit(text: str, syntax: Syntax, file: str, action: Action, name: str, code: str) -> Edit:
-    """Carry out an action of lisp_edit on `text`, which is that of `file`."""
+    """Carry out an action of lisp_edit on `text`. `file` names it in error messages."""
     if action != "delete":
         code = _prepare(code, syntax, newline_of(text))
-    if action == "replace" and (mended := _replace_broken(text, syntax, file, name, code)):
-        return mended
+    if action == "replace" and (repaired := _replace_broken(text, syntax, file, name, code)):
+        return repaired
     forms = readable_forms(text, syntax, file)
     if action == "append":
         return _append(text, code, _footer(text, syntax, forms))
@@ -73,7 +73,7 @@ def _prepare(code: str, syntax: Syntax, newline: str) -> str:
         raise BridgeError("bad-argument", "The code holds no form. To remove one, use delete.")
     if forms[0].top.text.startswith("```"):
         raise BridgeError("syntax", "The code is in a Markdown fence. Send it bare.")
-    end = forms[-1].top.end  # A form may end in a blank, as the character for a space may.
+    end = forms[-1].top.end  # Strip only after this: a character literal may end in a space.
     return (code[:end].lstrip(_BLANKS) + code[end:].rstrip()).replace("\n", newline)
 
 
@@ -83,12 +83,12 @@ def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "
 
 
 def blank_after_atom(text: str, at: int, syntax: Syntax) -> str:
-    """Return what must come before anything new at `at`, lest an atom there run into it."""
+    """Return a space if an atom ends at `at`, so that inserted text does not join onto it."""
     return " " * any(kind is Kind.ATOM and end == at for kind, _, end in tokenize(text, syntax))
 
 
 def _separator(text: str, at: int, code: str, syntax: Syntax) -> str:
-    """Return what must follow `code`, lest it run into the text from `at` on."""
+    """Return the space or newline that keeps `code` apart from the text that follows at `at`."""
     *_, (kind, _, _) = tokenize(code, syntax)
     if _BLANK_LINE.match(text, at):
         return ""
@@ -104,42 +104,42 @@ def _replace(text: str, syntax: Syntax, target: Definition, code: str) -> Edit:
 
 
 def _replace_broken(text: str, syntax: Syntax, file: str, name: str, code: str) -> Edit | None:
-    """An unbalanced text can be edited if the form that goes holds all that is wrong."""
+    """Replace a form in an unbalanced text, provided that the imbalance is all inside it."""
     if not (fixes := find_fixes(text, syntax)):
         return None
-    mended = apply_fixes(text, fixes)
-    target = find(readable_forms(mended, syntax, file), name, syntax)
-    before, after = mended[: target.node.body], mended[target.node.end :]
+    repaired = apply_fixes(text, fixes)
+    target = find(readable_forms(repaired, syntax, file), name, syntax)
+    before, after = repaired[: target.node.body], repaired[target.node.end :]
     if text.startswith(before) and text.endswith(after):
-        return _replace(mended, syntax, target, code)
+        return _replace(repaired, syntax, target, code)
     return None
 
 
-def _margin(text: str, offset: int) -> str:
+def _line_before(text: str, offset: int) -> str:
     return text[text.rfind("\n", 0, offset) + 1 : offset]
 
 
-def _gap(text: str, node: Node) -> str:
-    return newline_of(text) * 2 + re.sub(r"[^\t]", " ", _margin(text, node.start))
+def _spacing(text: str, node: Node) -> str:
+    return newline_of(text) * 2 + re.sub(r"[^\t]", " ", _line_before(text, node.start))
 
 
 def _insert_before(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
-    """The comments right above a form are its own, unless they head the file."""
+    """Insert above the form and the comments just before it, but below a file's header."""
     at = node.start
     comments = [(s, e) for kind, s, e in tokenize(text[:at], syntax) if kind is Kind.COMMENT]
     for start, end in reversed(comments):
-        if not re.fullmatch(r"\n[ \t]*", text[end:at]) or _margin(text, start).strip():
+        if not re.fullmatch(r"\n[ \t]*", text[end:at]) or _line_before(text, start).strip():
             break
         at = start
     if at == 0:
         at = node.start
-    return _splice(text, at, at, blank_after_atom(text, at, syntax), code, _gap(text, node))
+    return _splice(text, at, at, blank_after_atom(text, at, syntax), code, _spacing(text, node))
 
 
 def _insert_after(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
     rest = _REST_OF_LINE.match(text, node.end)
     at = rest.end() if rest else node.end
-    return _splice(text, at, at, _gap(text, node), code, _separator(text, at, code, syntax))
+    return _splice(text, at, at, _spacing(text, node), code, _separator(text, at, code, syntax))
 
 
 def _footer(text: str, syntax: Syntax, forms: list[Definition]) -> int | None:
@@ -165,9 +165,9 @@ def _append(text: str, code: str, footer: int | None) -> Edit:
 
 
 def _delete(text: str, syntax: Syntax, target: Definition) -> Edit:
-    """A form alone on its lines takes them with it, and one of the blank lines around it."""
+    """Delete the form. If it is alone on its lines, delete those and one adjacent blank line."""
     start, end = target.node.start, target.node.end
-    margin = _margin(text, start)
+    margin = _line_before(text, start)
     if lead := blank_after_atom(text, start, syntax):
         return Edit(text[:start] + lead + text[end:], start, start, target)
     if not margin.strip(_BLANKS) and (rest := _BLANK_LINE.match(text, end)):

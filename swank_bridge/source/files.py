@@ -27,14 +27,14 @@ DIALECTS = {
     **dict.fromkeys((".lisp", ".lsp", ".cl", ".asd", ".gdl", ".gendl"), "common-lisp"),
     ".el": "emacs-lisp",
 }
-_MOST_BYTES = 8_000_000
-_MOST_FOLDERS = 3_000
-_MARKS = {
+_MAX_BYTES = 8_000_000
+_MAX_FOLDERS = 3_000
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_DECLARED = re.compile(rb"-\*-.*\b(?:en)?coding: *([\w-]+?)(?:-unix|-dos)?(?![\w-])")
+_CODING_LINE = re.compile(rb"-\*-.*\b(?:en)?coding: *([\w-]+?)(?:-unix|-dos)?(?![\w-])")
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,12 @@ def locate_writable(name: str, project: Path | None) -> Path:
 
 
 def project_files(project: Path) -> Iterator[Path]:
-    """Yield the project's Lisp files, nearest first. Hidden and vast folders are left out."""
+    """Yield the project's Lisp files, nearest first, skipping hidden folders and node_modules."""
     folders = [project]
     for folder in folders:
         _, subfolders, names = next(os.walk(folder), ("", [], []))
         yield from (folder / n for n in sorted(names) if Path(n).suffix.lower() in DIALECTS)
-        for name in sorted(subfolders)[: _MOST_FOLDERS - len(folders)]:
+        for name in sorted(subfolders)[: _MAX_FOLDERS - len(folders)]:
             if name[0] != "." and name != "node_modules" and not (folder / name).is_symlink():
                 folders.append(folder / name)
 
@@ -113,20 +113,20 @@ def read(path: Path, *, may_be_new: bool = False) -> SourceFile:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise BridgeError("bad-argument", f"{path} is not a regular file.")
-        if status.st_size > _MOST_BYTES:
-            raise BridgeError("limit", f"{path} has more than {_MOST_BYTES:,} bytes.")
+        if status.st_size > _MAX_BYTES:
+            raise BridgeError("limit", f"{path} has more than {_MAX_BYTES:,} bytes.")
         return decode(path, path.read_bytes())
     except OSError as error:
         raise BridgeError("bad-argument", f"{path} cannot be read: {error.strerror}.") from None
 
 
 def decode(path: Path, data: bytes) -> SourceFile:
-    """Take the first encoding that gives the same bytes back. Latin-1 always does."""
-    mark = next((one for one in _MARKS if data.startswith(one)), b"")
+    """Decode with the first encoding that round-trips the bytes. Latin-1 always does."""
+    mark = next((one for one in _BYTE_ORDER_MARKS if data.startswith(one)), b"")
     data = data[len(mark) :]
-    declared = _DECLARED.search(b"\n".join(data[:1_000].split(b"\n")[:2]))
-    first = _MARKS.get(mark) or (declared[1].decode() if declared else "utf-8")
-    encoding = next(one for one in (first, "utf-8", "latin-1") if _is_faithful(one, data))
+    declared = _CODING_LINE.search(b"\n".join(data[:1_000].split(b"\n")[:2]))
+    first = _BYTE_ORDER_MARKS.get(mark) or (declared[1].decode() if declared else "utf-8")
+    encoding = next(one for one in (first, "utf-8", "latin-1") if _round_trips(one, data))
     text = data.decode(encoding)
     if "\0" in text[:4]:
         raise BridgeError("bad-argument", f"{path} is not text that we know. Save it as UTF-8.")
@@ -135,7 +135,7 @@ def decode(path: Path, data: bytes) -> SourceFile:
     return SourceFile(path, text, encoding, mark)
 
 
-def _is_faithful(encoding: str, data: bytes) -> bool:
+def _round_trips(encoding: str, data: bytes) -> bool:
     try:
         return data.decode(encoding).encode(encoding) == data and bool("(".encode(encoding))
     except (LookupError, UnicodeError):
@@ -145,7 +145,7 @@ def _is_faithful(encoding: str, data: bytes) -> bool:
 async def rewrite(
     name: str, project: Path | None, change: Callable[[SourceFile], Edit], *, may_be_new: bool
 ) -> tuple[SourceFile, Edit]:
-    """Apply `change` to the file as it is now. Bridges take turns, so that no edit is lost."""
+    """Apply `change` to the file as it is now. A lock keeps bridges from losing edits."""
 
     def work() -> tuple[SourceFile, Edit]:
         old = read(locate_writable(name, project), may_be_new=may_be_new)
@@ -165,7 +165,7 @@ async def rewrite(
 def _write(old: SourceFile, data: bytes) -> None:
     path = old.path
     if not path.exists():
-        path.touch(exist_ok=False)  # So that it gets the mode that the user's files get.
+        path.touch(exist_ok=False)  # Gives it the umask's mode, which is copied below.
     status = path.stat()
     if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise BridgeError("bad-argument", f"{path} is read-only.")

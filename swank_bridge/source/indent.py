@@ -13,7 +13,7 @@ def _table(*groups: str) -> dict[str, int]:
     return {name: count for count, names in enumerate(groups) for name in names.split()}
 
 
-# How many arguments come before the body: none, one, two or three.
+# Operators, grouped by how many arguments come before the body: none, one or two.
 _COMMON_LISP = _table(
     "progn locally ignore-errors with-standard-io-syntax",
     """block case ccase ecase typecase ctypecase etypecase catch dolist dotimes eval-when flet
@@ -37,31 +37,31 @@ _LOCAL_FUNCTIONS = {"flet", "labels", "macrolet", "cl-flet", "cl-labels", "cl-ma
 _WITH_CLAUSES = {"handler-case", "restart-case"}
 _WITH_PARAMETERS = re.compile(r"(cl-)?(def(un|macro|method|generic)|lambda|\w.*-bind)")
 _FREE_FORM = {"loop", "cl-loop", "tagbody", "prog", "prog*"}
-_BY_NAME = re.compile(r"(cl-)?def(?!ault|er).*|with(out)?-.*|do-.*")
+_TAKES_BODY = re.compile(r"(cl-)?def(?!ault|er).*|with(out)?-.*|do-.*")
 _INDENT = re.compile(r"\(indent (\d)\)")
-_LONGEST_HEAD = 200
-_MOST_BLANKS = 16_000_000  # Lines times depth: a small text can ask for gigabytes.
+_MAX_HEAD_LENGTH = 200
+_MAX_BLANKS = 16_000_000  # Lines times depth: a small text can ask for gigabytes.
 
 
 @dataclass
 class _List:
-    column: int  # Of its opener, as it will be.
-    was: int  # And as it was.
+    column: int  # The column of its opening bracket, after reindenting.
+    was: int  # The same column in the original text.
     is_data: bool = False
     before_body: int | None = None
     head: str = ""
-    count: int = 0  # Of the elements that have begun.
-    owed: int = 0  # Expressions that the latest element still needs.
-    align: int | None = None  # Where its further arguments go.
+    count: int = 0  # How many elements have begun so far.
+    pending: int = 0  # Expressions that the last element still needs, as after a quote or #+.
+    align: int | None = None  # The column of the first argument, for later ones to line up with.
 
     def indentation(self, was: int) -> int:
-        index = self.count - bool(self.owed)
+        index = self.count - bool(self.pending)
         if self.head in _FREE_FORM and was > self.was:
             return self.column + was - self.was
         if self.is_data or index == 0:
             return self.column + 1
         if self.before_body is not None:
-            if index > self.before_body or _BY_NAME.fullmatch(self.head):
+            if index > self.before_body or _TAKES_BODY.fullmatch(self.head):
                 return self.column + 2
             return self.align if index > 1 and self.align else self.column + 4
         if was == self.was + 2 and self.head not in ("if", "cond", "and", "or", "list"):
@@ -80,12 +80,12 @@ def reindent(text: str, syntax: Syntax) -> str:
         gap, token = text[last_end:start], text[start:end]
         was = _advance(was, gap)
         above, newline, blanks = gap.rpartition("\n")
-        if (newline or not last_end) and not blanks.strip(" \t") and _moves(kind, token):
+        if (newline or not last_end) and not blanks.strip(" \t") and _is_reindented(kind, token):
             wanted = lists[-1].indentation(was) if lists else 0
-            if (added := added + wanted - was) > _MOST_BLANKS:
+            if (added := added + wanted - was) > _MAX_BLANKS:
                 raise BridgeError(
                     "limit",
-                    f"Indenting would add over {_MOST_BLANKS:,} blanks. Give a part as code.",
+                    f"Indenting would add over {_MAX_BLANKS:,} blanks. Give a part as code.",
                 )
             gap = gap if wanted == was else above + newline + " " * wanted
         now = _advance(now, gap)
@@ -93,7 +93,7 @@ def reindent(text: str, syntax: Syntax) -> str:
             lists.pop()
         elif kind not in COMMENTS:
             if lists:
-                _count(lists[-1], kind, token, now, known)
+                _add_element(lists[-1], kind, token, now, known)
             if kind is Kind.OPEN:
                 opened = _List(now, was, is_data=token == "[" or text[start - 1 : start] == "#")
                 lists.append(_in_context(opened, lists))
@@ -111,28 +111,28 @@ def _advance(column: int, text: str) -> int:
     return column - past_stop + len((" " * past_stop + line).expandtabs())
 
 
-def _moves(kind: Kind, token: str) -> bool:
+def _is_reindented(kind: Kind, token: str) -> bool:
     return kind not in COMMENTS or (token.startswith(";;") and not token.startswith(";;;"))
 
 
-def _count(into: _List, kind: Kind, token: str, column: int, known: dict[str, int]) -> None:
-    if not into.owed:
-        into.count, into.owed = into.count + 1, 1
+def _add_element(into: _List, kind: Kind, token: str, column: int, known: dict[str, int]) -> None:
+    if not into.pending:
+        into.count, into.pending = into.count + 1, 1
         if into.count == 1 and kind is Kind.ATOM and not into.is_data:
             head = token if token[0] == ":" else token.rpartition(":")[2]
-            into.head = head[:_LONGEST_HEAD].lower()
+            into.head = head[:_MAX_HEAD_LENGTH].lower()
             if into.before_body is None:
-                by_name = 1 if _BY_NAME.fullmatch(into.head) else None
+                by_name = 1 if _TAKES_BODY.fullmatch(into.head) else None
                 into.before_body = known.get(into.head, by_name)
         elif into.count == 1:
             into.is_data |= into.before_body is None
         elif into.count == 2:
             into.align = column
-    into.owed += (token in GUARDS) if kind is Kind.PREFIX else -1
+    into.pending += (token in GUARDS) if kind is Kind.PREFIX else -1
 
 
 def _in_context(opened: _List, outer: list[_List]) -> _List:
-    """Local functions, handlers' clauses and lambda lists are known by where they are."""
+    """Recognise a local function, a handler clause or a lambda list by the lists around it."""
     if not outer:
         return opened
     parent = outer[-1]
@@ -145,7 +145,7 @@ def _in_context(opened: _List, outer: list[_List]) -> _List:
 
 
 def _own_macros(text: str, syntax: Syntax) -> dict[str, int]:
-    """Learn from the text's own &body parameters and indent declarations."""
+    """Return how many arguments precede the body of each macro that the text defines."""
     found = {}
     for form in outline(text, syntax):
         if form.operator.endswith("defmacro") and len(form.node.items) > 2:

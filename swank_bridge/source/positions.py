@@ -1,4 +1,4 @@
-"""Offsets as people count them."""
+"""Converting an offset to a line and column."""
 
 
 def position(text: str, offset: int) -> tuple[int, int]:

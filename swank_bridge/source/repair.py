@@ -13,20 +13,20 @@ from swank_bridge.source.positions import position
 from swank_bridge.source.tokens import Kind, Syntax, tokenize
 from swank_bridge.source.tree import COMMENTS, column
 
-_MOST_FIXES = 40
-_MOST_TRIES = 12
+_MAX_FIXES = 40
+_MAX_TRIES = 12
 _MISMATCH = 1_000  # Outweighs any number of oddly indented lines.
 _CLOSERS = {"(": ")", "[": "]"}
 
 
-class _Mark(NamedTuple):
-    """A token, or a closer that is being tried, which has no width."""
+class _Token(NamedTuple):
+    """A token of the text, or a closing bracket inserted on trial, which has zero width."""
 
     char: str  # The delimiter, if it is one.
     start: int
     end: int
     column: int = 0
-    leads: bool = False  # Whether it is the first on its line.
+    starts_line: bool = False  # Whether it is the first on its line.
 
     @property
     def step(self) -> int:
@@ -41,17 +41,18 @@ class Fix:
 
 
 def find_fixes(text: str, syntax: Syntax) -> list[Fix]:
-    """Return what would balance the text: nothing if it is balanced, or beyond guessing."""
+    """Return what would balance the text: nothing if it is balanced, or if no guess works."""
     if not find_problem(text, syntax):
         return []
     forms = [form for form in _forms(text, syntax) if _surplus(form)]
     total = sum(map(_surplus, forms))
-    # Forms in a wrapper may start at the margin. The wrapper and its end then cancel out.
+    # Forms inside a wrapper such as eval-when may start in column 0, which splits it into pieces
+    # whose surpluses cancel out. So first suspect the pieces that explain the whole imbalance.
     culprits = [form for form in forms if _surplus(form) == total]
     culprits.sort(key=lambda form: not text.startswith("(def", form[0].start))
-    for suspects in [*([form] for form in culprits[:_MOST_TRIES]), forms]:
-        if sum(abs(_surplus(form)) for form in suspects) <= _MOST_FIXES:
-            fixes = [fix for form in suspects for fix in _mend(form)]
+    for suspects in [*([form] for form in culprits[:_MAX_TRIES]), forms]:
+        if sum(abs(_surplus(form)) for form in suspects) <= _MAX_FIXES:
+            fixes = [fix for form in suspects for fix in _fixes_for(form)]
             if not find_problem(apply_fixes(text, fixes), syntax):
                 return fixes
     return []
@@ -75,7 +76,7 @@ def diagnose(text: str, syntax: Syntax, name: str) -> str | None:
     for (line, char, missing), fixes in guesses.items():
         fault = f"lacks {len(fixes)} {char}" if missing else f"has {len(fixes)} {char} too many"
         lines.append(f"By the indentation, line {line} {fault}: {_line(text, fixes[0].offset)}")
-    if not guesses and (start := _runaway_string(text, syntax)) is not None:
+    if not guesses and (start := _unterminated_string(text, syntax)) is not None:
         line = position(text, start)[0]
         lines.append(
             f"The string that starts on line {line} may lack its end: {_line(text, start)}"
@@ -84,7 +85,7 @@ def diagnose(text: str, syntax: Syntax, name: str) -> str | None:
 
 
 def swallowed_definition(text: str, syntax: Syntax) -> int | None:
-    """Return the line of a definition at the margin that is nevertheless inside another."""
+    """Return the line of a definition that starts in column 0 but is inside another one."""
     depth, in_definition = 0, False
     for form in _forms(text, syntax):
         defines = text.startswith("(def", form[0].start)
@@ -101,90 +102,88 @@ def _line(text: str, offset: int) -> str:
     return text[start : offset + 120].partition("\n")[0].strip()
 
 
-def _runaway_string(text: str, syntax: Syntax) -> int | None:
-    """A string that lacks its end runs over a line, up to where the next one should begin."""
+def _unterminated_string(text: str, syntax: Syntax) -> int | None:
+    """Find a string that spans lines and seems to end only at the next string's opening quote."""
     for kind, start, end in tokenize(text, syntax):
-        spans_lines = kind is Kind.STRING and "\n" in text[start:end]
-        if spans_lines and (
-            "\n(def" in text[start:end] or re.match(r"[^\s)]", text[end : end + 1])
-        ):
+        string = text[start:end] if kind is Kind.STRING else ""
+        if "\n(def" in string or ("\n" in string and re.match(r"[^\s)]", text[end : end + 1])):
             return start
     return None
 
 
-def _forms(text: str, syntax: Syntax) -> list[list[_Mark]]:
-    """Divide the tokens where a list opens at the margin."""
-    forms: list[list[_Mark]] = []
+def _forms(text: str, syntax: Syntax) -> list[list[_Token]]:
+    """Split the tokens into probable top-level forms, at each list that opens in column 0."""
+    forms: list[list[_Token]] = []
     last_end = origin = 0  # `origin` is where column 0 would be if the line had no tabs.
     for kind, start, end in tokenize(text, syntax):
         if kind in COMMENTS:
             continue
-        leads = not forms or text.find("\n", last_end, start) >= 0
-        if leads:
+        starts_line = not forms or text.find("\n", last_end, start) >= 0
+        if starts_line:
             origin = start - column(text, start)
-        if not forms or (leads and kind is Kind.OPEN and start == origin):
+        if not forms or (starts_line and kind is Kind.OPEN and start == origin):
             forms.append([])
         char = text[start] if kind in (Kind.OPEN, Kind.CLOSE) else ""
-        forms[-1].append(_Mark(char, start, end, start - origin, leads))
+        forms[-1].append(_Token(char, start, end, start - origin, starts_line))
         if text.find("\n", start, end) >= 0:
             origin = end - column(text, end)
         last_end = end
     return forms
 
 
-def _surplus(form: list[_Mark]) -> int:
-    return sum(mark.step for mark in form)
+def _surplus(form: list[_Token]) -> int:
+    return sum(token.step for token in form)
 
 
-def _mend(form: list[_Mark]) -> list[Fix]:
+def _fixes_for(form: list[_Token]) -> list[Fix]:
     fixes = []
     while surplus := _surplus(form):
-        survey = _survey(form)
-        trials: list[tuple[list[_Mark], Fix]] = []
+        analysis = _analyse(form)
+        trials: list[tuple[list[_Token], Fix]] = []
         if surplus > 0:
-            for index, char in [*survey.unclosed[:_MOST_TRIES], survey.unclosed[-1]]:
+            for index, char in [*analysis.unclosed[:_MAX_TRIES], analysis.unclosed[-1]]:
                 at = form[index - 1].end
-                trial = [*form[:index], _Mark(char, at, at), *form[index:]]
+                trial = [*form[:index], _Token(char, at, at), *form[index:]]
                 trials.append((trial, Fix(at, char, missing=True)))
         else:
-            for index in survey.overclosed[:_MOST_TRIES]:
+            for index in analysis.overclosed[:_MAX_TRIES]:
                 fix = Fix(form[index].start, form[index].char, missing=False)
                 trials.append((form[:index] + form[index + 1 :], fix))
-        # Of equals, the last changes the structure least.
-        form, fix = min(reversed(trials), key=lambda trial: _survey(trial[0]).oddness)
+        # On a tie take the last trial, which changes the structure least.
+        form, fix = min(reversed(trials), key=lambda trial: _analyse(trial[0]).penalty)
         fixes.append(fix)
     return sorted(fixes, key=lambda fix: fix.offset)
 
 
 @dataclass
-class _Survey:
-    unclosed: list[tuple[int, str]]  # Before which marks a closer seems to be missing.
+class _Analysis:
+    unclosed: list[tuple[int, str]]  # Before which tokens a closer seems to be missing.
     overclosed: list[int]  # Which closers seem to be extra.
-    oddness: int = 0
+    penalty: int = 0
 
 
-def _survey(form: list[_Mark]) -> _Survey:
-    survey = _Survey([], [])
-    opened: list[_Mark] = []
-    closed: _Mark | None = None  # The opener of the list that the last mark ended.
-    for index, mark in enumerate(form):
-        if mark.leads and mark.step >= 0:
-            if opened and mark.column <= opened[-1].column:
-                survey.unclosed.append((index, _CLOSERS[opened[-1].char]))
-                survey.oddness += 1
-            elif closed and mark.column > closed.column:
-                survey.overclosed.append(index - 1)
-                survey.oddness += 1
+def _analyse(form: list[_Token]) -> _Analysis:
+    analysis = _Analysis([], [])
+    opened: list[_Token] = []
+    closed: _Token | None = None  # The opener of the list that the last token ended.
+    for index, token in enumerate(form):
+        if token.starts_line and token.step >= 0:
+            if opened and token.column <= opened[-1].column:
+                analysis.unclosed.append((index, _CLOSERS[opened[-1].char]))
+                analysis.penalty += 1
+            elif closed and token.column > closed.column:
+                analysis.overclosed.append(index - 1)
+                analysis.penalty += 1
         closed = None
-        if mark.step > 0:
-            opened.append(mark)
-        elif mark.step < 0:
+        if token.step > 0:
+            opened.append(token)
+        elif token.step < 0:
             closed = opened.pop() if opened else None
-            if closed is None or _CLOSERS[closed.char] != mark.char:
-                survey.overclosed.append(index)
-                survey.oddness += _MISMATCH
+            if closed is None or _CLOSERS[closed.char] != token.char:
+                analysis.overclosed.append(index)
+                analysis.penalty += _MISMATCH
                 if closed:
-                    survey.unclosed.append((index, _CLOSERS[closed.char]))
+                    analysis.unclosed.append((index, _CLOSERS[closed.char]))
     if opened:
-        survey.unclosed.append((len(form), _CLOSERS[opened[-1].char]))
-    return survey
+        analysis.unclosed.append((len(form), _CLOSERS[opened[-1].char]))
+    return analysis

@@ -29,9 +29,8 @@ def add_dependency(system: Definition, dependency: str) -> Edit:
             f"The :depends-on of {system.name} is computed or conditional. Use lisp_edit.",
         )
     if is_empty:
-        at = needs.end - 1
         if needs.is_list:
-            return _insert(text, at, at, _spell(dependency, name))
+            return _insert(text, needs.end - 1, needs.end - 1, _spell(dependency, name))
         return _insert(text, needs.body, needs.end, f"({_spell(dependency, name)})")
     if any(_needed(item) == dependency and not item.guard for item in needs.items):
         return Edit(text, needs.start, needs.start)
@@ -44,7 +43,7 @@ def add_dependency(system: Definition, dependency: str) -> Edit:
 
 
 def _ends_in_prefix(node: Node) -> bool:
-    """Whether a last quote or #+feature would claim whatever is added to the list."""
+    """Whether the list ends in a quote or #+feature, which would apply to a new entry."""
     after_items = node.items[-1].end if node.items else node.body + 1
     return node.is_list and words(node.source[after_items : node.end], COMMON_LISP) != [")"]
 

@@ -1,4 +1,4 @@
-"""Forms as a tree of places in their text. Nothing is interned or evaluated."""
+"""Forms as a tree of offsets into their text. Nothing is interned or evaluated."""
 
 from dataclasses import dataclass, field
 
@@ -11,8 +11,8 @@ GUARDS = ("#+", "#-")
 @dataclass(slots=True, eq=False)
 class Node:
     source: str = field(repr=False)
-    start: int  # Of all that belongs to it, with any #+feature.
-    body: int  # After the features, but before any quote.
+    start: int  # Where the form starts, including any #+feature.
+    body: int  # Where it starts without the features. A quote counts as part of the body.
     end: int
     items: list["Node"] = field(default_factory=list)
 
@@ -58,7 +58,7 @@ class _Level:
 def parse(text: str, syntax: Syntax) -> list[Node]:
     """Return the top-level forms of a balanced text.
 
-    Raises ValueError if the text ends where a form is still owed, as it does after a quote.
+    Raises ValueError if the text ends where a form must follow, as after a quote.
     """
     levels = [_Level([])]
     for kind, start, end in tokenize(text, syntax):
@@ -77,7 +77,7 @@ def parse(text: str, syntax: Syntax) -> list[Node]:
 
 
 def words(text: str, syntax: Syntax) -> list[str]:
-    """Return the tokens that the Lisp's reader would heed."""
+    """Return the text of each token, leaving out comments."""
     return [text[start:end] for kind, start, end in tokenize(text, syntax) if kind not in COMMENTS]
 
 

@@ -34,7 +34,7 @@ async def connect_swank(
     on_event: EventHandler | None = None,
 ) -> Connection:
     """Connect over TCP, or raise `OSError`. The other arguments are those of `wrap_swank`."""
-    # Try the host's addresses one at a time: a spare connection uses up a one-client listener.
+    # Try the host's addresses one at a time: the server may accept only a single connection.
     stream = await trio.open_tcp_stream(host, port, happy_eyeballs_delay=math.inf)
     try:
         return wrap_swank(nursery, stream, secret=secret, on_event=on_event)

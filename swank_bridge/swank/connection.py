@@ -28,7 +28,7 @@ Thread: TypeAlias = int | Keyword
 
 # How long one direction may go on after the other has ended.
 _LINGER_SECONDS = 1.0
-# A Lisp prints a whole message before it sends any, so a long pause within one is not work.
+# A Lisp prints a whole message before it sends any, so a long pause within one is a fault.
 _STALL_SECONDS = 10
 _FRAMES_PER_TURN = 64
 
@@ -165,7 +165,7 @@ class Connection:
         try:
             await self._transport.write_queued()
         except (trio.BrokenResourceError, trio.ClosedResourceError):
-            self._linger()  # The peer's last words may be still unread.
+            self._linger()  # Let the reader collect what the peer sent before it closed.
         else:
             self._tasks.cancel()
 

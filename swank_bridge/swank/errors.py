@@ -4,7 +4,7 @@ from swank_bridge.wire import SwankError
 
 
 class RequestAborted(SwankError):
-    """The Lisp unwound the request. A request that takes a restart ends so when it succeeds."""
+    """The Lisp unwound the request. This is also how a successful restart request ends."""
 
 
 class RequestRejected(SwankError):

@@ -311,7 +311,7 @@ class Delay(Event):
 
 @dataclass(frozen=True, slots=True)
 class Unknown(Event):
-    """An event of another name, or of a known name and another shape."""
+    """An event with an unknown name, or with a known name and unexpected arguments."""
 
     name: str
     arguments: tuple[Sexp, ...]

@@ -20,7 +20,7 @@ def parse_event(payload: str) -> events.Event:
     try:
         message = loads(payload)
     except ProtocolError as error:
-        # SWANK prints whatever a request returns, readable or not. Only that request suffers.
+        # SWANK prints whatever a request returns, readable or not. Fail only that request.
         if reply := _RETURN.fullmatch(payload):
             return events.UnreadableReturn(int(reply[1]), str(error))
         raise
@@ -28,14 +28,14 @@ def parse_event(payload: str) -> events.Event:
         name, arguments = message[0].name, message[1:]
         if event := _recognize(name, arguments):
             return event
-        # To pass over a malformed reply would leave its request waiting for ever.
+        # Ignoring a malformed reply would leave its request waiting for ever.
         if name != "return":
             return events.Unknown(name, tuple(arguments))
     raise ProtocolError(f"expected a SWANK event, got {excerpt(payload)}")
 
 
 def _recognize(name: str, arguments: list[Sexp]) -> events.Event | None:
-    """The table of shapes, with the most frequent events first."""
+    """Match a message against each known event, the most frequent first."""
     match name, arguments:
         case "channel-send", [int(channel), message]:
             return events.ChannelSend(channel, message)

@@ -78,7 +78,7 @@ class _Parser(sexpdata.Parser):  # type: ignore[misc]
 
 
 def _unescape(body: str) -> str:
-    """Set the doubled backslashes aside, after which every other backslash can simply go."""
+    """Remove escapes: protect each doubled backslash, then delete the remaining backslashes."""
     if "\0" in body:
         return "\\".join([part.replace("\\", "") for part in body.split("\\\\")])
     return body.replace("\\\\", "\0").replace("\\", "").replace("\0", "\\")
@@ -94,6 +94,6 @@ def _atom(token: str) -> Sexp:
         return Keyword(token[1:])
     if number := _FLOAT.fullmatch(token.lower()):
         value = float(f"{number[1]}e{number[2] or 0}")
-        if math.isfinite(value):  # A long float may be too large for ours.
+        if math.isfinite(value):  # A long float may be too large for a Python float.
             return value
     return Symbol(token)

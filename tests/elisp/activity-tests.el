@@ -17,10 +17,10 @@
 (test-with-agent interleaved-jobs-keep-to-their-entries
   (test-report (test-job 1 "(defun one ())" :package "APP") (test-job 2 "(two)")
                '(:output :id 1 :text "a") '(:output :id 2 :text "λ\n") '(:output :id 1 :text "b"))
-  (should (equal lisply-bridge--sign "Lisply[1 agent, 2 running] "))
+  (should (equal lisply-bridge--mode-line "Lisply[1 agent, 2 running] "))
   (test-report '(:state :id 2 :state :stopped :text "Oops")
                '(:state :id 1 :state :finished :text "=> ONE"))
-  (should (equal lisply-bridge--sign "Lisply[1 agent, 1 stopped] "))
+  (should (equal lisply-bridge--mode-line "Lisply[1 agent, 1 stopped] "))
   (test-report '(:job :id 2 :kind "debug" :code "abort")
                '(:state :id 2 :state :finished :text "Aborted" :error t))
   (should (equal (test-activity) "claude joined
@@ -60,7 +60,7 @@ Aborted
 (test-with-agent whoever-never-joined-is-not-seen-to-leave
   (test-report-as 2 '(:left))
   (should (equal (test-activity) "claude joined\n\n"))
-  (should (equal lisply-bridge--sign "Lisply[1 agent] ")))
+  (should (equal lisply-bridge--mode-line "Lisply[1 agent] ")))
 
 (test-with-agent the-buffer-follows-only-from-its-end
   (lisply-bridge-activity)
@@ -104,7 +104,7 @@ Aborted
   (cl-flet ((after (&rest commands)
               (mapc #'funcall commands)
               (test-settle)
-              (list (test-lisp "swank-bridge-listener:*mode*") lisply-bridge--sign)))
+              (list (test-lisp "swank-bridge-listener:*mode*") lisply-bridge--mode-line)))
     (should (equal (after #'lisply-bridge-toggle-approval #'lisply-bridge-pause)
                    '(:paused "Lisply[1 agent, paused] ")))
     (should (equal (after #'lisply-bridge-resume) '(:approval "Lisply[1 agent, approval] ")))

@@ -98,7 +98,7 @@ region (lines 4-4):
   (test-report '(:job :id 1 :kind "eval" :code "(one)")
                '(:request :id 1 :operation "ask" :text "Round up?")
                '(:request :id 2 :operation "ask" :text "Never mind?") '(:withdraw :id 2))
-  (should (equal lisply-bridge--sign "Lisply[1 agent, 1 asking, 1 running] "))
+  (should (equal lisply-bridge--mode-line "Lisply[1 agent, 1 asking, 1 running] "))
   (should-not (test-heard))
   (lisply-bridge-answer "Ja, bitte ✓")
   (should (equal (test-heard) '((1 :reply :id 1 :result (:text "Ja, bitte ✓")))))

@@ -36,7 +36,7 @@
     (should (= (length (lisply-bridge--records)) 2))
     (lisply-bridge-stop)
     (test-settle)
-    (should-not (or (lisply-bridge--records) lisply-bridge--sign))
+    (should-not (or (lisply-bridge--records) lisply-bridge--mode-line))
     (test-lisp "(progn (make-package :gendl) nil)")
     (test-share)
     (should (equal (lisply-bridge--field (test-record) :profile) "gendl"))
@@ -48,7 +48,7 @@
   (test-share)
   (test-lisp "(defvar *kept* 42)")
   (slime-disconnect)
-  (should-not lisply-bridge--sign)
+  (should-not lisply-bridge--mode-line)
   (let* ((record (test-record))
          (closed (test-server))
          (rude (test-server :filter (lambda (client _) (delete-process client))))
@@ -67,7 +67,7 @@
     (lisply-bridge--write-record record :kind "kept")
     (lisply-bridge-start)
     (lisply-bridge-stop)
-    (should-not (or slime-net-processes lisply-bridge--sign))
+    (should-not (or slime-net-processes lisply-bridge--mode-line))
     (test-share)
     (should (equal (lisply-bridge--field (test-record) :kind) "kept"))))
 
@@ -93,7 +93,7 @@
   (test-share (lambda ()
                 (lisply-bridge-start)
                 (should-not (slime-connected-p))
-                (should (string-match-p "starting" lisply-bridge--sign))
+                (should (string-match-p "starting" lisply-bridge--mode-line))
                 (should-error (lisply-bridge-start) :type 'user-error)))
   (test-await (not (get-process "lisply-bridge")))
   (let ((first (slime-connection)))
@@ -108,14 +108,14 @@
 (test-with-own-lisp a-failed-start-says-why
   (lisply-bridge-start "no-such-profile")
   (test-await (test-said-p "did not start: .*no-such-profile"))
-  (should-not lisply-bridge--sign))
+  (should-not lisply-bridge--mode-line))
 
 (test-with-own-lisp a-start-can-be-given-up
   (let ((lisply-bridge-program '("sh" "-c" "exec cat")))
     (lisply-bridge-start))
   (lisply-bridge-stop)
   (test-await (not (get-process "lisply-bridge")))
-  (should-not (or lisply-bridge--sign (test-said-p "did not start"))))
+  (should-not (or lisply-bridge--mode-line (test-said-p "did not start"))))
 
 (test-with-own-lisp slime-starts-the-lisp-without-the-program
   (let ((lisply-bridge-program "not-installed"))

@@ -1,4 +1,4 @@
-"""The I/O around a driver: a pair of pipes, the passing of time, and interrupts."""
+"""The I/O for a `Driver`: the REPL's pipes, timeouts and interrupts."""
 
 import codecs
 import contextlib
@@ -19,7 +19,7 @@ from swank_bridge.wire import Sexp
 log = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.1
-_INTERRUPT_SECONDS = 0.5  # One that comes before the code has begun is lost, so it is repeated.
+_INTERRUPT_SECONDS = 0.5  # Repeat this often: an interrupt sent before the code starts is lost.
 _START_SECONDS = 180
 _RECENT_CHARACTERS = 1_500
 _GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
@@ -37,9 +37,9 @@ class ReplBackend:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._recent = ""  # The end of what it has printed since its last prompt.
         self._ready = False
-        self._settled = trio.Event()  # It is ready, or never will be.
+        self._settled = trio.Event()  # Set at the first prompt, or when the REPL ends.
         self._interrupt_wanted = trio.Event()
-        self._telling = False
+        self._notifying = False
         self._scope = trio.CancelScope()
         self._closed = trio.Event()
         self._fault = ""
@@ -56,13 +56,13 @@ class ReplBackend:
         if profile.repl.setup:
             self._typed.send_nowait(self._script.fill(profile.repl.setup))
         nursery.start_soon(self._run)
-        patience = profile.launch.timeout if profile.launch else _START_SECONDS
-        with trio.move_on_after(patience) as waiting:
+        timeout = profile.launch.timeout if profile.launch else _START_SECONDS
+        with trio.move_on_after(timeout) as waiting:
             await self._settled.wait()
         if self._ready:
             return self
         await self.aclose()
-        how = f"in {patience:g} seconds" if waiting.cancelled_caught else "before the Lisp ended"
+        how = f"in {timeout:g} seconds" if waiting.cancelled_caught else "before the Lisp ended"
         prompt = profile.patterns.prompt and profile.patterns.prompt.pattern
         raise BridgeError(
             "start-failed",
@@ -114,19 +114,19 @@ class ReplBackend:
 
     @contextlib.contextmanager
     def _driving(self) -> Iterator[Driver]:
-        """Pass on the driver's events once it is at rest, since the listener may call us back."""
+        """Deliver the driver's events only after it returns, since the listener may call back."""
         try:
             yield self._driver
         except StuckError as error:
             self._fault = str(error)
             self._scope.cancel()
-        if not self._telling:
-            self._telling = True
+        if not self._notifying:
+            self._notifying = True
             try:
                 while self._driver.events:
                     self._listener(*self._driver.events.popleft())
             finally:
-                self._telling = False
+                self._notifying = False
 
     async def _run(self) -> None:
         try:
@@ -144,19 +144,19 @@ class ReplBackend:
             self._closed.set()
 
     async def _read(self) -> None:
-        patience = math.inf
+        timeout = math.inf
         while True:
             data = None
-            with trio.move_on_after(patience):
+            with trio.move_on_after(timeout):
                 try:
                     data = await self._pipes.receive.receive_some()
                 except _GONE:
                     return
             if data is None:
-                patience = math.inf
+                timeout = math.inf
                 self._hear(self._scanner.pause())
             elif data:
-                patience = _PAUSE_SECONDS
+                timeout = _PAUSE_SECONDS
                 text = self._decoder.decode(data)
                 log.debug("REPL printed %.2000r", text)
                 self._hear(self._scanner.feed(text))
@@ -192,13 +192,12 @@ class ReplBackend:
         while True:
             if self._driver.needs_interrupt:
                 self._pipes.interrupt()
-            with trio.move_on_after(
-                _INTERRUPT_SECONDS if self._driver.needs_interrupt else math.inf
-            ):
+            wait = _INTERRUPT_SECONDS if self._driver.needs_interrupt else math.inf
+            with trio.move_on_after(wait):
                 await self._interrupt_wanted.wait()
             self._interrupt_wanted = trio.Event()
 
     async def _notice_end(self) -> None:
         await self._pipes.wait_ended()
-        await trio.sleep(2 * _PAUSE_SECONDS)  # For its last words.
+        await trio.sleep(2 * _PAUSE_SECONDS)  # Let the reader collect its final output.
         self._scope.cancel()

@@ -1,7 +1,7 @@
-"""Many jobs on one REPL: whose turn it is, and whose each level of the debugger is.
+"""Runs many jobs on one REPL: queues their commands, and tracks which owns each debugger level.
 
 A REPL has one stack. A job that starts while another is stopped runs on top of it, and only the
-topmost stopped job can be worked in. One that is cancelled lower down is unwound when it surfaces.
+topmost stopped job takes commands. A cancelled job lower down is unwound once it is on top again.
 """
 
 from collections import deque
@@ -17,11 +17,11 @@ from swank_bridge.backends.repl.script import Script, quoted
 from swank_bridge.backends.repl.tasks import Task, debugger_task, job_task, unsupported
 from swank_bridge.errors import CODES, BridgeError
 
-_NOBODY = 0
+_NO_JOB = 0
 _ABORT_TRIES = 20
 _BACKTRACE_CHARACTERS = 200_000
 _FRAMES = 30
-_LEVELS = 1_000  # Each costs memory, and output can pass for a prompt with any number in it.
+_MAX_LEVELS = 1_000  # Output can imitate a prompt of any level, and each level costs memory.
 _CANCELLED = Ended("cancelled")
 
 
@@ -34,12 +34,12 @@ class _Level:
     task: Task  # Its current form is what stopped.
     stop: Stop
     restarts: list[str]
-    fate: Outcome | None = None  # Set when it is to be unwound: what its task then comes to.
+    unwind_as: Outcome | None = None  # If set, unwind this level and give its task this outcome.
     tries: int = 0
 
 
 class Driver:
-    """Has no I/O: it types by `write`, and leaves what happens to jobs in `events`."""
+    """Does no I/O itself: it sends text through `write`, and queues job events in `events`."""
 
     def __init__(self, script: Script, write: Callable[[str], None]) -> None:
         self.events = deque[tuple[int, JobEvent]]()
@@ -113,7 +113,7 @@ class Driver:
         levels, active = self._levels_of(key), self._active
         whole = level is None or level > len(levels)
         for one in levels[0 if whole else level :]:
-            one.fate = _CANCELLED
+            one.unwind_as = _CANCELLED
         self._withdraw(key)
         if active and active.key == key:
             self._interrupting = self._cancelling = True
@@ -133,7 +133,7 @@ class Driver:
             elif task and task.kind == "backtrace":
                 task.captured = (task.captured + piece)[:_BACKTRACE_CHARACTERS]
             else:
-                self._emit(task.key if task else _NOBODY, events.Output("stdout", piece))
+                self._emit(task.key if task else _NO_JOB, events.Output("stdout", piece))
         elif piece.name in SECTIONS:
             self._report.begin(piece)
         elif piece.name == "input":
@@ -150,21 +150,21 @@ class Driver:
         level = prompt.groups.get("level", "")
         if not level.isdecimal():
             return 1
-        return min(max(1, int(level) - self._script.commands.first_level + 1), _LEVELS)
+        return min(max(1, int(level) - self._script.commands.first_level + 1), _MAX_LEVELS)
 
     def _prompted(self, depth: int) -> None:
         task, report, cancelled = self._active, self._report, self._cancelling
         self._active, self._report = None, Report(self._script)
         self._wants_input = self._interrupting = self._cancelling = False
-        task = task or Task(_NOBODY, "eval", "")
+        task = task or Task(_NO_JOB, "eval", "")
         if depth > len(self._levels):
             self._stop(task, report, depth, cancelled)
-        elif task.kind == "restart" and report.error and depth:  # It went on, and failed anew.
+        elif task.kind == "restart" and report.error and depth:  # It resumed and failed again.
             self._stop(self._unwind(depth - 1, task).task, report, depth, cancelled)
         elif depth < len(self._levels):
             returned = not task.aborts if report.has_returned is None else report.has_returned
             level = self._unwind(depth, task)
-            if level.fate is None and (returned or report.error):
+            if level.unwind_as is None and (returned or report.error):
                 self._returned(level.task, report, cancelled)
             else:
                 self._abandoned(level)
@@ -175,17 +175,17 @@ class Driver:
         stop, restarts = report.stop(len(self._levels_of(task.key)) + 1, task.progress)
         level = _Level(task, stop, restarts)
         if cancelled or task.key not in self._live or task.kind == "abort":
-            level.fate = _CANCELLED
+            level.unwind_as = _CANCELLED
         elif task.abort_on_error:
-            level.fate = events.Unwound(stop)
+            level.unwind_as = events.Unwound(stop)
         else:
             self._emit(task.key, events.Stopped(stop))
         while len(self._levels) < depth - 1:  # Levels that we never saw a prompt of.
-            self._levels.append(_Level(Task(_NOBODY, "eval", ""), stop, [], _CANCELLED))
+            self._levels.append(_Level(Task(_NO_JOB, "eval", ""), stop, [], _CANCELLED))
         self._levels.append(level)
 
     def _unwind(self, depth: int, cause: Task) -> _Level:
-        """Forget the levels above `depth`. Return the lowest, whose task has the REPL again."""
+        """Forget the levels above `depth`. Return the lowest of them, whose task now resumes."""
         lowest, *others = self._levels[depth:]
         del self._levels[depth:]
         for key in {cause.key, *(level.task.key for level in others)} - {lowest.task.key}:
@@ -196,8 +196,8 @@ class Driver:
     def _abandoned(self, level: _Level) -> None:
         task = level.task
         if not (below := self._levels_of(task.key)):
-            self._emit(task.key, Finished(level.fate or Ended("aborted")))
-        elif below[-1].fate is None:
+            self._emit(task.key, Finished(level.unwind_as or Ended("aborted")))
+        elif below[-1].unwind_as is None:
             self._emit(task.key, events.Stopped(below[-1].stop))
 
     def _returned(self, task: Task, report: Report, cancelled: bool) -> None:
@@ -234,7 +234,7 @@ class Driver:
 
     def _advance(self) -> None:
         while self._active is None:
-            if self._levels and (top := self._levels[-1]).fate is not None:
+            if self._levels and (top := self._levels[-1]).unwind_as is not None:
                 top.tries += 1
                 if top.tries > _ABORT_TRIES or not self._script.commands.abort:
                     raise StuckError("The profile's repl.abort does not leave the debugger.")
@@ -262,15 +262,15 @@ class Driver:
         return [level for level in self._levels if level.task.key == key]
 
     def _can_unwind(self, level: _Level) -> bool:
-        return all(one.fate is not None for one in self._levels[self._levels.index(level) :])
+        return all(one.unwind_as is not None for one in self._levels[self._levels.index(level) :])
 
     def _top_job(self) -> int | None:
-        return next((one.task.key for one in reversed(self._levels) if one.fate is None), None)
+        return next((one.task.key for one in reversed(self._levels) if one.unwind_as is None), None)
 
     def _conclude(self, task: Task, outcome: Outcome) -> None:
         if not task.in_debugger:
             self._emit(task.key, Finished(outcome))
-        elif any(level.fate is None for level in self._levels_of(task.key)):
+        elif any(level.unwind_as is None for level in self._levels_of(task.key)):
             self._emit(task.key, Answered(outcome))
 
     def _emit(self, key: int, event: JobEvent) -> None:

@@ -1,4 +1,4 @@
-"""What a REPL says of one command, apart from its output: values, an error, restarts, frames."""
+"""The result of one command, parsed from a REPL's output: values, an error, restarts, frames."""
 
 import re
 from dataclasses import dataclass, field
@@ -78,7 +78,7 @@ class Report:
             text = noise.sub("", text)
         restarts = self._script.find_all("restart", text)
         end = restarts[0].start() if restarts else len(text)
-        # A message may have lines that look like frames, so they count from the restarts on.
+        # A message may have lines that look like frames, so look only after the restarts.
         after = end if restarts else 0
         frames = self._script.find_all("frame", text[after:])
         message = text[: after + frames[0].start() if frames and not restarts else end]

@@ -1,4 +1,4 @@
-"""Cutting what a REPL prints into text and signs, however it is split on the way."""
+"""Splits a REPL's output, however it is chunked, into text and signs (matches of its patterns)."""
 
 import re
 from dataclasses import dataclass
@@ -25,56 +25,57 @@ Piece: TypeAlias = str | Sign
 
 
 class Scanner:
-    """A prompt that holds the mark is believed at once. Any other must be the last thing said."""
+    """A prompt with the random mark counts at once. Any other must be followed by a pause."""
 
     def __init__(self, script: Script) -> None:
         self._mark = script.mark
         patterns = script.patterns
         waits = {name: patterns[name] for name in WAITS if name in patterns}
-        self._sure = {name: one for name, one in waits.items() if self._mark in one.pattern}
-        self._unsure = {name: one for name, one in waits.items() if name not in self._sure}
+        self._marked = {name: one for name, one in waits.items() if self._mark in one.pattern}
+        self._unmarked = {name: one for name, one in waits.items() if name not in self._marked}
         self._sections = {name: patterns[name] for name in SECTIONS if name in patterns}
-        # The text that a sign may yet begin in, behind one character that tells `^` where it is.
-        self._held = "\n"
-        self._told = 1  # How much of it has been passed on already.
+        # Text in which a sign may still begin. Index 0 holds the character before that text, so
+        # that `^` in a pattern matches only at a real start of line.
+        self._buffer = "\n"
+        self._emitted = 1  # How much of it has been passed on already.
 
     def feed(self, text: str) -> list[Piece]:
-        self._held += text
+        self._buffer += text
         pieces: list[Piece] = []
-        while found := self._first(self._sure):
-            pieces += self._take_wait(*found)
-        last_line = max(self._held.rfind("\n") + 1, len(self._held) - LONGEST_SIGN)
+        while found := self._first(self._marked):
+            pieces += self._take_prompt(*found)
+        last_line = max(self._buffer.rfind("\n") + 1, len(self._buffer) - LONGEST_SIGN)
         return pieces + self._take(last_line)
 
     def pause(self) -> list[Piece]:
-        """Take note that nothing has come for a while."""
-        for name, pattern in self._unsure.items():
-            for match in pattern.finditer(self._held, 1):
-                if match[0] and not self._held[match.end() :].strip(" "):
-                    pieces = self._take_wait(name, match)
-                    self._held, self._told = "\n", 1
+        """Handle a pause in the output: accept an unmarked prompt, or flush the partial line."""
+        for name, pattern in self._unmarked.items():
+            for match in pattern.finditer(self._buffer, 1):
+                if match[0] and not self._buffer[match.end() :].strip(" "):
+                    pieces = self._take_prompt(name, match)
+                    self._buffer, self._emitted = "\n", 1
                     return pieces
-        # Show the unfinished line, short of anything that may grow into a marked sign.
-        for end in range(self._told, len(self._held)):
-            if self._mark.startswith(self._held[end : end + len(self._mark)]):
-                return self._tell(end)
-        return self._tell(len(self._held))
+        # Hold back anything that could be the start of the mark.
+        for end in range(self._emitted, len(self._buffer)):
+            if self._mark.startswith(self._buffer[end : end + len(self._mark)]):
+                return self._emit_text(end)
+        return self._emit_text(len(self._buffer))
 
     def finish(self) -> list[Piece]:
-        return self._take(len(self._held))
+        return self._take(len(self._buffer))
 
     def _first(self, patterns: dict[str, re.Pattern[str]]) -> tuple[str, re.Match[str]] | None:
         found = [
             (name, match)
             for name, pattern in patterns.items()
-            if (match := pattern.search(self._held, 1)) and match[0]
+            if (match := pattern.search(self._buffer, 1)) and match[0]
         ]
         return min(found, key=lambda pair: pair[1].start(), default=None)
 
-    def _take_wait(self, name: str, match: re.Match[str]) -> list[Piece]:
-        self._held, rest = self._held[: match.start()], self._held[match.end() :]
+    def _take_prompt(self, name: str, match: re.Match[str]) -> list[Piece]:
+        self._buffer, rest = self._buffer[: match.start()], self._buffer[match.end() :]
         pieces = [*self.finish(), _sign(name, match)]
-        self._held, self._told = f"\n{rest}", 1  # What follows an answer begins a line.
+        self._buffer, self._emitted = f"\n{rest}", 1  # Text after a prompt counts as a new line.
         return pieces
 
     def _take(self, end: int) -> list[Piece]:
@@ -82,19 +83,19 @@ class Scanner:
         pieces: list[Piece] = []
         while (found := self._first(self._sections)) and found[1].start() < end:
             name, match = found
-            pieces += [*self._tell(match.start()), _sign(name, match)]
-            end -= self._forget(match.end())
-        pieces += self._tell(end)
-        self._forget(max(end, 1))
+            pieces += [*self._emit_text(match.start()), _sign(name, match)]
+            end -= self._discard(match.end())
+        pieces += self._emit_text(end)
+        self._discard(max(end, 1))
         return pieces
 
-    def _tell(self, end: int) -> list[Piece]:
-        text, self._told = self._held[self._told : end], max(self._told, end)
+    def _emit_text(self, end: int) -> list[Piece]:
+        text, self._emitted = self._buffer[self._emitted : end], max(self._emitted, end)
         return [text] if text else []
 
-    def _forget(self, end: int) -> int:
+    def _discard(self, end: int) -> int:
         count = end - 1
-        self._held, self._told = self._held[count:], max(self._told - count, 1)
+        self._buffer, self._emitted = self._buffer[count:], max(self._emitted - count, 1)
         return count
 
 

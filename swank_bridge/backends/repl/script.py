@@ -1,4 +1,4 @@
-"""A profile's patterns and commands, made ready for one REPL."""
+"""A profile's patterns and commands, with one REPL's random mark filled in."""
 
 import re
 import secrets
@@ -12,7 +12,7 @@ class Script:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.commands = profile.repl
-        # No program prints this by accident, so a prompt that holds it is a prompt.
+        # No program prints this by accident, so a prompt that contains it is a real prompt.
         self.mark = f"__{secrets.token_hex(6)}"
         self.patterns = {
             name: re.compile(pattern.pattern.replace(MARK, self.mark), re.MULTILINE)
@@ -24,7 +24,7 @@ class Script:
         return list(self.patterns[name].finditer(text)) if name in self.patterns else []
 
     def fill(self, command: str, **fields: str) -> str:
-        """Return the line to type. Braces that name no field are the Lisp's own."""
+        """Return the line to type. Braces that name no field are left as they are."""
         fields["mark"] = self.mark
         return re.sub(r"\{(\w+)\}", lambda at: fields.get(at[1], at[0]), command.rstrip()) + "\n"
 
