@@ -251,6 +251,7 @@ If it loads the WHOLE file, forget what that had defined before."
 ;;;; Operations
 
 (lisply-swank-define-operation "compile/code" (code doubt load)
+  "Byte-compile the forms of CODE.  With LOAD, load the result."
   (let ((forms (lisply-swank--leaves (lisply-swank-read-forms code doubt))))
     (lisply-swank--compile
      code (and load (lambda (compiled)
@@ -260,6 +261,7 @@ If it loads the WHOLE file, forget what that had defined before."
                         (lisply-swank--note-definition form text)))))))
 
 (lisply-swank-define-operation "compile/file" (file load)
+  "Byte-compile FILE, leaving no .elc.  With LOAD, load the result."
   (let* ((file (expand-file-name file))
          (text (lisply-swank--file-text file))
          (lexical (and (lisply-swank--file-setting 'lexical-binding text) t))
@@ -277,7 +279,8 @@ If it loads the WHOLE file, forget what that had defined before."
      folders (lambda () (lisply-swank--compile text (and load loader) :file file :lexical lexical)))))
 
 (lisply-swank-define-operation "compile/region" (file text start)
-  ;; TEXT is the file's, decoded, up to the end of the new forms, which begin at START.
+  "Compile and load the forms of TEXT from offset START on, as a part of FILE.
+TEXT is the file's text up to the end of those forms."
   (let* ((whole (lisply-swank--file-text file))
          (before (string-replace "\r\n" "\n" (substring text 0 start)))
          (region (string-replace "\r\n" "\n" (substring text start)))

@@ -294,18 +294,22 @@ DOUBT is as for `lisply-swank-read-forms'.  NUMBER picks the frame."
                finally return value))))
 
 (lisply-swank-define-operation "backtrace" ((frame 0))
+  "List the stopped job's frames, from number FRAME on."
   (unless (zerop frame)
     (lisply-swank--require-frame frame))
   (lisply-swank--backtrace-record (lisply-swank--frames) frame 30))
 
 (lisply-swank-define-operation "frame" ((frame 0))
+  "Show the call, the source location and the locals of FRAME."
   (append (lisply-swank--locals-record (lisply-swank--require-frame frame) 100 400)
           (list :frame (lisply-swank--frame-record (lisply-swank--frames) frame 600))))
 
 (lisply-swank-define-operation "frame-eval" (code doubt frame)
+  "Evaluate CODE among the locals of FRAME."
   (lisply-swank-value-result (lisply-swank--evaluate-code code doubt frame)))
 
 (lisply-swank-define-operation "restart" (number code)
+  "Invoke the restart with NUMBER.  CODE is refused, as none takes a value."
   (when code
     (lisply-swank-refuse :bad-argument "No restart in Emacs Lisp takes a value. Leave code out."))
   (funcall (nth 2 (nth number (lisply-swank--stop-restarts (car lisply-swank--stops))))))

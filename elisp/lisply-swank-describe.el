@@ -128,10 +128,12 @@
     (_ (lisply-swank-refuse :unsupported "Emacs Lisp cannot look up foreign names."))))
 
 (lisply-swank-define-operation "describe/name" (symbol kind)
+  "Answer the question of KIND about the name SYMBOL, as text."
   (let ((text-quoting-style 'grave))
     (lisply-swank-text-result (string-join (remq nil (lisply-swank--describe symbol kind)) "\n"))))
 
 (lisply-swank-define-operation "describe/macroexpand" (code doubt depth)
+  "Print the expansion of the form in CODE, to DEPTH."
   (let ((forms (lisply-swank-read-forms code doubt)))
     (unless (= (length forms) 1)
       (lisply-swank-refuse :bad-argument "The code must be one form. Wrap several in progn."))

@@ -324,9 +324,11 @@ TESTS are the names of those to run."
                                (mapcar #'cdr verdicts)))))
 
 (lisply-swank-define-operation "test/run" (system name project)
+  "Load the ERT tests of SYSTEM, and run those that NAME selects."
   (lisply-swank--call-with-tests system name project #'lisply-swank--run-tests))
 
 (lisply-swank-define-operation "test/list" (system name project)
+  "Load the ERT tests of SYSTEM, and list those that NAME selects."
   (lisply-swank--call-with-tests
    system name project
    (lambda (tests)

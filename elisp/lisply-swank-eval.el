@@ -141,6 +141,7 @@ journalled without their neighbours, and even if a later form fails."
      ,@body))
 
 (lisply-swank-define-operation "eval" (code doubt)
+  "Evaluate the forms of CODE one by one, and print the last value."
   (let* ((forms (lisply-swank-read-forms code doubt))
          (total (length forms))
          (session (lisply-swank--this-session)))

@@ -157,6 +157,8 @@ A part is (LABEL VALUE), or (LABEL) if it has no value."
                                         :value (and value (lisply-swank-brief (car value) 160)))))))
 
 (lisply-swank-define-operation "inspector/inspect" (code doubt handle frame part (page 1))
+  "Show a PAGE of the parts of an object, or of its PART.
+HANDLE, CODE or FRAME gives the object.  The default is the stop's error."
   (let ((object (cond (handle (lisply-swank--held handle))
                       (code (lisply-swank--evaluate-code code doubt frame))
                       (frame (lisply-swank--require-frame frame))

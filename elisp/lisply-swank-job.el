@@ -43,15 +43,25 @@
 
 ;;;; Operations
 
-(defvar lisply-swank--operations (make-hash-table :test #'equal))
+(defvar lisply-swank--operations (make-hash-table :test #'equal)
+  "Each operation by its name, as (FUNCTION DOCSTRING . ARGUMENT-NAMES).")
 
-(defmacro lisply-swank-define-operation (name keys &rest body)
+(defmacro lisply-swank-define-operation (name keys docstring &rest body)
   "Have BODY answer the operation called NAME, a string.
-KEYS are its arguments, as after `&key'.  BODY runs in a job and
-returns a property list of strings, integers, keywords and lists."
-  (declare (indent 2) (debug (stringp sexp def-body)))
-  `(puthash ,name (cl-function (lambda (&key ,@keys &allow-other-keys) ,@body))
+KEYS are its arguments, as after `&key'.  DOCSTRING is required.  BODY runs
+in a job and returns a property list of strings, integers, keywords and lists."
+  (declare (indent 2) (doc-string 3) (debug (stringp sexp stringp def-body)))
+  (unless (and (stringp docstring) body)
+    (error "The operation %s needs a docstring and a body" name))
+  `(puthash ,name
+            (cons (cl-function (lambda (&key ,@keys &allow-other-keys) ,@body))
+                  '(,docstring ,@(mapcar (lambda (key) (symbol-name (or (car-safe key) key))) keys)))
             lisply-swank--operations))
+
+(defun lisply-swank-operation-signatures ()
+  "Return (NAME . ARGUMENT-NAMES) for every operation, sorted by name."
+  (cl-loop for name in (sort (hash-table-keys lisply-swank--operations) #'string<)
+           collect (cons name (cddr (gethash name lisply-swank--operations)))))
 
 (defun lisply-swank-refuse (code control &rest arguments)
   "End the operation with the error CODE, a keyword.
@@ -60,7 +70,7 @@ CONTROL and ARGUMENTS make its message, as in `format'."
 
 (defun lisply-swank--perform (name arguments)
   "Return the result of the operation NAME on ARGUMENTS."
-  (apply (or (gethash name lisply-swank--operations)
+  (apply (or (car (gethash name lisply-swank--operations))
              (lisply-swank-refuse :unsupported "Emacs Lisp has no operation %s." name))
          arguments))
 
@@ -174,11 +184,13 @@ there the value from before the binding, however old that is.")
 ;;;; About the image
 
 (lisply-swank-define-operation "status" ()
+  "Give the current package, and count the people and agents in the image."
   (list :package lisply-swank--package
         :people (if noninteractive 0 1)
         :agents (length lisply-swank--sessions)))
 
 (lisply-swank-define-operation "threads" ()
+  "List the threads, each with the job of this session that it runs."
   (let ((jobs (remq lisply-swank--job (lisply-swank--session-jobs (lisply-swank--this-session)))))
     (list :threads
           (cl-loop for thread in (reverse (all-threads))

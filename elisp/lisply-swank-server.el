@@ -74,6 +74,8 @@ It must not end an Emacs that they are in, and cannot ask one that computes."
     (lisply-swank--tell-company))
   (list :channel 1 :life lisply-swank--life :pid (emacs-pid) :lisp (lisply-swank--lisp)
         :server (concat "lisply-swank " lisply-swank--version)
+        :capabilities '("debugger" "frame-locals" "frame-eval" "interrupt" "inspector" "describe"
+                        "macroexpand" "definitions" "callers" "threads" "compile" "tests")
         :signal (and (not (eq system-type 'windows-nt)) "SIGUSR2")))
 
 (defun lisply-swank--dispatch (session kind id arguments)

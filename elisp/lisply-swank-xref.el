@@ -102,6 +102,7 @@
                          :place (car (lisply-swank--places (list symbol) type)))))
 
 (lisply-swank-define-operation "xref/find" (symbol kind)
+  "List the definitions or the callers of SYMBOL, as KIND says."
   (let ((name (lisply-swank--require-name symbol)))
     `( :name ,(symbol-name name)
        ,@(pcase kind

@@ -3,6 +3,8 @@
 ;;;; They belong to the person, if there is one. If not, nobody would ever see them, so the
 ;;;; thread becomes a stopped job of the newest session.
 
+(in-package #:swank-bridge-runtime)
+
 (defun background-hook (condition hook)
   "It never calls another version's hook that it has replaced: that one may call ours."
   (let ((session (find-if #'session-open *sessions*)))

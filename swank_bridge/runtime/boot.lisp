@@ -83,24 +83,44 @@ we lead one, since no other process can take that number while the shell is in i
     (handler-bind ((sys::interrupt-condition #'continue))
       (call :swank-bridge-listener :serve-alone))))
 
-;;; SBCL takes a second to compile the runtime's core, so the result is kept. The loader calls
-;;; these by name, with *PACKAGE* the runtime's. Only the first bridge to connect uses them.
+;;; SBCL takes a second to compile the runtime's core, and as long for some parts, so the fasls
+;;; are kept. The loader of any version calls these by name, with *PACKAGE* the runtime's.
 
 (defvar *cache* nil "The folder for compiled runtimes.")
+(defvar *first-bridge* t
+  "True until the first bridge has connected. Loading a fasl names the package before it is
+complete, which is safe only while no other bridge can look for it.")
 
 #+sbcl
-(defun cached-file (name type &optional (suffix ""))
+(defun cached-file (name control &rest arguments)
+  "The path for the runtime NAME in this Lisp and SWANK, with a formatted ending."
   (sb-ext:parse-native-namestring
-   (format nil "~a/~a-~36r~a.~a" *cache* name
+   (format nil "~a/~a-~36r~?" *cache* name
            (sxhash (format nil "~a ~a ~a" (lisp-implementation-version) (machine-type)
                            (symbol-value (find-symbol "*SWANK-WIRE-PROTOCOL-VERSION*" :swank))))
-           suffix type)))
+           control arguments)))
+
+#+sbcl
+(defun compile-texts (texts target)
+  "Compile TEXTS into the fasl TARGET. Other processes see all of that file or none of it."
+  (let* ((name (format nil "~a-~d" (pathname-name target) (call :swank/backend :getpid)))
+         (source (make-pathname :name name :type "lisp" :defaults target))
+         (fasl (make-pathname :type "tmp" :defaults source)))
+    (ignore-errors
+     (with-open-file (out (ensure-directories-exist source)
+                          :direction :output :external-format :utf-8)
+       (format out "~{~a~%~}" texts))
+     (unless (nth-value 2 (compile-file source :output-file fasl :external-format :utf-8
+                                               :verbose nil :print nil))
+       (rename-file fasl target)))
+    (dolist (file (list source fasl))
+      (ignore-errors (delete-file file)))))
 
 #+sbcl
 (defun load-cached (name)
-  (let ((file (and *cache* (probe-file (cached-file name "fasl")))))
+  (let ((file (and *cache* *first-bridge* (probe-file (cached-file name ".fasl")))))
     (when file
-      (setf *cache* nil)
+      (setf *first-bridge* nil)
       (rename-package *package* name)
       (handler-bind ((error (lambda (condition)
                               (delete-file file)
@@ -110,20 +130,27 @@ we lead one, since no other process can take that number while the shell is in i
 
 #+sbcl
 (defun save-cached (name texts)
+  (when (and *cache* (shiftf *first-bridge* nil))
+    (compile-texts texts (cached-file name ".fasl"))
+    ;; The bridge deletes old cores. The folders of their parts go here.
+    (dolist (folder (directory (merge-pathnames "SWANK-BRIDGE-*/" (sb-ext:parse-native-namestring
+                                                                  (format nil "~a/" *cache*)))
+                               :resolve-symlinks nil))
+      (unless (probe-file (make-pathname :name (first (last (pathname-directory folder)))
+                                         :defaults (cached-file name ".fasl")))
+        (ignore-errors (sb-ext:delete-directory folder :recursive t))))))
+
+#+sbcl
+(defun load-cached-part (name part text)
+  "Load PART's fasl, compiling TEXT if there is none. Return NIL if that fails."
   (when *cache*
-    (let* ((suffix (format nil "-~d" (call :swank/backend :getpid)))
-           (source (cached-file name "lisp" suffix))
-           (fasl (cached-file name "tmp" suffix))
-           (target (cached-file name "fasl")))
-      (setf *cache* nil)
-      (ignore-errors
-       (with-open-file (out source :direction :output :external-format :utf-8)
-         (format out "~{~a~%~}" texts))
-       (unless (nth-value 2 (compile-file source :output-file fasl :external-format :utf-8
-                                                 :verbose nil :print nil))
-         (rename-file fasl target)))
-      (dolist (file (list source fasl))
-        (ignore-errors (delete-file file))))))
+    ;; Parts expand ASDF's macros, and an image may have loaded another ASDF than SBCL's.
+    (let* ((asdf (ignore-errors (call :asdf :asdf-version)))
+           (file (cached-file name "/~a~@[-~a~].fasl" part asdf)))
+      (unless (probe-file file)
+        (compile-texts (list text) file))
+      (handler-case (load file)
+        (error () (ignore-errors (delete-file file)) nil)))))
 
 (defun boot (&key swank listener secret keep log cache)
   (setf *cache* cache

@@ -5,6 +5,8 @@
 ;;;; likely on both kinds of connection. No hook runs early enough, so SWANK's function is wrapped:
 ;;;; once for all versions of us, and for good, since it may be called after a session has gone.
 
+(in-package #:swank-bridge-runtime)
+
 (defvar *closing-lock* (make-lock :name "swank-bridge closing"))
 
 (defun await-threads-of (connection)

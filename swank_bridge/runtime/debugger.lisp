@@ -3,6 +3,8 @@
 ;;;; The job's thread waits on top of the live stack and runs the operations sent to it. An error
 ;;;; in one of those opens the next level.
 
+(in-package #:swank-bridge-runtime)
+
 (defstruct stop
   level condition restarts frames callee
   (top (top-frame)))
@@ -170,20 +172,24 @@
                      start end)))))
 
 (define-operation "backtrace" ((frame 0))
+  "List the stopped job's frames, from number FRAME on."
   (unless (zerop frame)
     (require-frame frame))
   (backtrace-record (stop-frames *stop*) frame 30))
 
 (define-operation "frame" ((frame 0))
+  "Show the call, the source location and the locals of FRAME."
   (let ((locals (locals-record (require-frame frame) 100 400)))
     (list* :frame (frame-record (stop-frames *stop*) frame 600)
            locals)))
 
 (define-operation "frame-eval" (code doubt frame package)
+  "Evaluate CODE among the locals of FRAME."
   (let ((*package* (if package (require-package package) *package*)))
     (values-record (evaluate-in-frame code doubt frame))))
 
 (define-operation "restart" (number code doubt frame)
+  "Invoke the restart with NUMBER, on the values of CODE if it is given."
   (let ((restart (nth number (stop-restarts *stop*))))
     (if code
         (apply #'invoke-restart restart (evaluate-in-frame code doubt frame))
@@ -199,11 +205,13 @@
     frame))
 
 (define-operation "return" (code doubt (frame 0))
+  "Make FRAME return the values of CODE."
   (let ((index (frame-index (require-restartable-frame frame))))
     (return-from-frame index `(values-list ',(evaluate-in-frame code doubt frame)))
     (refuse :unsupported "This Lisp cannot return from frame ~d." frame)))
 
 (define-operation "retry-frame" ((frame 0) code doubt)
+  "Call FRAME's function again, on its old arguments or on the list that CODE gives."
   (let* ((target (require-restartable-frame frame))
          (arguments (if code
                         (first (evaluate-in-frame code doubt frame))
@@ -218,6 +226,7 @@
     (refuse :unsupported "Frame ~d cannot be retried. Try an outer one." frame)))
 
 (define-operation "step" (how)
+  "Run to the next stepping point. HOW is :STEP, :NEXT or :OUT."
   (let ((continue (find 'continue (stop-restarts *stop*) :key #'restart-name)))
     (cond ((sldb-stepper-condition-p (stop-condition *stop*))
            (ecase how

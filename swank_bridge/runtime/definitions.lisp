@@ -1,5 +1,7 @@
 ;;;; Which of the agent's forms are worth replaying, and what to call them.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *set-up-operators*
   '("DECLAIM" "PROCLAIM" "REQUIRE" "LOAD" "LOAD-SYSTEM" "LOAD-ASD" "QUICKLOAD" "MAKE-PACKAGE"
     "USE-PACKAGE" "IMPORT" "EXPORT" "SHADOW" "SHADOWING-IMPORT" "UNINTERN" "DELETE-PACKAGE"

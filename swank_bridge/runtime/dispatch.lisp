@@ -1,5 +1,7 @@
 ;;;; A session's life: opening it, routing the bridge's messages, and leaving no trace.
 
+(in-package #:swank-bridge-runtime)
+
 (defvar *life* (format nil "~36r" (+ (* (get-universal-time) (expt 2 32))
                                      (random (expt 2 32) (make-random-state t))))
   "Tells this image from the one that had its address before.")
@@ -125,7 +127,8 @@
           :pid (getpid)
           :lisp (lisp-title)
           :signal (and (not *threads*) *signal*)
-          :server (host-title))))
+          :server (host-title)
+          :capabilities (capabilities))))
 
 (defun open-session (&rest options)
   "The loader calls this, and so does a bridge that finds the runtime installed."
@@ -134,12 +137,14 @@
       (list :failure (princ-to-string condition)))))
 
 (define-operation "status" ()
+  "Give the current package, and count the people and agents in the image."
   (list :package (package-name *package*)
         :people (length *connections*)
         :agents (length (union (mapcar #'session-connection *sessions*)
                                (listener-value "*AGENTS*"))))) ; of other versions too
 
 (define-operation "threads" ()
+  "List the threads, each with the job of this session that it runs."
   (unless *threads*
     (refuse :unsupported "This Lisp has no threads."))
   (list :threads (loop for thread in (all-threads)

@@ -1,5 +1,7 @@
 ;;;; Reading and evaluating the agent's code, one form at a time.
 
+(in-package #:swank-bridge-runtime)
+
 (defun refuse-syntax (code offset control &rest arguments)
   (let* ((offset (min offset (length code)))
          (line-start (1+ (or (position #\Newline code :end offset :from-end t) -1))))
@@ -127,6 +129,7 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
       values)))
 
 (define-operation "eval" (code doubt)
+  "Read and evaluate the forms of CODE one by one, and print the last one's values."
   (check-syntax code doubt)
   (let ((start 0) (done 0) (values '()))
     (setf (job-progress *job*)

@@ -3,6 +3,8 @@
 ;;;; Frame 0 is the innermost frame of the user's code. The Lisp's own frames above it are summed
 ;;;; up by the one that the user called; those between the user's frames stay.
 
+(in-package #:swank-bridge-runtime)
+
 (defstruct (frame (:constructor make-frame (index raw name owner)))
   index                                 ; SWANK's number for it
   raw name

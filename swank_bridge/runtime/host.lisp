@@ -1,79 +1,49 @@
-;;;; What the runtime borrows from the server that hosts it.
-;;;;
-;;;; No other file names a SWANK package, so differences between versions stay here. Slynk, SLY's
-;;;; fork of SWANK, has other names for some things. We write SWANK's, and the loader swaps them.
+;;;; What the runtime uses of its host, and the differences between versions of SWANK and Slynk.
 
-(defparameter *slynk* (get 'host :slynk))
+(in-package #:swank-bridge-runtime)
 
-(defparameter *host-packages*
-  (remove nil (mapcar #'find-package
-                      (if *slynk*
-                          '(:slynk :slynk-backend :slynk-mop :slynk-sbcl :slynk-source-file-cache)
-                          '(:swank :swank/backend :swank-mop
-                            :swank/sbcl :swank/source-file-cache)))))
+(import-from-host
+ #'host-symbol
+ ;; Connections
+ :*emacs-connection* :*connections* :*new-connection-hook* :*connection-closed-hook*
+ :*send-counter* :send-to-emacs :close-connection :close-connection%
+ :connection.socket-io :connection.communication-style
+ :mconn.control-thread :mconn.reader-thread
+ :connection.indentation-cache-packages :*log-output* :*servers* :create-server
+ :channel-send :wait-for-event
+ ;; Threads
+ :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
+ :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
+ ;; The debugger
+ :*global-debugger* :*swank-debugger-condition* :swank-debugger-hook
+ :install-debugger-globally :call-with-debugger-hook :call-with-debugging-environment
+ :compute-backtrace :print-frame :frame-source-location :frame-locals :eval-in-frame
+ :frame-restartable-p :return-from-frame :restart-frame :activate-stepping
+ :sldb-stepper-condition-p :sldb-step-into :sldb-step-next :sldb-step-out
+ :debug-in-emacs :*sldb-level* :*sldb-restarts* :*sldb-quit-restart*
+ ;; Definitions
+ :find-definitions :find-source-location :who-calls :calls-who :who-references :who-binds
+ :who-sets :who-macroexpands :list-callers :list-callees
+ :arglist :function-name :macroexpand-all :tokenize-symbol-thoroughly
+ ;; The metaobject protocol
+ :class-slots :class-direct-superclasses :class-direct-subclasses :class-precedence-list
+ :class-finalized-p :finalize-inheritance :slot-definition-name :slot-definition-initargs
+ :slot-definition-type :slot-definition-initform :slot-definition-initfunction
+ :slot-definition-allocation :generic-function-methods :generic-function-name
+ :method-generic-function :method-specializers :specializer-direct-methods
+ :eql-specializer :eql-specializer-object
+ ;; The rest
+ :getpid :utf8-to-string :find-external-format :call-with-compilation-hooks :compiler-condition)
 
-(defun slynk-name (name)
-  (loop for (old new) on '("SWANK" "SLYNK" "SLDB" "SLY-DB" "SLIME" "SLY"
-                           "CONNECTION." "CONNECTION-")
-          by #'cddr
-        for at = (search old name)
-        when at
-          return (concatenate 'string (subseq name 0 at) new (subseq name (+ at (length old))))
-        finally (return name)))
-
-(defun host-symbol (name)
-  "The host's symbol for what SWANK calls NAME, or NIL."
-  (let ((name (if *slynk* (slynk-name (string name)) (string name))))
-    (some (lambda (package) (find-symbol name package)) *host-packages*)))
-
-(defun borrow (find &rest names)
-  (dolist (name names)
-    (let ((symbol (or (funcall find (string name))
-                      (error "This SWANK has no ~a. Version 2.27 or later is needed." name))))
-      (if (string= symbol name)
-          (shadowing-import (list symbol))
-          (push (cons (intern (string name)) symbol) (get 'host :renamings))))))
-
-(borrow #'host-symbol
-        ;; Connections
-        :*emacs-connection* :*connections* :*new-connection-hook* :*connection-closed-hook*
-        :*send-counter* :send-to-emacs :close-connection :close-connection%
-        :connection.socket-io :connection.communication-style
-        :mconn.control-thread :mconn.reader-thread
-        :connection.indentation-cache-packages :*log-output* :*servers* :create-server
-        :channel-send :wait-for-event
-        ;; Threads
-        :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
-        :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
-        ;; The debugger
-        :*global-debugger* :*swank-debugger-condition* :swank-debugger-hook
-        :install-debugger-globally :call-with-debugger-hook :call-with-debugging-environment
-        :compute-backtrace :print-frame :frame-source-location :frame-locals :eval-in-frame
-        :frame-restartable-p :return-from-frame :restart-frame :activate-stepping
-        :sldb-stepper-condition-p :sldb-step-into :sldb-step-next :sldb-step-out
-        :debug-in-emacs :*sldb-level* :*sldb-restarts* :*sldb-quit-restart*
-        ;; Definitions
-        :find-definitions :find-source-location :who-calls :calls-who :who-references :who-binds
-        :who-sets :who-macroexpands :list-callers :list-callees
-        :arglist :function-name :macroexpand-all :tokenize-symbol-thoroughly
-        ;; The metaobject protocol
-        :class-slots :class-direct-superclasses :class-direct-subclasses :class-precedence-list
-        :class-finalized-p :finalize-inheritance :slot-definition-name :slot-definition-initargs
-        :slot-definition-type :slot-definition-initform :slot-definition-initfunction
-        :slot-definition-allocation :generic-function-methods :generic-function-name
-        :method-generic-function :method-specializers :specializer-direct-methods
-        :eql-specializer :eql-specializer-object
-        ;; The rest
-        :getpid :utf8-to-string :find-external-format)
-
-(borrow (lambda (name) (find-symbol name (funcall (host-symbol :gray-package-name))))
-        :fundamental-character-output-stream :fundamental-character-input-stream
-        :stream-write-char :stream-write-string :stream-line-column :stream-finish-output
-        :stream-force-output :stream-read-char :stream-read-char-no-hang :stream-unread-char
-        :stream-listen :stream-clear-input)
+(import-from-host
+ (lambda (name) (find-symbol name (funcall (host-symbol :gray-package-name))))
+ :fundamental-character-output-stream :fundamental-character-input-stream
+ :stream-write-char :stream-write-string :stream-line-column :stream-finish-output
+ :stream-force-output :stream-read-char :stream-read-char-no-hang :stream-unread-char
+ :stream-listen :stream-clear-input)
 
 (defparameter *threads* (eq :spawn (funcall (host-symbol :preferred-communication-style)))
-  "False in a Lisp that has none. Then solo.lisp does the work of ours.")
+  "False in a Lisp that has none. Then single-thread.lisp does the work of ours.")
 
 (defun host-title ()
   (format nil "~:[SWANK~;Slynk~]~@[ ~a~]"

@@ -1,12 +1,13 @@
 ;;;; The first thing that a bridge sends: a function that installs the runtime.
 ;;;;
-;;;; It is read in a new package with a made-up name, and so is every other file here: none has
-;;;; an IN-PACKAGE. The package gets its real name, which holds a hash of the source, only once
-;;;; it is whole. Bridges of different versions can so share an image, two that arrive together
-;;;; cannot trip each other, and a failed load leaves nothing behind.
+;;;; It is read in a new package with a made-up name, and so are the files that it is given: the
+;;;; bridge has removed their IN-PACKAGE lines. The package gets its real name, which holds a hash
+;;;; of the source, only once it is complete. So bridges of different versions can share an image,
+;;;; two that connect at once do not interfere, and a failed load leaves nothing behind.
 
 (lambda (name core parts &rest session-options)
   (let* ((scratch *package*)
+         (*package* (find-package :common-lisp-user)) ; SCRATCH may be deleted
          (slynk (and (find-package :slynk)
                      (symbol-value (find-symbol "*EMACS-CONNECTION*" :slynk))))
          (name (if slynk (concatenate 'string name "-SLYNK") name))) ; an image may have both
@@ -42,20 +43,24 @@
                           do (eval `(#+clisp locally #+clisp (declare (compile)) #-clisp progn
                                      ,(sublis (get 'host :renamings) form))))))))
              (cache (operation &rest arguments)
-               "An image that we launched may keep the compiled core between runs: see boot.lisp."
+               "An image that we launched may keep compiled code between runs: see boot.lisp."
                (let ((boot (find-package :swank-bridge-boot)))
                  (and boot
                       (not slynk)
                       (find-symbol operation boot)
                       (call-cleanly (lambda () (apply (find-symbol operation boot) arguments))))))
+             (offer (part text dependencies cacheable)
+               (funcall 'offer-part part dependencies
+                        (lambda ()
+                          (or (and cacheable (cache "LOAD-CACHED-PART" name part text))
+                              (load-source text)))))
              (install ()
-               (let ((cached (cache "LOAD-CACHED" name)))
-                 (unless cached
-                   (mapc #'load-source core))
-                 (funcall 'offer-parts parts #'load-source)
-                 (unless (find-package name)
-                   (rename-package scratch name)
-                   (cache "SAVE-CACHED" name core)))
+               (unless (cache "LOAD-CACHED" name)
+                 (mapc #'load-source core))
+               (loop for part in parts do (apply #'offer part))
+               (unless (find-package name)
+                 (rename-package scratch name)
+                 (cache "SAVE-CACHED" name core))
                scratch))
       (handler-case
           (let ((runtime (find-package name)))

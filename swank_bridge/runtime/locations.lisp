@@ -2,6 +2,8 @@
 ;;;;
 ;;;; This is done in the image, since the bridge may not see the image's files.
 
+(in-package #:swank-bridge-runtime)
+
 (defvar *source-texts*)
 (defvar *source-format*)
 
@@ -37,7 +39,7 @@
 
 (defun position-offset (position snippet text)
   "Where in TEXT a SWANK position is. They count from 1, but in some frames from 0."
-  (destructuring-bind (kind &optional start more &rest rest) position
+  (destructuring-bind (kind &optional (start 0) (more 0) &rest rest) position
     (declare (ignore rest))
     (case kind
       (:position (if (and snippet

@@ -1,5 +1,7 @@
 ;;;; From text to packages and symbols, without reading, interning or evaluating.
 
+(in-package #:swank-bridge-runtime)
+
 (defun edit-distance (a b limit)
   "How many edits turn A into B, a swap of neighbours being one. NIL if more than LIMIT."
   (declare (string a b) (fixnum limit))

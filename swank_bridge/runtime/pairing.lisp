@@ -3,6 +3,8 @@
 ;;;; The bridge and Emacs talk to each other through here; this file only relays. They meet in
 ;;;; the listener's package, which may be loaded before us, after us or never.
 
+(in-package #:swank-bridge-runtime)
+
 (defun listener-symbol (name)
   (let ((package (find-package :swank-bridge-listener)))
     (and package (find-symbol name package))))
@@ -46,6 +48,7 @@
         (ignore-errors (send-indentation connection package))))))
 
 (define-operation "people-stopped" ()
+  "List the threads that are in a person's debugger."
   (list :debuggers
         (loop for thread in (and *connections* (all-threads))
               for condition = (value-in-thread '*swank-debugger-condition* thread)

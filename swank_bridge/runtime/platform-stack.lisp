@@ -1,5 +1,7 @@
 ;;;; Where the stacks of Lisps differ, beyond what SWANK's backend hides.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *most-frames* #+sbcl 200000 #+(or ecl abcl) 20000 #-(or sbcl ecl abcl) 400
   "How much of a stack is looked at. Where frames are told apart by printing them, it is less.")
 

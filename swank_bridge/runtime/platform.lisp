@@ -1,6 +1,8 @@
 ;;;; Where Lisps differ, beyond what SWANK's backend hides. Each has a portable default.
 ;;;; The differences between their stacks are in platform-stack.lisp.
 
+(in-package #:swank-bridge-runtime)
+
 ;;; Sockets
 
 #+sbcl
@@ -191,8 +193,8 @@ ABCL opens a debugger with no stack left for it."
                    (apply #'format nil (simple-condition-format-control condition)
                           (simple-condition-format-arguments condition))
                    (princ-to-string condition)))
-         (stream-end #+clisp (search ">: " text) #-clisp nil))
-    (string-right-trim '(#\Space #\Newline) (subseq text (if stream-end (+ stream-end 3) 0)))))
+         (start (or #+clisp (let ((at (search ">: " text))) (and at (+ at 3))) 0)))
+    (string-right-trim '(#\Space #\Newline) (subseq text start))))
 
 ;;; Descriptions
 

@@ -1,5 +1,7 @@
 ;;;; Printing anything, in bounded space and time, without ever entering the debugger.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *print-seconds* 2)
 (defparameter *value-limit* 1000000 "The most characters of text that one reply may carry.")
 

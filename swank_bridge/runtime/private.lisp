@@ -1,5 +1,7 @@
 ;;;; What belongs to the agent alone: its variables and the objects that it is inspecting.
 
+(in-package #:swank-bridge-runtime)
+
 ;;; Private variables
 ;;;
 ;;; The agent has its own REPL history and its own printer and reader settings. They are bound

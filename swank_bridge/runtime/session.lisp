@@ -3,6 +3,8 @@
 ;;;; A session is one bridge's stay in the image. A job is one operation on one thread.
 ;;;; docs/internals/architecture.md lists the messages that pass between them and the bridge.
 
+(in-package #:swank-bridge-runtime)
+
 (defstruct session
   connection
   number                                ; the bridge's name for it, which goes into handles
@@ -139,20 +141,22 @@ opened a debugger and so changed what the bridge knows."
 
 ;;; Operations
 
-(defvar *operations* (make-hash-table :test #'equal))
-(defvar *parts* '() "(name source) of each part that is not loaded yet.")
-(defvar *part-loader* nil)
+(defvar *operations* (make-hash-table :test #'equal) "(function . argument-names), by name.")
+(defvar *parts* '() "(name dependencies loader) of each part that is not loaded yet.")
 (defvar *parts-lock* (make-lock :name "swank-bridge parts"))
 
-(defmacro define-operation (name (&rest keys) &body body)
-  "Define what the bridge can ask for by NAME. It returns a property list.
-In a file that is loaded on first use, NAME starts with that file's name and a slash."
-  (let ((function (intern (string-upcase (format nil "~a-operation" name)))))
-    `(setf (gethash ,name *operations*) (defun ,function (&key ,@keys) ,@body))))
+(defmacro define-operation (name (&rest keys) documentation &body body)
+  "Define what the bridge can ask for by NAME. BODY returns a property list.
+In a part, NAME starts with the part's name and a slash, so that the part is loaded on first use."
+  (unless (and (stringp documentation) body)
+    (error "The operation ~a needs a docstring and a body." name))
+  (let ((function (intern (string-upcase (format nil "~a-operation" name))))
+        (names (loop for key in keys collect (string-downcase (if (consp key) (first key) key)))))
+    `(progn (defun ,function (&key ,@keys) ,documentation ,@body)
+            (setf (gethash ,name *operations*) (cons ',function ',names)))))
 
-(defun offer-parts (parts loader)
-  (setf *parts* parts
-        *part-loader* loader))
+(defun offer-part (name dependencies loader)
+  (push (list name dependencies loader) *parts*))
 
 (defvar *short-of-stack* nil "True in the debugger of an exhausted stack.")
 
@@ -165,8 +169,9 @@ In a file that is loaded on first use, NAME starts with that file's name and a s
         (t (with-lock (*parts-lock*)
              (let ((part (assoc name *parts* :test #'string=)))
                (when part
+                 (mapc #'require-part (second part))
                  ;; A debugger here would hold the lock against every other job.
-                 (handler-case (funcall *part-loader* (second part))
+                 (handler-case (funcall (third part))
                    (error (condition)
                      (refuse :unsupported "The bridge's ~a part does not load in this Lisp: ~a"
                              name condition)))
@@ -178,13 +183,20 @@ In a file that is loaded on first use, NAME starts with that file's name and a s
         when (and (eql 0 (search "for-" part)) (find-package (string-upcase (subseq part 4))))
           do (require-part part)))
 
+(defun operation-signatures ()
+  "(name . argument-names) of every operation, sorted. This loads all the parts that can be."
+  (loop for (part) in *parts* do (catch 'refusal (require-part part)))
+  (sort (loop for name being the hash-keys of *operations* using (hash-value entry)
+              collect (cons name (rest entry)))
+        #'string< :key #'first))
+
 (defmacro extend-operation (name (next &rest keys) &body body)
   "Put BODY in front of an operation. It may call the function NEXT, with no arguments."
-  `(let ((inner (gethash ,name *operations*)))
+  `(let ((inner (first (gethash ,name *operations*))))
      (flet ((extension (&rest arguments &key ,@keys &allow-other-keys)
               (flet ((,next () (apply inner arguments)))
                 ,@body)))
-       (setf (gethash ,name *operations*) #'extension))))
+       (setf (first (gethash ,name *operations*)) #'extension))))
 
 (defun refuse (code control &rest arguments)
   "End the current operation with one of the bridge's error codes."
@@ -200,6 +212,6 @@ Backtraces end at this function's frame."
       (when slash
         (require-part (subseq name 0 slash))
         (require-library-parts))
-      (list :result (apply (or (gethash name *operations*)
+      (list :result (apply (or (first (gethash name *operations*))
                                (refuse :unsupported "This image cannot do ~a." name))
                            arguments)))))

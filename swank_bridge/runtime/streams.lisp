@@ -4,6 +4,8 @@
 ;;;; one frame whether it prints or not. The ticker sends what has waited, and a writer that
 ;;;; outruns the bridge is made to wait. Any thread may write, also after the job has ended.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *chunk-size* 32768)
 (defparameter *window* 4 "How many chunks may be unacknowledged.")
 

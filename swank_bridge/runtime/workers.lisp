@@ -3,6 +3,8 @@
 ;;;; Workers are kept for the whole session. A thread for each request would be slower, would
 ;;;; leak a mailbox in SWANK 2.27, and would kill SBCL 2.2 at the second stack exhaustion.
 
+(in-package #:swank-bridge-runtime)
+
 (defun find-job (session id)
   (find id (session-jobs session) :key #'job-id))
 

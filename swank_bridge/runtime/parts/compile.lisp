@@ -3,9 +3,10 @@
 ;;;; Notes are written to the job's warnings as they come, so that an error later on does not
 ;;;; lose them. Only missed optimizations wait for the end. The compiler's own chatter is dropped.
 
-(require "asdf")
+(in-package #:swank-bridge-runtime)
 
-(borrow #'host-symbol :call-with-compilation-hooks :compiler-condition)
+(eval-when (:compile-toplevel :load-toplevel :execute)
+  (require "asdf"))
 
 (defparameter *most-notes* 200)
 
@@ -272,10 +273,12 @@ has true source locations."
     result))
 
 (define-operation "compile/code" (code doubt load)
+  "Compile the forms of CODE as one file. With LOAD, load the result."
   (check-syntax code doubt)
   (compile-and-journal code 0 load "<code>"))
 
 (define-operation "compile/file" (file load)
+  "Compile FILE, leaving no compiled file behind. With LOAD, load the result."
   (let* ((path (require-file file))
          (result (compile-and-load path load)))
     (when (getf result :loaded)
@@ -286,13 +289,14 @@ has true source locations."
     result))
 
 (define-operation "compile/region" (file text start)
-  ;; TEXT is the file's, decoded, up to the end of the new forms, which begin at START.
+  "Compile and load the forms of TEXT from offset START on, as a part of FILE.
+TEXT is the file's text up to the end of those forms."
   (let ((path (require-file file)))
     (require-packages text start)
     (compile-and-journal (isolate text start (length text)) start
                          t (namestring path) (file-write-date path))))
 
 (define-operation "compile/system" (file)
-  ;; ASDF would miss a change made in the second in which it last read the file.
+  "Load the .asd FILE again. ASDF would miss a change made in the second in which it last did."
   (call-collecting-notes (lambda () (asdf:load-asd (require-file file))))
   (list :text "ASDF has read the file again. lisp_system load loads what is new."))

@@ -3,6 +3,8 @@
 ;;;; The bridge reads and writes the JSON itself. What travels is the packed text that
 ;;;; tools/packing.py describes, because printing and reading floats is slow in most Lisps.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *most-packed* 48000000)
 (defparameter *most-depth* 200)
 (defparameter *digits* "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
@@ -246,9 +248,11 @@
       (first (items)))))
 
 (define-operation "data/get" (code doubt)
+  "Evaluate CODE, and return its value as packed text."
   (list :bulk (pack (first (evaluate-in-frame code doubt nil)))))
 
 (define-operation "data/set" (name bulk)
+  "Set the variable NAME to the data in the packed text BULK."
   (multiple-value-bind (name package) (split-symbol name)
     (let ((found (find-symbol name package)))
       (when (or (string= name "") (eq package (find-package :keyword)) (system-package-p package)

@@ -1,6 +1,6 @@
 ;;;; What the image knows about a name. Each kind of question prints its answer.
 
-(require-part "xref")
+(in-package #:swank-bridge-runtime)
 
 (defparameter *most-matches* 300)
 
@@ -134,6 +134,7 @@
             name address libraries)))
 
 (define-operation "describe/name" (symbol kind)
+  "Answer the question of KIND about the name SYMBOL, as text."
   (text-record
    (lambda ()
      (ecase kind
@@ -150,6 +151,7 @@
        (:foreign (describe-foreign symbol))))))
 
 (define-operation "describe/macroexpand" (code doubt depth)
+  "Print the expansion of the form in CODE. DEPTH is :ONCE, :FULL or :ALL."
   (check-syntax code doubt)
   (let* ((form (read-only-form code))
          (expansion (ecase depth

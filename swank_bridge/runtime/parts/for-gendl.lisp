@@ -3,7 +3,7 @@
 ;;;; Gendl's names are looked up when they are used, never when this file loads. If another version
 ;;;; lacks one, the answer is the one that any Lisp would give.
 
-(mapc #'require-part '("inspector" "xref" "describe" "view"))
+(in-package #:swank-bridge-runtime)
 
 (defun gendl (name &optional (package :gendl))
   (or (and (find-package package) (find-symbol (string name) package))

@@ -1,5 +1,7 @@
 ;;;; The inspector. It keeps no state but handles, so SLIME's own inspector is left alone.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *page-size* 50)
 
 (defgeneric anatomy (object)
@@ -174,6 +176,8 @@ START and END that lists those parts. A part is (label value), or (label) if it 
                                               (t (list :value (brief (first value) 160))))))))))
 
 (define-operation "inspector/inspect" (code doubt handle frame part (page 1))
+  "Show a PAGE of an object's parts. The object is given by HANDLE, CODE or FRAME, and is
+otherwise the stop's condition. With PART, show that part of it instead."
   (let ((object (cond (handle (held handle))
                       (code (first (evaluate-in-frame code doubt frame)))
                       (frame (require-frame frame))

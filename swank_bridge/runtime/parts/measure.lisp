@@ -1,6 +1,10 @@
 ;;;; Timing, profiling and tracing one piece of code. Nothing is left switched on.
 
-#+sbcl (require :sb-sprof)
+(in-package #:swank-bridge-runtime)
+
+#+sbcl
+(eval-when (:compile-toplevel :load-toplevel :execute)
+  (require :sb-sprof))
 
 (defun code-function (code doubt)
   "CODE compiled, so that the compiler is not what gets measured."
@@ -172,7 +176,7 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
   #+sbcl
   (flet ((settled () (sb-ext:gc :full t) (sb-kernel:dynamic-usage))
          (megabytes (bytes) (/ bytes 1048576d0)))
-    (let* ((before (and function (settled)))
+    (let* ((before (if function (settled) 0))
            (values (and function (multiple-value-list (funcall function))))
            (retained (and function (- (settled) before))))
       (values values
@@ -184,6 +188,7 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
                       (length (all-threads)) retained)))))
 
 (define-operation "measure/code" (kind code doubt functions)
+  "Run CODE and report its time, profile or memory, or its calls to FUNCTIONS, as KIND says."
   (let ((names (remove-duplicates (mapcar #'traceable functions) :test #'equal))
         (function (and code (code-function code doubt))))
     (multiple-value-bind (values text)

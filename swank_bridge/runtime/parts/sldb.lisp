@@ -2,6 +2,8 @@
 ;;;;
 ;;;; A thread answers one side at a time: SLIME chokes on a reply that it did not ask for.
 
+(in-package #:swank-bridge-runtime)
+
 (defun call-with-persons-streams (person function)
   "Have a restart's questions, and what is evaluated in a frame, use PERSON's REPL if there is one."
   (let ((repl (repl-stream person))
@@ -11,6 +13,7 @@
       (funcall function))))
 
 (define-operation "sldb/hand-over" ()
+  "Open this stop in the person's SLDB, and wait until they hand it back."
   (let ((person (or (car (first (listener-value "*PARTNERS*"))) (first *connections*)))
         (stop *stop*)
         (job *job*))
@@ -68,11 +71,13 @@ passes to its argument. If that is not soon, FUNCTION is never called."
   (make-job :id id :session session :thread (current-thread) :package package))
 
 (define-operation "show" ()
+  "Describe the innermost stop. sldb/peek runs this in a person's debugger."
   (list :stop (stop-record *stop* 5)))
 
 (defvar *peek-lock* (make-lock :name "swank-bridge peek") "SWANK queues only one interrupt.")
 
 (define-operation "sldb/peek" (thread operation arguments)
+  "Run OPERATION, which must only read, in the person's debugger on THREAD."
   (let* ((thread (require-stopped-thread thread))
          (session (session))
          (package *package*)
@@ -108,6 +113,7 @@ passes to its argument. If that is not soon, FUNCTION is never called."
       (funcall answer outcome))))
 
 (define-operation "sldb/take-over" (thread key)
+  "Make the debugger that the person offered on THREAD a job, with KEY as its id."
   (let ((thread (require-stopped-thread thread))
         (session (session))
         (package *package*))
@@ -138,4 +144,5 @@ passes to its argument. If that is not soon, FUNCTION is never called."
     (invoke-restart reopen)))
 
 (define-operation "sldb/quit" ()
+  "Leave a debugger that was taken over, as SLDB's q would."
   (invoke-restart (or *sldb-quit-restart* (first (last (stop-restarts *stop*))))))

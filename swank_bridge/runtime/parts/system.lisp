@@ -1,6 +1,6 @@
 ;;;; ASDF systems, and Quicklisp where the image has it.
 
-(require-part "compile")
+(in-package #:swank-bridge-runtime)
 
 (defun project-systems (project)
   "The .asd files under the folder PROJECT, nearest first. Hidden and vast folders are left out."
@@ -194,6 +194,7 @@
                                  when index collect (nth index loaded))))))
 
 (define-operation "system/load" (system project)
+  "Load SYSTEM, which may be in the folder PROJECT, and count the compiler's notes."
   (let ((system (require-system system project)))
     (list* :name (asdf:component-name system) (load-system system project))))
 
@@ -208,6 +209,7 @@
             :loaded (and (asdf:component-loaded-p system) t)))))
 
 (define-operation "system/list" (project)
+  "List the systems in the folder PROJECT, the loaded ones, and others that ASDF can find."
   (let* ((files (register-project project))
          (broken (loop for file in files
                        for error = (nth-value 1 (ignore-errors (find-system (pathname-name file))))
@@ -227,6 +229,7 @@
           :findable (sort (set-difference (findable-names) loaded :test #'string=) #'string<))))
 
 (define-operation "system/describe" (system project)
+  "Give the metadata, the dependencies and the files of SYSTEM."
   (let ((system (require-system system project)))
     (list* :needs (dependencies system)
            :files (loop for file in (source-files system)
@@ -236,6 +239,7 @@
            (system-record system))))
 
 (define-operation "system/graph" (system project)
+  "List SYSTEM and all that it depends on, each with its direct dependencies."
   (list :nodes (loop for (name found . needs) in (dependency-graph (require-system system project))
                      collect (list :name name :missing (null found) :needs needs))))
 
@@ -264,12 +268,14 @@
     (quicklisp :quickload name :verbose t)))
 
 (define-operation "system/search" (system)
+  "List Quicklisp's systems whose names match the text SYSTEM."
   (text-record
    (lambda ()
      (let ((found (quicklisp-names system)))
        (format t "~d system~:p in Quicklisp~%~{~a~%~}" (length found) found)))))
 
 (define-operation "system/quickload" (system project)
+  "Have Quicklisp download and load SYSTEM, and count the compiler's notes."
   (register-project project)
   (let ((name (string-downcase (string-left-trim "#:" system))))
     (prog1 (list* :name name

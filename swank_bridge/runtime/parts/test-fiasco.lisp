@@ -1,5 +1,7 @@
 ;;;; Fiasco.
 
+(in-package #:swank-bridge-runtime)
+
 (defun fiasco-suite-p (object)
   "A suite is a test like any other, but for the body that DEFSUITE gives it."
   (labels ((within-p (tree)

@@ -1,5 +1,7 @@
 ;;;; FiveAM.
 
+(in-package #:swank-bridge-runtime)
+
 (defun fiveam-objects (type)
   (loop for name in (remove-duplicates (fiveam:test-names))
         for object = (fiveam:get-test name)
@@ -9,7 +11,7 @@
   (let ((members (fiveam::tests suite)))
     (if (hash-table-p members)          ; until version 1.4.2
         (loop for name being the hash-keys of members collect name)
-        (fiveam::%test-names members))))
+        (uiop:symbol-call :fiveam :%test-names members))))
 
 (defmethod framework-tests ((framework (eql :fiveam)))
   (let ((parents (make-hash-table)))

@@ -1,5 +1,7 @@
 ;;;; What an adapter for a test framework provides, and the words in which it answers.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *frameworks*
   '((:fiveam "FiveAM" "test-fiveam" "IT.BESE.FIVEAM")
     (:rt "RT" "test-rt" "REGRESSION-TEST")

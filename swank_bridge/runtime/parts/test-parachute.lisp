@@ -1,5 +1,7 @@
 ;;;; Parachute. Any test may have children, and one with nothing else counts only as a suite.
 
+(in-package #:swank-bridge-runtime)
+
 (defun parachute-ancestors (object)
   (loop for parent = (parachute:parent object) then (parachute:parent parent)
         while parent collect parent))

@@ -1,5 +1,7 @@
 ;;;; Rove. A suite is a package, with a setup, a teardown and hooks.
 
+(in-package #:swank-bridge-runtime)
+
 (defmethod framework-tests ((framework (eql :rove)))
   (loop for suite in (rove/core/suite/package:all-suites)
         append (loop for name in (rove/core/suite/package::suite-tests suite)

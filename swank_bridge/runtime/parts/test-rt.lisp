@@ -3,6 +3,8 @@
 ;;;; RT prints the values of a failed test and forgets them, so the form is evaluated here and
 ;;;; only the comparison is RT's. That also leaves its list of pending tests alone.
 
+(in-package #:swank-bridge-runtime)
+
 (defun rt-symbol (framework name)
   (find-symbol (string name) (fourth (assoc framework *frameworks*))))
 

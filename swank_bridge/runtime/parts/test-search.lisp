@@ -3,8 +3,7 @@
 ;;;; Frameworks keep one table for the whole image, and hardly any records a source location.
 ;;;; So the system's files are searched, without the reader, for lines that name a test.
 
-(require-part "system")
-(require-part "test-framework")
+(in-package #:swank-bridge-runtime)
 
 ;;; From a system to the systems that hold its tests
 

@@ -1,6 +1,6 @@
 ;;;; Listing and running tests. tools/lisp_test.py describes the results.
 
-(require-part "test-search")
+(in-package #:swank-bridge-runtime)
 
 (defparameter *most-listed-tests* 5000)
 (defparameter *most-detailed-tests* 100)
@@ -69,6 +69,7 @@ no tests but TEST-OP does something, the system to ask for that."
         :place (test-place test)))
 
 (define-operation "test/list" (system name project)
+  "Load SYSTEM's tests and list them, or only those that NAME selects."
   (multiple-value-bind (tests record) (choose-tests system name project)
     (list* :tests (loop for test in tests repeat *most-listed-tests* collect (test-record test))
            :omitted (max 0 (- (length tests) *most-listed-tests*))
@@ -146,6 +147,7 @@ no tests but TEST-OP does something, the system to ask for that."
         (list :returned (reverse returned)))))
 
 (define-operation "test/run" (system name project)
+  "Load SYSTEM's tests and run them, or only those that NAME selects."
   (multiple-value-bind (tests record opaque) (choose-tests system name project)
     (append (if opaque (run-test-op opaque) (run-by-framework tests))
             record)))

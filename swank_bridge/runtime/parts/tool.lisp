@@ -1,6 +1,6 @@
 ;;;; Functions that the agent has registered as tools.
 
-(require-part "data")
+(in-package #:swank-bridge-runtime)
 
 (defun read-name (name package)
   (let ((*package* (or (find-package package) (return-from read-name nil)))
@@ -136,6 +136,7 @@ has defined in this image."
                 append (if keyword (list keyword value) (list value))))))
 
 (define-operation "tool/register" (code doubt properties)
+  "Check that CODE gives a function whose parameters fit the schema's PROPERTIES, and keep it."
   (let ((function (tool-function code doubt)))
     (checked-parameters function properties)
     (with-lock (*lock*)
@@ -143,6 +144,8 @@ has defined in this image."
     (list :package (package-name *package*))))
 
 (define-operation "tool/call" (code package needs newer properties bulk)
+  "Call the function that CODE gives, on the packed arguments in BULK.
+On the first call in this image, RESTORE evaluates the definitions that it NEEDS."
   (let* ((key (cons package code))
          (function (with-lock (*lock*) (gethash key *tools*))))
     (unless function

@@ -1,5 +1,7 @@
 ;;;; Pictures. Files are read here, since the bridge may not see the image's disk.
 
+(in-package #:swank-bridge-runtime)
+
 ;;; A model's API refuses a picture that is larger, or broken, and the conversation with it.
 (defparameter *picture-bytes* 3750000)
 (defparameter *picture-pixels* 8000)
@@ -86,6 +88,7 @@ VIEW, WIDTH and HEIGHT are NIL unless they were asked for."))
     text))
 
 (define-operation "view/picture" (code doubt view width height)
+  "Return the PNG or JPEG that CODE gives, or draw its value from VIEW at WIDTH by HEIGHT."
   (let ((object (first (evaluate-in-frame code doubt nil))))
     (require-library-parts)             ; the code may have loaded the library
     (multiple-value-bind (octets caption) (depict object view width height)

@@ -1,5 +1,7 @@
 ;;;; Definitions and cross-references.
 
+(in-package #:swank-bridge-runtime)
+
 (defparameter *most-references* 2000)
 
 (defun first-answer (name &rest finders)
@@ -65,6 +67,7 @@ specializers as a list."
       (list symbol (source-date (or (macro-function symbol) (fdefinition symbol)))))))
 
 (define-operation "xref/find" (symbol kind)
+  "List the definitions of SYMBOL, or its cross-references of KIND, with their locations."
   (let* ((name (require-name symbol))
          (found '())
          (places (places (lambda ()

@@ -4,6 +4,8 @@
 ;;;; the messages itself, so the next job runs on top of its stack and buries it until it ends.
 ;;;; A job that computes reads nothing until the bridge sends a signal.
 
+(in-package #:swank-bridge-runtime)
+
 (defvar *waiting* '() "(job . task) of each job that has not begun, oldest first.")
 (defvar *running* '() "The jobs on the stack, innermost first.")
 

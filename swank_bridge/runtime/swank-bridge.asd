@@ -1,0 +1,56 @@
+;;;; The runtime of swank-bridge. docs/internals/runtime.md explains how to work on it.
+;;;;
+;;;; backends/runtime_source.py reads the modules "core" and "parts" from this file, without a
+;;;; Lisp, to learn what to send to an image. So keep the file free of # syntax.
+
+(defclass adapter (static-file)
+  ((type :initform "lisp"))
+  (:documentation "A part for another library. It is loaded when used, and is never cached."))
+
+(defmethod perform ((operation load-op) (part adapter))
+  (symbol-call :swank-bridge-runtime :offer-part (component-name part) nil
+               (lambda () (load (component-pathname part)))))
+
+(defsystem "swank-bridge"
+  :description "What swank-bridge runs inside a Common Lisp image."
+  :depends-on ((:feature (:not :swank) "swank"))
+  :in-order-to ((test-op (test-op "swank-bridge/tests")))
+  :serial t
+  :components
+  ((:file "package")
+   ;; Loaded in this order when a bridge connects.
+   (:module "core" :pathname "" :serial t
+    :components ((:file "host-symbols") (:file "host") (:file "platform") (:file "platform-stack")
+                 (:file "session") (:file "private") (:file "streams") (:file "printing")
+                 (:file "names") (:file "locations") (:file "frames") (:file "pairing")
+                 (:file "definitions") (:file "evaluate") (:file "debugger") (:file "workers")
+                 (:file "single-thread") (:file "background") (:file "closing")
+                 (:file "capabilities") (:file "dispatch")))
+   ;; Each is loaded, after the parts that it depends on, when it is first used.
+   (:module "parts"
+    :components ((:file "compile")
+                 (:file "data")
+                 (:file "describe" :depends-on ("xref"))
+                 (:file "inspector")
+                 (:file "measure")
+                 (:file "sldb")
+                 (:file "system" :depends-on ("compile"))
+                 (:file "test" :depends-on ("test-search"))
+                 (:file "test-framework")
+                 (:file "test-rt" :depends-on ("test-framework"))
+                 (:file "test-search" :depends-on ("system" "test-framework"))
+                 (:file "tool" :depends-on ("data"))
+                 (:file "view")
+                 (:file "xref")
+                 (:adapter "for-gendl" :depends-on ("describe" "inspector" "view" "xref"))
+                 (:adapter "test-fiasco" :depends-on ("test-framework"))
+                 (:adapter "test-fiveam" :depends-on ("test-search"))
+                 (:adapter "test-parachute" :depends-on ("test-framework"))
+                 (:adapter "test-rove" :depends-on ("test-framework"))))))
+
+(defsystem "swank-bridge/tests"
+  :depends-on ("swank-bridge" "fiveam")
+  :pathname "tests/"
+  :serial t
+  :components ((:file "suite") (:file "core") (:file "parts"))
+  :perform (test-op (operation system) (symbol-call :swank-bridge-tests :run-all)))

@@ -1,0 +1,44 @@
+;;;; Tests of the parts.
+
+(in-package #:swank-bridge-runtime)
+
+(define-test data-survives-packing
+  (dolist (value (list t nil :null "" "a:]}" 0 -1 (- (ash 1 63)) (ash 1 63) (- (ash 1 99))
+                       -0.1d0 most-positive-double-float least-positive-normalized-double-float))
+    (check (unpack (pack value)) value))
+  (fiveam:is (equalp #(1 2 2.5d0 #("a" t)) (unpack (pack '(1 2 2.5d0 (:a t))))))
+  (check (gethash "b" (unpack (pack '((:a . 1) (:b . 2))))) 2))
+
+(define-test a-dense-array-keeps-its-shape-and-type
+  (let* ((array (make-array '(2 3) :element-type '(unsigned-byte 8) :initial-element 7))
+         (copy (unpack (pack array))))
+    (fiveam:is (equalp array copy))
+    (check (array-element-type copy) (array-element-type array))))
+
+(define-test what-json-cannot-hold-is-refused
+  (dolist (value (list 1/3 '(1 . 2) #'car (let ((v (vector 0))) (setf (aref v 0) v))))
+    (check (refusal-of (pack value)) :bad-argument)))
+
+(define-test base64-pads
+  (check (loop for text in '("" "f" "fo" "foo" "foob") collect (base64 (map 'vector #'char-code text)))
+         '("" "Zg==" "Zm8=" "Zm9v" "Zm9vYg==")))
+
+(define-test isolating-a-form-keeps-its-position
+  (let ((text (lines "(in-package :a)" "(defun f" "  ())" "(defun g ())")))
+    (check (isolate text (search "(defun g" text) (length text))
+           (lines "(in-package :a)" "()      " "     " "(defun g ())"))))
+
+(define-test the-inspector-finds-a-part-by-number-or-label
+  (check (part-of '(a b . c) "1") 'b)
+  (check (part-of '(a b . c) "tail") 'c)
+  (check (part-of 3/4 "Denominator") 4)
+  (check (refusal-of (part-of #(1) "1")) :bad-argument))
+
+(define-test completion-matches-word-by-word
+  (fiveam:is-true (completes-p "m-v-b" "MULTIPLE-VALUE-BIND"))
+  (fiveam:is-false (completes-p "m-b" "MULTIPLE-VALUE-BIND")))
+
+(define-test a-constant-is-taken-for-the-expected-value
+  (check (call-failure '(= (f) 3) '("2" "3")) '(:expected "3" :actual "2"))
+  (check (call-failure '(= 3 (f)) '("3" "2")) '(:expected "3" :actual "2"))
+  (check (call-failure '(evenp (f)) '("3")) '(:actual "(EVENP 3)")))

@@ -1,0 +1,95 @@
+"""What the runtime says of itself, and how it is cached, once it has come over the wire."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from swank_bridge.folders import shipped
+from swank_bridge.profile import Capability, load_profile
+from swank_bridge.wire import loads
+from tests.support.agent import open_ready_agent
+from tests.support.machine import need
+
+RUNTIME_PACKAGE = "(symbol-package (type-of *standard-output*))"
+ON_REQUEST = os.environ.get("SWANK_BRIDGE_TEST_PROFILES", "").split(",")
+
+
+def call_runtime(agent, function):
+    reply = agent.eval(f'(funcall (find-symbol "{function}" {RUNTIME_PACKAGE}))', timeout=300)
+    assert not reply.is_error, reply
+    return loads(reply.partition("=> ")[2])
+
+
+def in_emacs(form):
+    command = [need("emacs"), "-Q", "--batch", "-L", shipped("elisp"), "-l", "lisply-swank"]
+    return loads(subprocess.check_output([*command, "--eval", f"(prin1 {form})"], text=True))
+
+
+@pytest.fixture(scope="module", params=["sbcl", "ecl", "clisp", *{"abcl"}.intersection(ON_REQUEST)])
+def lisp(request, tmp_path_factory):
+    with open_ready_agent(tmp_path_factory, request.param, "--profile", request.param) as agent:
+        yield request.param, agent
+
+
+def test_an_image_has_the_capabilities_of_its_profile(lisp):
+    name, agent = lisp
+    found = {Capability(word) for word in call_runtime(agent, "CAPABILITIES")}
+    # ABCL's backend has what these need, but its profile does not promise them.
+    unpromised = {"compile", "systems", "tests", "measure", "data"} if name == "abcl" else set()
+    assert found == set(load_profile(name).capabilities) | unpromised
+
+
+def test_signatures_include_the_parts(lisp):
+    signatures = call_runtime(lisp[1], "OPERATION-SIGNATURES")
+    assert ["status"] in signatures and ["frame", "frame"] in signatures
+    assert ["test/run", "system", "name", "project"] in signatures
+    assert ["xref/find", "symbol", "kind"] in signatures
+
+
+def test_emacs_opens_a_session_with_the_capabilities_of_its_profile():
+    found = in_emacs(
+        '(plist-get (lisply-swank--open-session (make-pipe-process :name "client" :noquery t))'
+        " :capabilities)"
+    )
+    assert set(found) == set(load_profile("emacs").capabilities)
+
+
+def test_emacs_lists_its_signatures():
+    signatures = in_emacs("(lisply-swank-operation-signatures)")
+    assert ["status"] in signatures and ["frame", "frame"] in signatures
+
+
+def test_emacs_refuses_an_operation_without_a_docstring():
+    form = '(macroexpand \'(lisply-swank-define-operation "x" () (list :a 1)))'
+    assert "docstring" in in_emacs(f"(condition-case problem {form} (error (cadr problem)))")
+
+
+def test_a_part_is_compiled_once_and_again_if_its_fasl_is_damaged(start_agent, tmp_path):
+    cache = tmp_path / "cache/swank-bridge"
+    orphan = cache / "SWANK-BRIDGE-00000000-X"
+    orphan.mkdir(parents=True)
+    (orphan / "data.fasl").touch()
+
+    def use_inspector():
+        agent = start_agent(env={"XDG_CACHE_HOME": str(cache.parent)})
+        assert "numerator" in agent.inspect(code="3/4", timeout=300)
+        return agent
+
+    use_inspector()
+    (fasl,) = cache.glob("*/*")
+    assert fasl.match("inspector*.fasl") and not orphan.exists()
+    written = fasl.stat().st_mtime_ns
+
+    source = f"""(sb-introspect:definition-source-pathname (sb-introspect:find-definition-source
+                   (fdefinition (find-symbol "INSPECTION" {RUNTIME_PACKAGE}))))"""
+    compiled_from = re.search(r'"(.*)"', use_inspector().eval(source).value)
+    assert Path(compiled_from[1]).parent == fasl.parent and fasl.stat().st_mtime_ns == written
+
+    whole = fasl.read_bytes()
+    fasl.write_bytes(whole[: len(whole) // 2])
+    use_inspector()
+    use_inspector()
+    assert fasl.stat().st_size > len(whole) // 2

@@ -1,0 +1,73 @@
+"""The runtime as an ASDF system: its Lisp tests, its compiler check, and working on it live."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from swank_bridge.folders import RUNTIME
+from swank_bridge.launch.find_swank import find_swank
+from tests.support.machine import need
+from tests.support.stock import stock_lisp
+
+ROOT = Path(__file__).parents[2]
+LOAD = f'(asdf:load-asd "{RUNTIME}/swank-bridge.asd")', '(asdf:load-system "swank-bridge")'
+TEST = '(asdf:test-system "swank-bridge")'
+
+
+def run(*command):
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600
+    )
+
+
+def run_with_system(*forms):
+    loader = f'(load "{find_swank(None)}/swank-loader.lisp")'
+    forms = (loader, "(swank-loader:init)", '(require "asdf")', *LOAD, *forms)
+    options = [word for form in forms for word in ("--eval", form)]
+    return run(need("sbcl"), "--noinform", "--no-userinit", "--non-interactive", *options)
+
+
+def test_the_lisp_tests_pass():
+    done = run_with_system(TEST)
+    assert done.returncode == 0 and "Fail: 0" in done.stdout, done.stdout
+
+
+def test_a_failing_lisp_test_signals_an_error():
+    done = run_with_system('(defun swank-bridge-runtime::base64 (octets) octets "")', TEST)
+    assert done.returncode != 0 and "Some tests of the swank-bridge runtime failed" in done.stdout
+
+
+def test_a_bridge_can_use_the_loaded_system(start_agent, tmp_path):
+    forms = ['(require "asdf")', *LOAD, "(push :use-loaded-bridge-runtime *features*)"]
+    evaluations = " ".join(f"(eval (read-from-string {lisp_string(form)}))" for form in forms)
+    with stock_lisp(tmp_path, before=f"(progn {evaluations})") as lisp:
+        agent = start_agent("--connect", lisp.address)
+        found = agent.xref("swank-bridge-runtime::status-operation", timeout=300)
+        assert "dispatch.lisp:" in found
+        agent.eval(
+            '(defun swank-bridge-runtime::data/get-operation (&key code doubt) \'(:bulk "t"))'
+        )
+        assert "true" in agent.call("lisp_data", action="get", code="1")
+
+
+def lisp_string(text):
+    return '"' + text.replace('"', '\\"') + '"'
+
+
+@pytest.mark.parametrize(
+    ("file", "addition", "complaint"),
+    [
+        ("printing.lisp", "(defun careless (unused) 1)", "UNUSED"),
+        ("parts/view.lisp", "(defun undeclared () (pack 1))", "PACK"),
+        ("parts/test-rove.lisp", "(defun unclosed ()", "END-OF-FILE"),
+        ("parts/forgotten.lisp", "", "forgotten.lisp is not in swank-bridge.asd"),
+    ],
+)
+def test_the_compiler_check_fails_on(tmp_path, file, addition, complaint):
+    copy = shutil.copytree(RUNTIME, tmp_path / "runtime")
+    with (copy / file).open("a") as source:
+        source.write(addition)
+    done = run(ROOT / "scripts/compile-lisp", copy)
+    assert done.returncode != 0 and complaint in done.stdout, done.stdout
