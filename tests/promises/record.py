@@ -75,6 +75,7 @@ def record_offer(release, home):
         }
     with open_agent(home, "--tools", "core", program=release.program) as agent:
         offer["core tools"] = [one.name for one in agent.portal.call(agent.client.list_tools).tools]
+    offer["lisply tools"] = survey.lisply_tools(release, home)
     offer["error codes"] = runpy.run_path(release.root / "swank_bridge/errors.py")["CODES"]
     offer["commands"] = survey.commands(release, home)
     offer["shipped profiles"] = survey.shipped_profiles(release, home)

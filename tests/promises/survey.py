@@ -6,12 +6,14 @@ is the other way round, so those lines have their own form: `THING requires ARGU
 
 import os
 import re
+import socket
 import sys
 from pathlib import Path
 
 import yaml
 
 from tests.promises.release import output_of
+from tests.support.agent import open_agent
 from tests.support.machine import need
 
 HERE = Path(__file__).parent
@@ -22,6 +24,17 @@ def tools(agent):
         yield from _schema(tool.name, tool.input_schema)
         if tool.annotations and tool.annotations.read_only_hint:
             yield f"{tool.name} is read-only"
+
+
+def lisply_tools(version, home):
+    """Return what `swank-bridge lisply` adds to those: the prefixed names, and its own tools."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        port = closed.getsockname()[1]
+        flags = ["--no-auto-start", "--server-name", "shop", "--log-file", home / "log"]
+        flags += ["--http-host-port", port, "--swank-host-port", port]
+        with open_agent(home, "lisply", *flags, program=version.program) as agent:
+            return [line for line in tools(agent) if line.isidentifier() or "get_docs" in line]
 
 
 def _schema(name, schema):

@@ -44,6 +44,10 @@ def test_core_tools(start_agent):
     assert set(OFFER["core tools"]) <= set(survey.tools(start_agent("--tools", "core")))
 
 
+def test_lisply_tools(home):
+    assert broken_promises(OFFER["lisply tools"], survey.lisply_tools(CURRENT, home)) == []
+
+
 def test_error_codes(agent):
     for code in OFFER["error codes"]:
         assert agent.call("lisp_help", topic=code).startswith(f"{code}: ")
