@@ -80,7 +80,7 @@ A refusal names FILE."
                         for other = (expand-file-name name folder)
                         when (file-directory-p other) collect other)))))
 
-(defun lisply-swank--make-room-for-tests (forms)
+(defun lisply-swank--forget-old-tests (forms)
   "Undefine each test in FORMS.
 From Emacs 29, a batch Emacs refuses to redefine one."
   (when (and noninteractive (>= emacs-major-version 29))
@@ -91,7 +91,7 @@ From Emacs 29, a batch Emacs refuses to redefine one."
 
 ;;;; Compiling
 
-(defun lisply-swank--find-culprit (message)
+(defun lisply-swank--find-warning-place (message)
   "Move to the symbol that MESSAGE quotes, if this top-level form has it.
 Emacs 28 often gives no more than the place of the function."
   (when (string-match "`\\([^' ]+\\)'" message)
@@ -112,7 +112,7 @@ Emacs 28 often gives no more than the place of the function."
                  (insert text)
                  (goto-char position)
                  (when (< emacs-major-version 29)
-                   (lisply-swank--find-culprit message))
+                   (lisply-swank--find-warning-place message))
                  (lisply-swank--place-at-point name))))
     (lisply-swank-output
      :warnings
@@ -255,7 +255,7 @@ If it loads the WHOLE file, forget what that had defined before."
   (let ((forms (lisply-swank--leaves (lisply-swank-read-forms code doubt))))
     (lisply-swank--compile
      code (and load (lambda (compiled)
-                      (lisply-swank--make-room-for-tests forms)
+                      (lisply-swank--forget-old-tests forms)
                       (lisply-swank--load-forms compiled t forms)
                       (pcase-dolist (`(,form . ,text) forms)
                         (lisply-swank--note-definition form text)))))))
@@ -269,7 +269,7 @@ If it loads the WHOLE file, forget what that had defined before."
          (forms (lisply-swank--file-forms file text))
          (folders (lisply-swank--folders file))
          (loader (lambda (compiled)
-                   (lisply-swank--make-room-for-tests forms)
+                   (lisply-swank--forget-old-tests forms)
                    (lisply-swank--call-as-file
                     file t (lambda () (lisply-swank--load-forms compiled lexical)))
                    (puthash file (lisply-swank--digest text) lisply-swank--loaded)
@@ -291,7 +291,7 @@ TEXT is the file's text up to the end of those forms."
                  (lisply-swank--file-forms
                   file (concat (replace-regexp-in-string ".+" "" before) region))))
          (loader (lambda (compiled)
-                   (lisply-swank--make-room-for-tests forms)
+                   (lisply-swank--forget-old-tests forms)
                    (lisply-swank--call-as-file
                     file nil (lambda () (lisply-swank--load-forms compiled lexical forms)))
                    ;; Their source is the file, so their text is not kept.

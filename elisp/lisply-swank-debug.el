@@ -6,9 +6,9 @@
 ;; commands sent to it.  An error in one of those opens the next level.
 ;;
 ;; A job hears of an interrupt in one of two ways.  If it waits, its own
-;; timer finds the order.  If it computes, nothing else in Emacs runs, so
+;; timer finds the action.  If it computes, nothing else in Emacs runs, so
 ;; the bridge sends SIGUSR2, which `debug-on-event' turns into a call of
-;; our debugger; that lets the main thread read the order.
+;; our debugger; that lets the main thread read the action.
 
 ;;; Code:
 
@@ -25,14 +25,14 @@
 ;;;; Running the agent's code
 
 (defun lisply-swank--poll ()
-  "Send output and obey orders, from the timer of a job that waits."
+  "Send output and run any action, from the timer of a job that waits."
   (unless lisply-swank--shielded
     (when (lisply-swank--job-output lisply-swank--job)
       (lisply-swank--tell :output))
-    (lisply-swank--obey 'timer-event-handler)))
+    (lisply-swank--run-action 'timer-event-handler)))
 
 (defun lisply-swank--outside-job (function &rest arguments)
-  "Apply FUNCTION to ARGUMENTS, with the main thread's timers for this job's."
+  "Apply FUNCTION to ARGUMENTS, with the main thread's timers in effect."
   (let ((timer-list (default-toplevel-value 'timer-list))
         (timer-idle-list (default-toplevel-value 'timer-idle-list)))
     (apply function arguments)
@@ -92,8 +92,8 @@ second, when Emacs has shut the debugger off.  That would end the job."
                  (inhibit-quit nil)
                  (debug-on-event 'sigusr2))
              (list :result (lisply-swank--perform name arguments)))
-         ((debug quit)                  ; The person's, or a signal on the heels of another.
-          (lisply-swank--obey nil)
+         ((debug quit)                  ; The person's, or a signal right after another.
+          (lisply-swank--run-action nil)
           (list :ended (if (lisply-swank--job-cancelled lisply-swank--job) :cancelled :aborted)))
          ((debug t)
           (list :unwound (lisply-swank--stop-record
@@ -108,7 +108,7 @@ second, when Emacs has shut the debugger off.  That would end the job."
           (progn
             (lisply-swank--with-restart "ABORT" "End this job."
               (setq outcome (catch job
-                              (when (eq (lisply-swank--job-order job) 'cancel)
+                              (when (eq (lisply-swank--job-action job) 'cancel)
                                 (throw job '(:ended :cancelled)))
                               (lisply-swank--attempt name arguments))))
             (apply #'lisply-swank--tell :done outcome))
@@ -134,11 +134,11 @@ With ABORT-ON-ERROR, an error ends it."
 
 ;;;; Stopping
 
-(defun lisply-swank--obey (entry)
-  "Carry out this job's order, if it has one.
+(defun lisply-swank--run-action (entry)
+  "Carry out this job's action, if it has one.
 ENTRY is the function that broke into the agent's code, if any did."
   (let ((job lisply-swank--job))
-    (pcase (cl-shiftf (lisply-swank--job-order job) nil)
+    (pcase (cl-shiftf (lisply-swank--job-action job) nil)
       ('cancel (setf (lisply-swank--job-cancelled job) t)
                (throw job '(:ended :cancelled)))
       ('interrupt (when entry (lisply-swank--break entry '(interrupt))))
@@ -151,13 +151,13 @@ ENTRY is the function that broke into the agent's code, if any did."
   (lisply-swank--with-restart "CONTINUE" "Go on from where it stopped."
     (lisply-swank--stop entry condition)))
 
-(defun lisply-swank--heed-signal ()
-  "Let the main thread read why the bridge has signalled, and obey."
+(defun lisply-swank--handle-signal ()
+  "Let the main thread read why the bridge has signalled, and act on it."
   (let ((timer-list nil) (timer-idle-list nil))
     (cl-loop repeat 10
-             until (lisply-swank--job-order lisply-swank--job)
+             until (lisply-swank--job-action lisply-swank--job)
              do (sleep-for 0.01)))
-  (lisply-swank--obey 'lisply-swank--debugger))
+  (lisply-swank--run-action 'lisply-swank--debugger))
 
 (defun lisply-swank--debugger (&optional why datum &rest _)
   "Serve as `debugger' in a job.  WHY and DATUM are as for `debug'."
@@ -174,7 +174,7 @@ ENTRY is the function that broke into the agent's code, if any did."
           (save-match-data
             (cond ((or lisply-swank--shielded (eq why 'exit)))
                   ((or (memq why '(t lambda)) (equal datum '(quit)))
-                   (lisply-swank--shield (lisply-swank--heed-signal)))
+                   (lisply-swank--shield (lisply-swank--handle-signal)))
                   ((not (eq why 'error))
                    (lisply-swank--break 'lisply-swank--debugger '(debug)))
                   (t (let ((lisply-swank--restarts
@@ -224,7 +224,7 @@ ENTRY is the function that broke into the agent's code, if any did."
 
 (defun lisply-swank--next-command ()
   "Wait for a command to this job, and return it."
-  (cl-loop do (lisply-swank--await) (lisply-swank--obey nil)
+  (cl-loop do (lisply-swank--await) (lisply-swank--run-action nil)
            thereis (pop (lisply-swank--job-mailbox lisply-swank--job))))
 
 (defun lisply-swank--serve-stop (stop record)

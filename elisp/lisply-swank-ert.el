@@ -100,7 +100,7 @@ A file is loaded again after one that it requires, which may have macros."
              (mapc #'stamp (lisply-swank--required-files file project))))
          (reload (file text)
            (lisply-swank--tell :doing :text (concat "Loading " (file-name-nondirectory file)))
-           (lisply-swank--make-room-for-tests (lisply-swank--file-forms file text))
+           (lisply-swank--forget-old-tests (lisply-swank--file-forms file text))
            (puthash file 'unfinished lisply-swank--loaded)
            (lisply-swank-run `(load ,file) #'load file nil t t)
            (puthash file (lisply-swank--digest text) lisply-swank--loaded)

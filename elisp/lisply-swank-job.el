@@ -3,7 +3,7 @@
 ;;; Commentary:
 
 ;; Each job has a Lisp thread.  The main thread only reads the socket and
-;; leaves messages and orders for jobs, so the person keeps typing while
+;; queues messages and actions for jobs, so the person keeps typing while
 ;; jobs are stopped, and stopped jobs can go on in any order.
 ;;
 ;; `lisply-swank-define-operation' adds an operation, from any file.
@@ -23,7 +23,7 @@
 (cl-defstruct (lisply-swank--job (:constructor lisply-swank--make-job) (:copier nil))
   session id thread abort-on-error
   mailbox                               ; Commands that wait their turn.
-  order                                 ; `interrupt', `cancel' or a level to return to.
+  action                                ; `interrupt', `cancel' or a level to return to.
   cancelled
   settings                              ; The person's, as they were when it was woken.
   waiting                               ; Whether it waits for a command.
@@ -34,7 +34,7 @@
   "What the bridge is told of the current package.  Emacs has only one.")
 
 (defconst lisply-swank--tick 0.05
-  "Seconds for which output and orders may wait.")
+  "Seconds for which output and actions may wait.")
 
 (defvar lisply-swank--sessions nil)
 (defvar lisply-swank--job nil "This thread's job.")
@@ -96,7 +96,7 @@ CONTROL and ARGUMENTS make its message, as in `format'."
            append (list stream (apply #'concat (nreverse pieces)))))
 
 (defun lisply-swank--tell (kind &rest fields)
-  "Send this job's message of KIND with FIELDS.  Its output rides along."
+  "Send this job's message of KIND with FIELDS, and any buffered output."
   (lisply-swank--shield
     (let ((job lisply-swank--job))
       (lisply-swank--send (lisply-swank--session-process (lisply-swank--job-session job))
@@ -133,25 +133,25 @@ When Emacs 28 leaves a thread, it gives each variable that is bound
 there the value from before the binding, however old that is.")
 
 (defun lisply-swank--wake (job)
-  "Have JOB look at its mailbox and its order."
+  "Have JOB look at its mailbox and its action."
   (let ((wakeup (lisply-swank--job-wakeup job)))
     (setf (lisply-swank--job-waiting job) nil
           (lisply-swank--job-settings job) (mapcar #'default-toplevel-value lisply-swank--settings))
     (with-mutex (condition-mutex wakeup)
       (condition-notify wakeup))))
 
-(defun lisply-swank--give-order (job order)
-  "Leave ORDER for JOB.  Nothing takes the place of `cancel'."
-  (unless (eq (lisply-swank--job-order job) 'cancel)
-    (setf (lisply-swank--job-order job) order))
+(defun lisply-swank--queue-action (job action)
+  "Queue ACTION for JOB, in place of any earlier one but `cancel'."
+  (unless (eq (lisply-swank--job-action job) 'cancel)
+    (setf (lisply-swank--job-action job) action))
   (lisply-swank--wake job))
 
 (defun lisply-swank--await ()
-  "Let other threads run until this job has a command or an order."
+  "Let other threads run until this job has a command or an action."
   (let* ((job lisply-swank--job)
          (wakeup (lisply-swank--job-wakeup job)))
     (with-mutex (condition-mutex wakeup)
-      (while (not (or (lisply-swank--job-mailbox job) (lisply-swank--job-order job)))
+      (while (not (or (lisply-swank--job-mailbox job) (lisply-swank--job-action job)))
         (setf (lisply-swank--job-waiting job) t)
         (condition-wait wakeup)
         (cl-mapc #'set-default-toplevel-value

@@ -20,8 +20,8 @@
   "Return 48 hex digits from the system's source of randomness."
   (substring (secure-hash 'sha256 'iv-auto 32) 0 48))
 
-(defvar lisply-swank--life (lisply-swank--random-text)
-  "Tells this Emacs from the one that had its address before.")
+(defvar lisply-swank--image-id (lisply-swank--random-text)
+  "A random id, by which a bridge notices a new Emacs at the same address.")
 
 (defun lisply-swank--lisp ()
   "Return the name and version of this Lisp."
@@ -58,9 +58,9 @@ Only then does it redisplay what jobs change, and see the timers they leave."
                                                            (lisply-swank--session-jobs session)))
                            (lisply-swank--keep-ticking)))))))
 
-(defun lisply-swank--tell-company ()
+(defun lisply-swank--send-client-count ()
   "Tell each bridge how many others are here.
-It must not end an Emacs that they are in, and cannot ask one that computes."
+A bridge must not stop an Emacs that others use, and a busy one cannot be asked."
   (dolist (session lisply-swank--sessions)
     (lisply-swank--send
      (lisply-swank--session-process session)
@@ -71,8 +71,8 @@ It must not end an Emacs that they are in, and cannot ask one that computes."
   (unless (process-get process 'session)
     (push (lisply-swank--make-session :process process) lisply-swank--sessions)
     (process-put process 'session (car lisply-swank--sessions))
-    (lisply-swank--tell-company))
-  (list :channel 1 :life lisply-swank--life :pid (emacs-pid) :lisp (lisply-swank--lisp)
+    (lisply-swank--send-client-count))
+  (list :channel 1 :life lisply-swank--image-id :pid (emacs-pid) :lisp (lisply-swank--lisp)
         :server (concat "lisply-swank " lisply-swank--version)
         :capabilities '("debugger" "frame-locals" "frame-eval" "interrupt" "inspector" "describe"
                         "macroexpand" "definitions" "callers" "threads" "compile" "tests")
@@ -86,11 +86,11 @@ It must not end an Emacs that they are in, and cannot ask one that computes."
       ((guard (not job)))
       (:command (cl-callf append (lisply-swank--job-mailbox job) (list arguments))
                 (lisply-swank--wake job))
-      (:interrupt (lisply-swank--give-order job 'interrupt))
-      (:cancel (lisply-swank--give-order job (or (car arguments) 'cancel))))
+      (:interrupt (lisply-swank--queue-action job 'interrupt))
+      (:cancel (lisply-swank--queue-action job (or (car arguments) 'cancel))))
     (lisply-swank--keep-ticking)))
 
-(defun lisply-swank--hear (process event)
+(defun lisply-swank--handle-event (process event)
   "Act on EVENT from PROCESS.  No form in it is evaluated."
   (pcase event
     (`(:emacs-rex ,form ,_ ,_ ,id)
@@ -122,7 +122,7 @@ It must not end an Emacs that they are in, and cannot ask one that computes."
           (goto-char (point-max))
           (insert bytes))
         (while (setq text (lisply-swank--next-frame process))
-          (cond ((process-get process 'admitted) (lisply-swank--hear process (read text)))
+          (cond ((process-get process 'admitted) (lisply-swank--handle-event process (read text)))
                 ((lisply-swank--admits-p process text) (process-put process 'admitted t))
                 (t (lisply-swank--hang-up process)))))
     (error (lisply-swank--hang-up process))))
@@ -135,16 +135,16 @@ It must not end an Emacs that they are in, and cannot ask one that computes."
     (kill-buffer (process-get process 'input))
     (when-let* ((session (process-get process 'session)))
       (cl-callf2 delq session lisply-swank--sessions)
-      (lisply-swank--tell-company)
+      (lisply-swank--send-client-count)
       (dolist (job (lisply-swank--session-jobs session))
-        (lisply-swank--give-order job 'cancel))
-      (lisply-swank--clear-away session))))
+        (lisply-swank--queue-action job 'cancel))
+      (lisply-swank--kill-session-buffer session))))
 
-(defun lisply-swank--clear-away (session)
+(defun lisply-swank--kill-session-buffer (session)
   "Kill the buffer of SESSION, once no job of it is left to have it current."
   (let ((buffer (lisply-swank--session-buffer session)))
     (when (and (buffer-live-p buffer) (not (kill-buffer buffer)))
-      (run-at-time 0.2 nil #'lisply-swank--clear-away session))))
+      (run-at-time 0.2 nil #'lisply-swank--kill-session-buffer session))))
 
 (defun lisply-swank--accept (_listener process _message)
   "Take on the new connection PROCESS."

@@ -6,15 +6,16 @@
 (in-package #:swank-bridge-runtime)
 
 (defun background-hook (condition hook)
-  "It never calls another version's hook that it has replaced: that one may call ours."
+  "The global debugger hook. It may have replaced the hook of another version of the runtime,
+and never calls that one, which could call it back."
   (let ((session (find-if #'session-open *sessions*)))
     (if (and session (not *emacs-connection*) (null *connections*) (not (main-thread-p)))
         (adopt-thread session condition)
         (swank-debugger-hook condition hook))))
 
-(defun await-company ()
-  "An agent that is attaching is listed among the people for a moment, so a person is believed
-only after a few seconds."
+(defun await-client ()
+  "Wait until an agent or a person is connected. A connecting agent is in SWANK's list for a
+moment, so an entry there counts as a person only once it has stayed for five seconds."
   (loop for listed = 0 then (if *connections* (1+ listed) 0)
         until (or (> listed 25) (and (null *connections*) (some #'session-open *sessions*)))
         do (sleep 0.2)))
@@ -25,18 +26,18 @@ only after a few seconds."
                         :session session :thread self :package *package*
                         :progress (lambda () (format nil "thread ~a" (thread-name self)))))
          ;; A timer that the agent set goes off in the worker that set it.
-         (employer (find-if (lambda (session) (leave-idle-workers session self)) *sessions*))
+         (owner (find-if (lambda (session) (leave-idle-workers session self)) *sessions*))
          (*foreign-restarts* '()))
     (add-job job)
     (tell job :adopted :thread (thread-name self))
     ;; A restart leaves through CALL-AS-JOB. Only a cancellation returns from it.
     (unwind-protect (call-as-job job (lambda () (stop-job condition)) :if-unwound :released)
-      (when employer
-        (join-idle-workers employer self)))
+      (when owner
+        (join-idle-workers owner self)))
     (when (session-open session)
       (abort))
     ;; The agent has left. The thread is not ours to end, so it waits for whoever comes next.
-    (await-company)
+    (await-client)
     (background-hook condition nil)))
 
 (defun stranded-p (thread)
@@ -48,8 +49,8 @@ only after a few seconds."
         (not (value-in-thread '*job* thread)))))
 
 (defun rescue-stranded-threads (&optional closed)
-  "SWANK would leave them waiting for ever, with their locks and their sockets. Each meets its
-error again, as if the person had never been here."
+  "Open a new debugger in each thread whose SLIME has disconnected. SWANK would leave it waiting
+for ever, holding its locks and its sockets."
   (declare (ignore closed))
   (dolist (thread (and *threads* (remove-if-not #'stranded-p (all-threads))))
     (ignore-errors

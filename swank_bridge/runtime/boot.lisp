@@ -1,7 +1,7 @@
 ;;;; What a Lisp that we launch loads first.
 ;;;;
 ;;;; The settings come on standard input, where other processes cannot read the secret. The
-;;;; bridge then holds that pipe open, so its end tells us that the bridge is gone, however it went.
+;;;; bridge then holds that pipe open, so end of file tells us that it has exited or was killed.
 
 (cl:setf cl:*readtable* (cl:copy-readtable cl:nil)) ; LOAD puts the init file's back
 
@@ -17,7 +17,7 @@
   (format t "~&swank-bridge: ~?~%" control arguments)
   (finish-output))
 
-(defun hasten-swank-loader ()
+(defun speed-up-swank-loader ()
   ;; SLIME asks for the contribs that it wants, and SWANK then loads their source.
   #-sbcl (setf (symbol-value (find-symbol "*CONTRIBS*" :swank-loader)) '())
   ;; ECL's compiler needs a C compiler and a minute. The source loads in a second.
@@ -30,7 +30,7 @@
   (say "loading SWANK, which is compiled the first time")
   (cond ((find-package :swank))
         (folder (load (concatenate 'string folder "/swank-loader.lisp"))
-                (hasten-swank-loader)
+                (speed-up-swank-loader)
                 (call :swank-loader :init :quiet nil))
         ((ignore-errors (require "asdf") (call :asdf :find-system "swank" nil))
          (call :asdf :load-system "swank"))
@@ -50,7 +50,7 @@
   (setf (symbol-value (intern "*GLOBALLY-REDIRECT-IO*" :swank)) t))
 
 (defun open-log (path)
-  "Take hold of the log while it has a name. Later launches delete old ones."
+  "Open the log now, since a later launch may delete its file."
   (declare (ignorable path))
   #+sbcl (ignore-errors
           (open (sb-ext:parse-native-namestring path) :direction :output :if-exists :append)))
@@ -62,7 +62,7 @@
           (when (> (file-length log) (* 8 1024 1024))
             (call :sb-posix :ftruncate log 0))))
 
-(defun leave (status)
+(defun quit-lisp (status)
   (finish-output)
   #+sbcl (sb-ext:exit :code status :timeout 2)
   #+(or ecl clisp) (ext:quit status)
@@ -163,12 +163,12 @@ complete, which is safe only while no other bridge can look for it.")
         (say "listening on port ~d" (first (call :swank-bridge-listener :start secret))))
     (error (condition)
       (say "~a" condition)
-      (leave 1)))
+      (quit-lisp 1)))
   #+(and clisp (not mt)) (serve-without-threads keep)
   (loop while (ignore-errors (read-line *standard-input* nil)))
   (loop while (or keep (call :swank-bridge-listener :clients))
         do (sleep 0.2)
            (trim-log log))
-  (leave 0))
+  (quit-lisp 0))
 
 (apply #'boot (read))

@@ -3,7 +3,7 @@
 ;;;; SWANK flushes a broken socket as it closes it. That fails, and opens a debugger before anything
 ;;;; is cleaned up: an agent's jobs run on, or a person cannot connect again. Our traffic makes that
 ;;;; likely on both kinds of connection. No hook runs early enough, so SWANK's function is wrapped:
-;;;; once for all versions of us, and for good, since it may be called after a session has gone.
+;;;; once for all versions of the runtime. The wrapper stays, as it is needed after a session ends.
 
 (in-package #:swank-bridge-runtime)
 
@@ -36,7 +36,7 @@ backtrace, which may compile, and if killed there it would say so in the person'
          (spawn (lambda () (abandon connection condition backtrace)) :name "swank-bridge closer"))
         ((member connection *connections*)
          (funcall original connection (second condition) backtrace))
-        (t (let ((*log-output* (make-broadcast-stream))) ; an agent's leaving is no news
+        (t (let ((*log-output* (make-broadcast-stream))) ; do not log that an agent has left
              (funcall original connection nil nil)))))
 
 (defun wrap-closing ()

@@ -30,10 +30,10 @@
            (*read-suppress* nil)
            (*collecting-warnings* t))
        (handler-bind ((warning #'collect-warning))
-         (call-with-debugger #'debugger-hook (lambda () (call-attentively function))))))))
+         (call-with-debugger #'debugger-hook (lambda () (call-with-signals function))))))))
 
 (defun standard-type (condition)
-  "The most telling standard type that CONDITION has. Lisps mix in the simple ones as they like."
+  "CONDITION's most specific standard type. SIMPLE- types are skipped, as Lisps differ in those."
   (let ((name (loop for class in (class-precedence-list (class-of condition))
                     for name = (class-name class)
                     when (and (eq (symbol-package name) (find-package :common-lisp))
@@ -42,7 +42,7 @@
     (symbol-name (if (and (eq name 'error) (typep condition 'simple-error)) 'simple-error name))))
 
 (defun condition-message (condition)
-  "SBCL spreads even the shortest type error over four lines."
+  "CONDITION's report. A short type error is put on one line, where SBCL would use four."
   (let* ((text (report condition 4000))
          (line (and (typep condition 'type-error) (one-line text))))
     (if (and line (<= (length line) 100)) line text)))
@@ -74,7 +74,7 @@
                              (compute-restarts condition))))
     (call-with-backtrace
      (lambda ()
-       (call-afresh
+       (call-isolated
         (lambda ()
           (call-as-agent
            (lambda ()
@@ -119,11 +119,11 @@
       (throw stop nil))))
 
 (defun interrupt-job (job &optional (tries 50))
-  (give-order job (lambda ()
-                    (if (and (plusp tries) (frame-missing-p))
-                        (spawn (lambda () (sleep 0.001) (interrupt-job job (1- tries)))
-                               :name "swank-bridge interrupter")
-                        (interrupt-here)))))
+  (queue-action job (lambda ()
+                      (if (and (plusp tries) (frame-missing-p))
+                          (spawn (lambda () (sleep 0.001) (interrupt-job job (1- tries)))
+                                 :name "swank-bridge interrupter")
+                          (interrupt-here)))))
 
 (defun interrupt-here ()
   (let ((stop-on-error (shiftf (job-stop-on-error *job*) t)))
@@ -143,7 +143,7 @@
 
 (defun evaluate-with-locals (form frame)
   (let* ((variables (and frame (frame-variables frame)))
-         (form (localize (borrow-names form (and frame (frame-package frame))) variables)))
+         (form (localize (resolve-names form (and frame (frame-package frame))) variables)))
     (cond ((assoc form variables)
            (cdr (assoc form variables)))
           ((and *short-of-stack* (not (typep form '(or atom (cons (eql quote))))))
@@ -151,7 +151,7 @@
                                  corrupt the image. A local's name or a constant works; so do ~
                                  lisp_debug frame, and lisp_inspect with frame and part."))
           ((and variables (not *short-of-stack*))
-           (evaluate-in-raw-frame (bind-namesakes form variables)
+           (evaluate-in-raw-frame (bind-duplicates form variables)
                                   (frame-raw frame) (frame-index frame)))
           (t (eval (debuggable form))))))
 
@@ -159,17 +159,11 @@
   "The values of CODE's last form in frame NUMBER, which defaults to the top one if any."
   (check-syntax code doubt)
   (let ((frame (and (or number (and *stop* (plusp (length (stop-frames *stop*)))))
-                    (require-frame (or number 0))))
-        (values '()))
-    (loop with start = 0
-          for done from 0
-          do (multiple-value-bind (form end) (read-form code start done)
-               (unless end
-                 (return values))
-               (setf values (evaluate-top-level form (subseq code (form-start code start) end)
-                                                *package*
-                                                (lambda (form) (evaluate-with-locals form frame)))
-                     start end)))))
+                    (require-frame (or number 0)))))
+    (map-forms (lambda (form text)
+                 (evaluate-top-level form text *package*
+                                     (lambda (form) (evaluate-with-locals form frame))))
+               code)))
 
 (define-operation "backtrace" ((frame 0))
   "List the stopped job's frames, from number FRAME on."

@@ -90,8 +90,8 @@ wrapper of any name may hold them. Those of files that it loads do not count."
              collect (subseq text (form-start text start) (file-position in)))))))
 
 (defun evaluate-top-level (form text package evaluator)
-  "A PROGN's subforms are top-level forms too. Taken one by one, the definitions among them are
-journalled without their neighbours, and even if a later one fails."
+  "A PROGN's subforms are top-level forms too. They are evaluated one by one, so that each
+definition is journalled alone, even if a later form fails."
   (let ((texts (progn-texts form text)))
     (if texts
         (loop for subform in (rest form)

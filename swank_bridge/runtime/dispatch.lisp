@@ -1,10 +1,10 @@
-;;;; A session's life: opening it, routing the bridge's messages, and leaving no trace.
+;;;; Opening a session, routing the bridge's messages, and cleaning up when it closes.
 
 (in-package #:swank-bridge-runtime)
 
-(defvar *life* (format nil "~36r" (+ (* (get-universal-time) (expt 2 32))
-                                     (random (expt 2 32) (make-random-state t))))
-  "Tells this image from the one that had its address before.")
+(defvar *image-id* (format nil "~36r" (+ (* (get-universal-time) (expt 2 32))
+                                         (random (expt 2 32) (make-random-state t))))
+  "A random id, by which a bridge notices that a new image has the same address.")
 
 (defun dispatch (session message)
   "Act on one MESSAGE from the bridge. This runs none of the agent's code and never waits."
@@ -31,7 +31,7 @@
           ;; This thread was killed. That is also how ECL quits, and cancelling the jobs now
           ;; would cancel the one that is quitting.
           ((not (exiting-p))
-           (spawn (lambda () (sleep 3) (close-session session)) :name "swank-bridge undertaker")))))
+           (spawn (lambda () (sleep 3) (close-session session)) :name "swank-bridge cleanup")))))
 
 (defun dispatch-safely (session message)
   (handler-case (dispatch session message)
@@ -42,9 +42,10 @@
       (post session (second message)
             (list :done :code :internal :message (princ-to-string condition))))))
 
-;;; The bridge must not end an image that others are in, and cannot ask one that has gone silent.
+;;; A bridge must not stop an image that others are using. A hung image could not answer a question
+;;; about that, so the count is sent whenever it changes.
 
-(defun tell-company (&optional newcomer)
+(defun send-client-count (&optional newcomer)
   "Tell each bridge how many others are here. SWANK's hook gives a NEWCOMER before listing it."
   (with-lock (*lock*)
     (let ((count (+ (length *sessions*) -1 (length *connections*) (if newcomer 1 0))))
@@ -60,8 +61,8 @@
              (dolist (job (session-jobs session))
                (destructuring-bind (&optional holder . level) (job-holder job)
                  (when (eq holder connection)
-                   (give-order job (lambda () (return-to-level level)))))))))
-  (tell-company))
+                   (queue-action job (lambda () (return-to-level level)))))))))
+  (send-client-count))
 
 (defun close-session (session)
   (let ((connected (shiftf (session-open session) nil)))
@@ -70,9 +71,9 @@
       (close-channel (session-channel session))
       (unless *sessions*
         (setf *connection-closed-hook* (remove 'note-closed-connection *connection-closed-hook*)
-              *new-connection-hook* (remove 'tell-company *new-connection-hook*))
+              *new-connection-hook* (remove 'send-client-count *new-connection-hook*))
         (stop-watching-background-errors)))
-    (tell-company)
+    (send-client-count)
     (tell-person session '(:left))
     ;; SWANK would leave them running, or waiting in a debugger, for ever.
     (mapc #'cancel-job (session-jobs session))
@@ -83,7 +84,7 @@
       (close-connection (session-connection session) nil nil))))
 
 (defun reopen-listener (connection)
-  "If CONNECTION used up a listener that takes one client, open another like it."
+  "If CONNECTION came by a listener that closes after one client, open another on that port."
   (multiple-value-bind (interface port) (local-address (connection.socket-io connection))
     (when port
       (spawn (lambda ()
@@ -103,7 +104,7 @@
     ;; SWANK gives background errors to the newest listed connection, and points the global
     ;; streams at it when SLIME leaves, which crashes the image. So we are not listed.
     (setf *connections* (remove connection *connections*))
-    ;; Our new package would make it search all of them for macros, to tell us how they indent.
+    ;; Otherwise SWANK would notice our new package, and search every package for indentation.
     (setf (connection.indentation-cache-packages connection) (list-all-packages))
     (disable-nagle (connection.socket-io connection))
     (when (and borrowed-listener *threads*)
@@ -118,12 +119,12 @@
       (setf (session-channel session) (open-channel session (session-dispatcher session)))
       (push session *sessions*)
       (pushnew 'note-closed-connection *connection-closed-hook*)
-      (pushnew 'tell-company *new-connection-hook*))
-    (tell-company)
+      (pushnew 'send-client-count *new-connection-hook*))
+    (send-client-count)
     (setf *features-shown* nil)         ; our first request may have swallowed an update
-    (meet-person)
+    (announce-partners)
     (list :channel (session-channel session)
-          :life *life*
+          :life *image-id*
           :pid (getpid)
           :lisp (lisp-title)
           :signal (and (not *threads*) *signal*)

@@ -48,6 +48,16 @@
       (let ((form (read-preserving-whitespace in nil in)))
         (values form (and (not (eq form in)) (file-position in)))))))
 
+(defun map-forms (function code)
+  "Call FUNCTION on each form of CODE and its text, before the next is read. Return the last value."
+  (loop with start = 0 and value = nil
+        for done from 0
+        for (form end) = (multiple-value-list (read-form code start done))
+        while end
+        do (setf value (funcall function form (subseq code (form-start code start) end))
+                 start end)
+        finally (return value)))
+
 (defun count-forms (code start)
   "How many forms CODE has from START on, or NIL if this image's reader cannot get through it."
   (let ((*read-suppress* t)
@@ -57,7 +67,7 @@
            count t))))
 
 (defun check-syntax (code doubt)
-  "DOUBT is what the bridge found wrong with CODE by standard syntax. Our reader decides."
+  "Refuse with DOUBT, the bridge's complaint about CODE, unless custom reader macros can read it."
   (when (and doubt (or (not (count-forms code 0)) (not (custom-syntax-p))))
     (refuse :syntax "~a" doubt)))
 
@@ -92,7 +102,7 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
 (defun write-warning (text)
   (write-line text (make-job-stream *job* :warnings)))
 
-(defvar *collecting-warnings* t "NIL while something else is taking notes.")
+(defvar *collecting-warnings* t "NIL while other code is collecting the compiler's notes.")
 
 (defun collect-warning (warning)
   ;; Muffled under COMPILE or COMPILE-FILE, it would turn a failed compilation into a good one.

@@ -1,7 +1,7 @@
 ;;;; The stack as the agent sees it: the user's frames, and not ours.
 ;;;;
-;;;; Frame 0 is the innermost frame of the user's code. The Lisp's own frames above it are summed
-;;;; up by the one that the user called; those between the user's frames stay.
+;;;; Frame 0 is the innermost frame of the user's code. Of the Lisp's own frames above it, only the
+;;;; one that the user's code called is shown. Those between the user's frames are all shown.
 
 (in-package #:swank-bridge-runtime)
 
@@ -127,12 +127,12 @@
   "FRAME's locals, as (symbol . value). Several called X are told apart as X, X#1, X#2."
   (loop for local in (ignore-errors (raw-locals (frame-raw frame) (frame-index frame)))
         for name = (getf local :name)
-        for namesakes = (count name seen)
+        for duplicates = (count name seen)
         when (and (symbolp name) (symbol-package name))
           collect name into seen
-          and collect (cons (if (zerop namesakes)
+          and collect (cons (if (zerop duplicates)
                                 name
-                                (make-symbol (format nil "~a#~d" (symbol-name name) namesakes)))
+                                (make-symbol (format nil "~a#~d" (symbol-name name) duplicates)))
                             (getf local :value))
                 into variables
         finally (return variables)))
@@ -145,7 +145,7 @@
           :more-locals (max 0 (- (length variables) count)))))
 
 (defun localize (form variables)
-  "FORM with each symbol that is named like one of VARIABLES made that variable.
+  "Replace each symbol in FORM by the one of VARIABLES that has the same name, if any.
 So the agent can write a library's local without its package."
   (let ((names (mapcar #'car variables)))
     (labels ((walk (item)
@@ -156,8 +156,8 @@ So the agent can write a library's local without its package."
                  (t item))))
       (if (plain-p form) (walk form) form))))
 
-(defun bind-namesakes (form variables)
-  "The Lisp cannot evaluate a name that several locals have, so FORM gets copies of those."
+(defun bind-duplicates (form variables)
+  "Wrap FORM in bindings for the locals that share a name, which the Lisp cannot tell apart."
   (let ((copies (loop for (name . value) in variables
                       when (or (null (symbol-package name))
                                (assoc (format nil "~a#1" (symbol-name name)) variables
@@ -176,9 +176,9 @@ So the agent can write a library's local without its package."
     (let ((name (frame-name frame)))
       (walk (or (and (consp name) (member :in name)) name)))))
 
-(defun borrow-names (form package)
-  "FORM with each name that means nothing here made PACKAGE's, if it is defined there.
-So the agent can call a frame's neighbours as its source does. Quoted data stays as it is."
+(defun resolve-names (form package)
+  "Replace each undefined symbol in FORM by PACKAGE's symbol of that name, if that is defined.
+So the agent can write names as the frame's source does. Quoted data stays as it is."
   (labels ((walk (item)
              (typecase item
                (symbol (let ((other (and (eq (symbol-package item) *package*)

@@ -1,4 +1,4 @@
-;;;; A SWANK listener on loopback that wants a secret and survives strangers.
+;;;; A SWANK listener on loopback that requires a secret and survives bad clients.
 ;;;;
 ;;;; SWANK's own listener stops for good at a port probe or a wrong secret. This one reads each
 ;;;; greeting on a thread of its own, and hands SWANK only the clients that pass. It is also where
@@ -90,19 +90,19 @@
   (leave connection))
 
 ;;; When SLIME leaves, SWANK points the global streams at the newest connection. If that has no
-;;; REPL yet, they become NIL, and the next thread to print kills SBCL. So we get there first.
+;;; REPL yet, they become NIL, and the next thread to print kills SBCL. Our hook runs before that.
 
 (defun repl-symbol (name)
   (find-symbol (string name) :swank-repl))
 
 (defun pass-on-global-streams (closed)
   (let ((holder (repl-symbol :*global-stdio-connection*))
-        (heir (find-if #'swank::connection.user-output swank::*connections*)))
+        (successor (find-if #'swank::connection.user-output swank::*connections*)))
     (when (eq closed (symbol-value holder))
       (funcall (repl-symbol :revert-global-io-redirection))
       (set holder nil)
-      (when heir
-        (funcall (repl-symbol :maybe-redirect-global-io) heir)))))
+      (when successor
+        (funcall (repl-symbol :maybe-redirect-global-io) successor)))))
 
 (defun guard-global-streams ()
   (with-lock
@@ -212,5 +212,5 @@
                            (sleep 0.5)
                            (dolist (connection (intersection agents *agents*))
                              (swank::close-connection connection nil nil)))
-                         :name "swank-bridge doorman"))
+                         :name "swank-bridge disconnect"))
   nil)

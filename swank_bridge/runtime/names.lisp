@@ -48,8 +48,8 @@
 (defun system-p (symbol)
   (system-package-p (symbol-package symbol)))
 
-(defun worth-offering-p (symbol)
-  "False for the insides of the Lisp, of SWANK and of the bridge."
+(defun suggestible-p (symbol)
+  "False for internal symbols of the Lisp, of SWANK and of the bridge."
   (let ((package (symbol-package symbol)))
     (and package
          (not (keywordp symbol))
@@ -69,7 +69,7 @@
                            (and (= (length other) (+ 2 (length name)))
                                 (string-equal name (string-trim "*+" other))
                                 1))))
-        (when (and distance (worth-offering-p symbol) (funcall test symbol))
+        (when (and distance (suggestible-p symbol) (funcall test symbol))
           (push (cons (+ (* 4 distance)
                          (cond ((accessible-p symbol) 0)
                                ((system-p symbol) 3)
@@ -87,12 +87,15 @@
            (format nil " ~a " (substitute-if-not #\Space #'alphanumericp text))))
     (search (spaced word) (spaced name) :test #'char-equal)))
 
+(defun near-names (name others)
+  "Those of the strings OTHERS that NAME may be a misspelling or a word of."
+  (best (loop for other in others
+              for distance = (or (typo-distance name other) (and (word-of-p name other) 3))
+              when distance collect (cons distance other))))
+
 (defun near-packages (name)
-  (best (loop for package in (remove-if #'our-package-p (list-all-packages))
-              nconc (loop for other in (cons (package-name package) (package-nicknames package))
-                          for distance = (or (typo-distance name other)
-                                             (and (word-of-p name other) 3))
-                          when distance collect (cons distance other)))))
+  (near-names name (loop for package in (remove-if #'our-package-p (list-all-packages))
+                         append (cons (package-name package) (package-nicknames package)))))
 
 (defun did-you-mean (names)
   (format nil "~@[ Did you mean ~{~a~^, ~}?~]" names))
@@ -117,22 +120,24 @@
                   (t (require-package (coerce prefix 'simple-string)))))))
 
 (defun refuse-name (name control &rest arguments)
-  (refuse :not-found "~?~a" control arguments (did-you-mean (near-symbols name #'defined-p))))
+  "Refuse as :NOT-FOUND, and suggest names that are like NAME, a string or a function name."
+  (refuse :not-found "~?~a" control arguments
+          (did-you-mean (near-symbols (string (name-symbol name)) #'defined-p))))
 
-(defun only-namesake (name)
+(defun only-symbol-named (name)
   "The one symbol called NAME that the user or a library has defined, if there is just one."
   (let ((found (remove-if-not (lambda (symbol)
-                                (and (worth-offering-p symbol) (not (system-p symbol))
+                                (and (suggestible-p symbol) (not (system-p symbol))
                                      (defined-p symbol)))
                               (remove-duplicates (find-all-symbols name)))))
     (and (null (rest found)) (first found))))
 
 (defun require-symbol (text)
-  "Without a prefix, a name that the current package lacks may be another's."
+  "The symbol that TEXT spells. A bare name that the current package lacks is sought in others."
   (multiple-value-bind (name package) (split-symbol (string-left-trim "#'" text))
     (multiple-value-bind (symbol status) (find-symbol name package)
       (cond (status symbol)
-            ((and (not (find #\: text)) (only-namesake name)))
+            ((and (not (find #\: text)) (only-symbol-named name)))
             (t (refuse-name name "There is no symbol ~a in package ~a."
                             name (package-name package)))))))
 
@@ -145,6 +150,9 @@
 
 (defun name-symbol (name)
   (if (consp name) (second name) name))
+
+(defun require-function (name)
+  (if (fboundp name) name (refuse-name name "~a is not a function." (brief name))))
 
 (defun near-matches (condition)
   "For a condition about an undefined name, the names that may have been meant."

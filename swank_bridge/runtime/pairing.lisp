@@ -1,7 +1,7 @@
-;;;; The person in the image.
+;;;; Relaying messages between the bridge and the person's Emacs.
 ;;;;
-;;;; The bridge and Emacs talk to each other through here; this file only relays. They meet in
-;;;; the listener's package, which may be loaded before us, after us or never.
+;;;; The state is in the package of listener.lisp, which may be loaded before us, after us or
+;;;; never. So its symbols are looked up on each use.
 
 (in-package #:swank-bridge-runtime)
 
@@ -25,7 +25,7 @@
             (send-event connection
                         `(:channel-send ,channel (:agent ,(session-channel session) ,message))))))
 
-(defun meet-person ()
+(defun announce-partners ()
   "Have a new session told who is here and what they allow, before it can start a job."
   (when (listener-value "*PARTNERS*")
     (funcall (listener-symbol "ANNOUNCE"))))

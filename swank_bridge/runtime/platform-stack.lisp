@@ -3,9 +3,9 @@
 (in-package #:swank-bridge-runtime)
 
 (defparameter *most-frames* #+sbcl 200000 #+(or ecl abcl) 20000 #-(or sbcl ecl abcl) 400
-  "How much of a stack is looked at. Where frames are told apart by printing them, it is less.")
+  "How much of a stack is looked at. It is small where a frame must be printed to learn its name.")
 
-;;; SWANK's frames on CLISP are scraps of the stack, and have no locals. We make our own.
+;;; SWANK's frames on CLISP are raw stack elements, and have no locals. We make our own.
 
 #+clisp
 (defstruct (call (:constructor make-call (text scope &optional name)))

@@ -89,7 +89,7 @@ It puts the guard back when the page next to it is touched."
   "Stepping is a state of the thread, and would outlive the job that turned it on."
   #+sbcl (sb-impl::disable-stepping))
 
-(defun call-afresh (function)
+(defun call-isolated (function)
   "Call FUNCTION clear of the handlers and half-done printing of the code that stopped.
 Otherwise an error in a frame evaluation could be caught further down, and unwind the job."
   #+sbcl (let ((sb-kernel:*handler-clusters* sb-kernel::**initial-handler-clusters**)
@@ -113,7 +113,7 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
                                       (funcall hook condition hook))))
     (call-with-debugger-hook hook function)))
 
-(defun call-heeding-signals (handler function)
+(defun call-handling-signal (handler function)
   "Call FUNCTION. When *SIGNAL* comes, call HANDLER and go on."
   (declare (ignorable handler))
   (handler-bind (#+clisp (sys::interrupt-condition (lambda (condition)
@@ -122,7 +122,7 @@ Otherwise an error in a frame evaluation could be caught further down, and unwin
     (funcall function)))
 
 (defparameter *signal* #+clisp "SIGINT" #-clisp nil
-  "What makes a busy Lisp that has no threads look at its messages.")
+  "The signal that makes a busy Lisp without threads read its messages.")
 
 (defun call-surviving-overflow (function on-overflow)
   "When its stack runs out, CLISP signals nothing and unwinds to the nearest driver.
@@ -237,7 +237,7 @@ ABCL opens a debugger with no stack left for it."
                (sb-di:code-location-debug-source (sb-di:frame-code-location function-or-frame))))))
 
 (defun decode-source (text)
-  "TEXT, read in one of *SOURCE-FORMATS*, as its author meant it."
+  "TEXT, read in one of *SOURCE-FORMATS*, decoded as UTF-8 if it is valid as that."
   #+sbcl text
   #-sbcl (or (ignore-errors (utf8-to-string (map '(vector (unsigned-byte 8)) #'char-code text)))
              text))

@@ -35,15 +35,15 @@
     (with-slots (buffer room) stream
       (values (get-output-stream-string buffer) (minusp room)))))
 
-(defvar *looking-for-culprit* 0 "How deep in a list that cannot be printed we are.")
+(defvar *unprintable-depth* 0 "How many lists we have entered to find an unprintable element.")
 
 (defun guarded (object printer)
   "Call PRINTER, which runs OBJECT's own code. If that fails, return a placeholder."
   (let* ((class (class-of object))
          (failure (catch 'unprintable
                     (return-from guarded (print-or-give-up object class printer)))))
-    (if (and (typep object '(or cons (and vector (not string)))) (< *looking-for-culprit* 2))
-        (let ((*looking-for-culprit* (1+ *looking-for-culprit*))
+    (if (and (typep object '(or cons (and vector (not string)))) (< *unprintable-depth* 2))
+        (let ((*unprintable-depth* (1+ *unprintable-depth*))
               (size (or (sequence-size object) 1)))
           (format nil "~:[#~;~](~{~a~^ ~}~:[~; ...~])" (listp object)
                   (map 'list #'brief (subseq object 0 (min size 12)))
@@ -68,7 +68,7 @@
            (serious-condition (condition)
              (give-up "signalled ~s" (type-of condition)))))
        (lambda ()
-         ;; A backtrace may hold many such objects. One wait is enough.
+         ;; A backtrace may hold many objects of this class. Do not wait for each.
          (unless (typep object 'sequence)
            (push class (job-unprintable *job*)))
          (give-up "did not end"))))))
@@ -118,7 +118,7 @@
   (brief-text object limit (lambda (stream) (write-safely object stream))))
 
 (defun report (object limit)
-  "What a condition or a restart has to say."
+  "The report of OBJECT, a condition or a restart, in at most LIMIT characters."
   (guarded object
            (lambda ()
              (let ((*print-circle* t)
@@ -143,6 +143,16 @@
                                     :circular)))
                    ((= lap power) (setf seen rest power (* 2 power) lap 0)))
              (incf lap))))
+
+(defun closure (function start)
+  "The items of START and all that FUNCTION, which lists an item's neighbours, reaches from them."
+  (let ((seen '()))
+    (labels ((visit (item)
+               (unless (member item seen)
+                 (push item seen)
+                 (mapc #'visit (funcall function item)))))
+      (mapc #'visit start))
+    (reverse seen)))
 
 (defun sequence-size (object)
   "OBJECT's length if it is a vector or a proper list."

@@ -1,4 +1,4 @@
-;;;; What belongs to the agent alone: its variables and the objects that it is inspecting.
+;;;; State that is private to a session: its variables, and the objects that it is inspecting.
 
 (in-package #:swank-bridge-runtime)
 
@@ -21,7 +21,7 @@
 (defparameter *private-variables*
   (append (mapcar #'car *private-defaults*)
           '(*readtable* *read-default-float-format* *print-pprint-dispatch*))
-  "Those without a default follow the image until the agent sets them.")
+  "A variable with no default has the image's value until the agent sets it.")
 
 (defun private-values (variables)
   (loop with bindings = (session-bindings (session))

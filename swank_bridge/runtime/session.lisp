@@ -1,22 +1,22 @@
 ;;;; Sessions, jobs, and the means to stop a job safely.
 ;;;;
-;;;; A session is one bridge's stay in the image. A job is one operation on one thread.
+;;;; A session is one bridge's connection to the image. A job is one operation on one thread.
 ;;;; docs/internals/architecture.md lists the messages that pass between them and the bridge.
 
 (in-package #:swank-bridge-runtime)
 
 (defstruct session
   connection
-  number                                ; the bridge's name for it, which goes into handles
+  number                                ; chosen by the bridge, and part of each handle
   channel dispatcher ticker
   (open t)
   (lock (make-lock :name "swank-bridge session"))
   (jobs '())
   (idle-workers '())
-  (adopted 0)                           ; counts down: the ids of jobs that we did not start
+  (adopted 0)                           ; the last id, below 0, given to a background thread
   (unacknowledged 0)                    ; output messages on their way to the bridge
   (ticking nil)
-  (pieces '())                          ; of the bulk argument of the job that starts next
+  (pieces '())                          ; the pieces of the next job's :BULK argument
   (bindings '())                        ; the private variables that the agent has set
   (objects '())                         ; (handle . object), newest first
   (object-count 0))
@@ -28,7 +28,7 @@
   (flushed-at 0)
   (inbox '())
   (typed '())                           ; characters of input that have not been read yet
-  (orders '())                          ; functions that the job must call at its next safe point
+  (actions '())                         ; functions that the job must call at its next safe point
   (deadline nil)
   (holder nil)                          ; (connection . level) while a person has its debugger
   (stop-on-error t)
@@ -48,11 +48,11 @@
   (when (session-open session)
     (send-event (session-connection session) (list :channel-send id (encodable message)))))
 
-;;; Orders
+;;; Actions
 ;;;
-;;; Cancelling, interrupting and timing out all have a job call a function on its own thread.
-;;; That must not happen while it holds one of our locks, so the function is left as an order,
-;;; and the thread is nudged. If the nudge lands at a bad time, the order is found on the way out.
+;;; Cancelling, interrupting and timing out all make a job call a function on its own thread. That
+;;; must not happen while it holds one of our locks. So the function is queued as an action, and
+;;; the thread is interrupted. If it holds a lock just then, it runs the action on releasing it.
 
 (defvar *interruptible* nil)
 
@@ -60,35 +60,35 @@
   `(multiple-value-prog1 (let ((*interruptible* nil))
                            (call-with-lock-held ,lock (lambda () ,@body)))
      (when *interruptible*
-       (obey-orders))))
+       (run-actions))))
 
 (defmacro with-session ((session) &body body)
   `(with-lock ((session-lock ,session)) ,@body))
 
-(defun obey-orders ()
+(defun run-actions ()
   (let ((job *job*))
-    (loop while (and job (job-orders job))
-          do (let ((order (let ((*interruptible* nil))
-                            (with-session ((job-session job)) (pop (job-orders job))))))
-               (when order
-                 (call-allowing-interrupts order))))))
+    (loop while (and job (job-actions job))
+          do (let ((action (let ((*interruptible* nil))
+                            (with-session ((job-session job)) (pop (job-actions job))))))
+               (when action
+                 (call-allowing-interrupts action))))))
 
-(defun give-order (job order)
+(defun queue-action (job action)
   (with-session ((job-session job))
-    (setf (job-orders job) (append (job-orders job) (list order))))
+    (setf (job-actions job) (append (job-actions job) (list action))))
   (when *threads*
     (ignore-errors                      ; the thread may have just ended
-     (interrupt-thread (job-thread job) (lambda () (when *interruptible* (obey-orders))))
+     (interrupt-thread (job-thread job) (lambda () (when *interruptible* (run-actions))))
      (wake (job-thread job)))))
 
 (defun wake (thread)
   (when *threads*
     (send thread 'wake)))
 
-(defun doze ()
+(defun await-wake ()
   (if *threads*
       (receive-if (lambda (message) (eq message 'wake)))
-      (serve-meanwhile (session))))
+      (serve-while-waiting (session))))
 
 ;;; The inbox
 
@@ -98,14 +98,14 @@
   (wake (job-thread job)))
 
 (defun await (kind announce)
-  "Wait for a message of KIND to this job, obeying orders meanwhile, and return its contents.
-ANNOUNCE tells the bridge that we wait. It is called again after an order, which may have
+  "Wait for a message of KIND to this job, running actions meanwhile, and return its contents.
+ANNOUNCE tells the bridge that we wait. It is called again after an action, which may have
 opened a debugger and so changed what the bridge knows."
   (let ((job *job*)
         (*interruptible* nil))
     (funcall announce)
-    (loop (when (job-orders job)
-            (obey-orders)
+    (loop (when (job-actions job)
+            (run-actions)
             (funcall announce))
           (let ((message (with-session ((job-session job))
                            (let ((found (assoc kind (job-inbox job))))
@@ -113,7 +113,7 @@ opened a debugger and so changed what the bridge knows."
                              found))))
             (if message
                 (return (rest message))
-                (doze))))))
+                (await-wake))))))
 
 ;;; Deadlines
 
@@ -134,10 +134,10 @@ opened a debugger and so changed what the bridge knows."
 
 (defun enforce-deadline (job)
   (let ((deadline (job-deadline job)))
-    (when (and deadline (> (now) (first deadline)) (null (job-orders job)))
-      (give-order job (lambda ()
-                        (when (eq deadline (job-deadline job))
-                          (throw deadline nil)))))))
+    (when (and deadline (> (now) (first deadline)) (null (job-actions job)))
+      (queue-action job (lambda ()
+                          (when (eq deadline (job-deadline job))
+                            (throw deadline nil)))))))
 
 ;;; Operations
 
@@ -178,7 +178,7 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
                  (setf *parts* (remove part *parts*))))))))
 
 (defun require-library-parts ()
-  "A part called for-NAME teaches the others about a library, once the image has package NAME."
+  "Load each part called for-NAME, which adds support for a library, if the package NAME exists."
   (loop for (part) in *parts*
         when (and (eql 0 (search "for-" part)) (find-package (string-upcase (subseq part 4))))
           do (require-part part)))
@@ -191,7 +191,7 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
         #'string< :key #'first))
 
 (defmacro extend-operation (name (next &rest keys) &body body)
-  "Put BODY in front of an operation. It may call the function NEXT, with no arguments."
+  "Wrap an operation in BODY, which may run the original by calling NEXT with no arguments."
   `(let ((inner (first (gethash ,name *operations*))))
      (flet ((extension (&rest arguments &key ,@keys &allow-other-keys)
               (flet ((,next () (apply inner arguments)))
@@ -208,7 +208,7 @@ Backtraces end at this function's frame."
   (catch 'refusal
     (let ((slash (position #\/ name))
           (*interruptible* t))
-      (obey-orders)
+      (run-actions)
       (when slash
         (require-part (subseq name 0 slash))
         (require-library-parts))

@@ -1,7 +1,7 @@
 ;;;; Jobs in a Lisp without threads.
 ;;;;
 ;;;; SWANK's loop hands us a message, and the job runs inside that call. A job that waits reads
-;;;; the messages itself, so the next job runs on top of its stack and buries it until it ends.
+;;;; the messages itself, so the next job runs on top of its stack, and must end before it goes on.
 ;;;; A job that computes reads nothing until the bridge sends a signal.
 
 (in-package #:swank-bridge-runtime)
@@ -22,7 +22,7 @@
 (defmethod channel-send ((channel session-channel) kind arguments)
   (let ((session (channel-session channel)))
     (catch session
-      (call-attentively (lambda ()
+      (call-with-signals (lambda ()
                           (dispatch-safely session (cons kind arguments))
                           (loop while *waiting* do (run-waiting-job)))))))
 
@@ -37,22 +37,22 @@
       (dispatch-safely session (third event))
       t)))
 
-(defun serve-meanwhile (session)
-  "Take one step for others while this job waits."
+(defun serve-while-waiting (session)
+  "While this job waits, run one queued job or dispatch one message."
   (if *waiting*
-      (call-afresh (lambda () (call-attentively #'run-waiting-job)))
+      (call-isolated (lambda () (call-with-signals #'run-waiting-job)))
       (take-message session)))
 
-(defun heed-signal ()
+(defun handle-signal ()
   (when *interruptible*
     (flush *job*)
     (loop while (take-message (session) :wait nil))
-    (obey-orders)))
+    (run-actions)))
 
-(defun call-attentively (function)
+(defun call-with-signals (function)
   (if *threads*
       (funcall function)
-      (call-heeding-signals #'heed-signal function)))
+      (call-handling-signal #'handle-signal function)))
 
 (defun reachable-p (job kind)
   "True if a message of KIND can go to JOB in the usual way. If not, it is dealt with here."
@@ -64,7 +64,7 @@
                                      one's stack. Finish or abort that job first."
                                 (job-id (first *running*))))
          nil)
-        ((not (eq kind :cancel)))       ; it keeps until the job's turn comes
+        ((not (eq kind :cancel)))       ; it is queued until the job runs again
         ((assoc job *waiting*)
          (setf *waiting* (remove job *waiting* :key #'car))
          (remove-job job)
@@ -76,6 +76,7 @@
 (defvar *line-time* 0)
 
 (defun may-flush-line-p ()
-  "No ticker will send a line that waits. So a burst of 50 goes at once, then 100 a second."
+  "True if a line may be sent now. With no ticker, lines are sent as they are written, but at a
+limited rate: a burst of 50, then 100 a second."
   (when (< *line-time* (now))
     (setf *line-time* (+ (max *line-time* (- (now) 1/2)) 1/100))))

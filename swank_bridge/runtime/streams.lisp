@@ -1,6 +1,6 @@
 ;;;; A job's standard streams.
 ;;;;
-;;;; Output gathers in the job and rides along with its next message, so a short evaluation costs
+;;;; Output is buffered in the job and is sent with its next message, so a short evaluation costs
 ;;;; one frame whether it prints or not. The ticker sends what has waited, and a writer that
 ;;;; outruns the bridge is made to wait. Any thread may write, also after the job has ended.
 
@@ -40,11 +40,11 @@
         while (and (session-open session) (> (session-unacknowledged session) *window*))
         do (if *threads* (sleep 0.0005) (take-message session)))
   (when *interruptible*
-    (obey-orders)))
+    (run-actions)))
 
 (defun column-after (column string start end)
   (declare (fixnum start end))
-  (let ((newline (if (typep string '(simple-array character (*))) ; the same, ten times faster
+  (let ((newline (if (typep string '(simple-array character (*))) ; a known type is ten times faster
                      (locally (declare (optimize speed))
                        (position #\Newline string :start start :end end :from-end t))
                      (position #\Newline string :start start :end end :from-end t))))

@@ -132,10 +132,10 @@
 
 (defun cancel-job (job &optional level)
   "End JOB, or if it is still stopped at LEVEL, only what it is doing there."
-  (give-order job (lambda ()
-                    (when level
-                      (return-to-level level))
-                    (throw job '(:ended :cancelled)))))
+  (queue-action job (lambda ()
+                      (when level
+                        (return-to-level level))
+                      (throw job '(:ended :cancelled)))))
 
 ;;; The ticker
 
@@ -151,5 +151,5 @@
            (when (and (> idle 40)
                       (with-session (session)
                         (not (setf (session-ticking session) (consp (session-jobs session))))))
-             (doze)
+             (await-wake)
              (setf idle 0))))

@@ -18,9 +18,9 @@ ON_REQUEST = os.environ.get("SWANK_BRIDGE_TEST_PROFILES", "").split(",")
 
 
 def call_runtime(agent, function):
-    reply = agent.eval(f'(funcall (find-symbol "{function}" {RUNTIME_PACKAGE}))', timeout=300)
-    assert not reply.is_error, reply
-    return loads(reply.partition("=> ")[2])
+    call = f'(funcall (find-symbol "{function}" {RUNTIME_PACKAGE}))'
+    reply = agent.eval(f"(write-to-string {call} :pretty nil :length nil)", timeout=300)
+    return loads(loads(reply.value))
 
 
 def in_emacs(form):

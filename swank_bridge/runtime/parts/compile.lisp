@@ -1,7 +1,7 @@
 ;;;; Compiling, and the compiler's notes.
 ;;;;
 ;;;; Notes are written to the job's warnings as they come, so that an error later on does not
-;;;; lose them. Only missed optimizations wait for the end. The compiler's own chatter is dropped.
+;;;; lose them. Only missed optimizations wait for the end. The compiler's other output is dropped.
 
 (in-package #:swank-bridge-runtime)
 
@@ -14,7 +14,7 @@
   (ignore-errors (funcall (host-symbol name) condition))) ; not every Lisp fills every slot
 
 (defun note-place (condition stand-in)
-  "STAND-IN is (scratch-file . name), if a scratch file is being compiled in another's stead."
+  "STAND-IN is (temporary-file . name), if a temporary file is being compiled in place of NAME."
   (let ((place (first (places (lambda () (list (list (note-field condition :location))))))))
     (when (and stand-in (equal (getf place :file) (car stand-in)))
       (setf (getf place :file) (cdr stand-in)))
@@ -55,7 +55,7 @@ and they have one cause. The one that says what it did instead stands for all."
                               (uiop:string-prefix-p folder (uiop:native-namestring file)))
                             folders))))
 
-(defun write-without-chatter (text)
+(defun write-without-comments (text)
   (with-input-from-string (in text)
     (loop for line = (read-line in nil)
           while line
@@ -69,7 +69,7 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
         (missed '())
         (foreign 0)
         (files '())
-        (chatter (make-string-output-stream))
+        (noise (make-string-output-stream))
         (expand *macroexpand-hook*))
     (flet ((note (condition)
              (let ((severity (note-field condition :severity))
@@ -87,7 +87,7 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
                          (if (and place (eq severity :note) (missed-optimization-p message))
                              (push (cons place message) missed)
                              (write-note place severity message))))))))
-           (quieten (warning)
+           (silence (warning)
              (unless *compile-file-pathname*
                (let ((muffle (find-restart 'muffle-warning warning)))
                  (when muffle (invoke-restart muffle)))))
@@ -98,17 +98,17 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
                  (tell *job* :doing :text (format nil "Compiling ~a" (file-namestring file)))))
              (funcall expand expander form environment)))
       (let ((value (unwind-protect
-                        (let ((*error-output* chatter)
-                              #+ecl (*standard-output* chatter)
+                        (let ((*error-output* noise)
+                              #+ecl (*standard-output* noise)
                               (*compile-verbose* nil)
                               (*compile-print* nil)
                               (*load-verbose* nil)
                               (*macroexpand-hook* #'watch-files)
                               (*collecting-warnings* nil))
                           (handler-bind ((compiler-condition #'note))
-                            (call-with-notes-heard #'quieten function efficiency-notes)))
+                            (call-with-note-hooks #'silence function efficiency-notes)))
                      (write-missed-optimizations (reverse missed))
-                     (write-without-chatter (get-output-stream-string chatter)))))
+                     (write-without-comments (get-output-stream-string noise)))))
         (values value
                 (list :files (length files)
                       :foreign foreign
@@ -117,7 +117,7 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
                 (reverse files))))))
 
 #+sbcl
-(defun pass-over-while-locating (condition)
+(defun replace-undecodable-bytes (condition)
   "To place a note, SWANK reads the file in the default encoding, which may not be its own."
   (when (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
               for name = (and frame (frame-function-name frame))
@@ -126,15 +126,15 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
     (invoke-restart 'sb-impl::input-replacement
                     (map 'string #'code-char (sb-impl::character-decoding-error-octets condition)))))
 
-(defun call-with-notes-heard (quieten function efficiency-notes)
+(defun call-with-note-hooks (silence function efficiency-notes)
   "SWANK passes each warning to outer handlers before it makes a note of it, and again after."
   (declare (ignorable efficiency-notes))
   (let ((noted nil))
     (handler-bind ((compiler-condition
                      (lambda (note) (setf noted (note-field note :original-condition))))
-                   #+sbcl (sb-int:stream-decoding-error #'pass-over-while-locating)
+                   #+sbcl (sb-int:stream-decoding-error #'replace-undecodable-bytes)
                    (warning
-                     (lambda (warning) (when (eq warning noted) (funcall quieten warning)))))
+                     (lambda (warning) (when (eq warning noted) (funcall silence warning)))))
       (call-with-compilation-hooks
        (lambda ()
          (handler-bind (#+sbcl (sb-ext:compiler-note
@@ -163,6 +163,9 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
     (if (ignore-errors (uiop:read-file-string file :external-format utf-8))
         utf-8
         (find-external-format "iso-latin-1-unix"))))
+
+(defun file-text (file)
+  (uiop:read-file-string file :external-format (file-encoding file)))
 
 (defun require-file (name)
   (or (uiop:file-exists-p (merge-pathnames (uiop:parse-native-namestring name)))
@@ -240,7 +243,7 @@ files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only
    text end))
 
 (defun isolate (text start end)
-  "TEXT up to END, with each form before START that does not set the scene blanked to NIL.
+  "TEXT up to END, with the forms before START blanked out, except for context such as IN-PACKAGE.
 What is left keeps its lines, its columns and its number among the forms, so the compiled code
 has true source locations."
   (let ((copy (subseq text 0 end)))

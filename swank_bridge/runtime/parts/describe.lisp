@@ -53,7 +53,7 @@
              (when (and (funcall test name (symbol-name symbol)) (defined-p symbol))
                (setf (gethash symbol found) t))))
       (cond ((null package) (do-all-symbols (symbol)
-                              (when (worth-offering-p symbol) (consider symbol))))
+                              (when (suggestible-p symbol) (consider symbol))))
             ((search "::" text) (do-symbols (symbol package) (consider symbol)))
             (t (do-external-symbols (symbol package) (consider symbol)))))
     (or (loop for symbol being the hash-keys of found when (symbol-package symbol) collect symbol)
@@ -71,7 +71,7 @@
 (defun describe-name (text)
   (let ((name (require-name text)))
     (when (and (symbolp name) (not (defined-p name)) (null (first-answer name #'find-definitions)))
-      (refuse-name (symbol-name name) "~a is not defined." (brief name)))
+      (refuse-name name "~a is not defined." (brief name)))
     (let ((*print-circle* t) (*print-length* 30) (*print-level* 5))
       (describe-offline (if (consp name) (fdefinition (require-function name)) name)))))
 
@@ -114,15 +114,11 @@
                         ((and (symbolp name) (find-class name nil))
                          (remove nil (specializer-direct-methods (find-class name))
                                  :key #'method-generic-function))
-                        (t (refuse-name (symbol-name (name-symbol name))
-                                        "~a is neither a generic function nor a class."
+                        (t (refuse-name name "~a is neither a generic function nor a class."
                                         (brief name))))))
     (format t "~d method~:p~%" (length methods))
     (loop for method in methods
-          for place in (places (lambda ()
-                                 (loop for method in methods
-                                       collect (list (ignore-errors
-                                                      (find-source-location method))))))
+          for place in (source-places methods)
           do (format t "~a  ~a~%" (brief (method-label method) 200) (place-label place)))))
 
 (defun describe-foreign (name)

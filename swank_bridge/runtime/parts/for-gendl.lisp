@@ -114,7 +114,7 @@
         finally (return (values parts
                                 (format nil "~{~a ~}Going into a part computes it." legend)))))
 
-(defun gendl-anatomy (object)
+(defun gendl-parts (object)
   (multiple-value-bind (parts legend) (sorted-parts object (complement #'built-in-p))
     (multiple-value-bind (chain root) (reference-chain object)
       (listed (format nil "a Gendl ~a, ~:[the root of its tree~*~;~:*at (the~{ ~a~}) in a ~a~]~%~a"
@@ -124,14 +124,14 @@
                 ("built-in" ,(defer "the slots that every object has"
                                     (lambda () (built-ins object)))))))))
 
-(defmethod anatomy :around ((object standard-object))
+(defmethod object-parts :around ((object standard-object))
   (let ((answer (and (gendl-object-p object)
-                     (ignore-errors (multiple-value-list (gendl-anatomy object))))))
+                     (ignore-errors (multiple-value-list (gendl-parts object))))))
     (if answer
         (values-list answer)
         (call-next-method))))
 
-(defmethod anatomy ((slots built-ins))
+(defmethod object-parts ((slots built-ins))
   (multiple-value-bind (parts legend) (sorted-parts (built-ins-object slots) #'built-in-p)
     (listed legend parts)))
 
@@ -143,14 +143,10 @@
     (and (gendl-type-p class) class)))
 
 (defun all-types ()
-  (let ((seen '()))
-    (labels ((walk (class)
-               (unless (member class seen)
-                 (push class seen)
-                 (mapc #'walk (class-direct-subclasses class)))))
-      (walk (find-class (gendl :gdl-basis)))
-      (walk (find-class (gendl :vanilla-mixin*))))
-    (stable-sort (sort (remove-if-not #'gendl-type-p seen) #'string< :key #'class-name)
+  (let ((classes (closure #'class-direct-subclasses
+                          (list (find-class (gendl :gdl-basis))
+                                (find-class (gendl :vanilla-mixin*))))))
+    (stable-sort (sort (remove-if-not #'gendl-type-p (reverse classes)) #'string< :key #'class-name)
                  #'< :key (lambda (class) (if (users-type-p class) 0 1)))))
 
 (defun users-type-p (class)
@@ -170,7 +166,7 @@
     (and symbol (not (keywordp symbol)) (defined-p symbol))))
 
 (defmacro if-gendl-knows ((variable form) then else)
-  "FORM asks Gendl. If it fails, refuses or yields NIL, that is no fault: ELSE has the answer."
+  "Evaluate THEN with VARIABLE bound to FORM's value. If FORM fails, refuses or is NIL, ELSE."
   `(let ((,variable nil))
      (catch 'refusal (ignore-errors (setf ,variable ,form)))
      (if ,variable ,then ,else)))
@@ -248,9 +244,7 @@
 (defun type-references (labels-and-classes)
   "References that point at the DEFINE-OBJECT of each class."
   (loop for (label) in labels-and-classes
-        for place in (places (lambda ()
-                               (loop for (nil class) in labels-and-classes
-                                     collect (list (ignore-errors (find-source-location class))))))
+        for place in (source-places (mapcar #'second labels-and-classes))
         collect (list :name label :place place)))
 
 (defun message-label (message)
@@ -352,7 +346,7 @@
 (defun geometric-p (object type)
   (ignore-errors (typep object (gendl type :geom-base))))
 
-(defun depict-objects (objects view width height)
+(defun render-objects (objects view width height)
   (dolist (object objects)
     (unless (geometric-p object :base-object)
       (refuse :bad-argument "A ~a has no geometry to draw: its type must mix in base-object."
@@ -361,7 +355,7 @@
           (format nil "~:[~a~*~;~*~d objects~], ~(~a~) view"
                   (rest objects) (type-phrase (first objects)) (length objects) view)))
 
-(defmethod depict :around (object view width height)
+(defmethod render :around (object view width height)
   (let ((objects (cond ((and (consp object) (sequence-size object)) object)
                        ((ignore-errors (typep object (gendl :quantification)))
                         (send-message object :list-elements))
@@ -370,5 +364,5 @@
            (values (drawing-octets object)
                    (format nil "~a, with its own views and size" (type-phrase object))))
           ((and objects (every #'gendl-object-p objects))
-           (depict-objects objects (or view "trimetric") (or width 640) (or height 480)))
+           (render-objects objects (or view "trimetric") (or width 640) (or height 480)))
           (t (call-next-method)))))

@@ -4,12 +4,12 @@
 
 (defparameter *page-size* 50)
 
-(defgeneric anatomy (object)
+(defgeneric object-parts (object)
   (:documentation "A phrase that says what OBJECT is, how many parts it has, and a function of
 START and END that lists those parts. A part is (label value), or (label) if it has no value."))
 
 (defstruct (deferred (:constructor defer (state function)))
-  "Stands for a part's value that looking must not compute. Walking into the part does."
+  "A part's value that is computed only when that part itself is inspected."
   state function)
 
 (defun listed (summary parts)
@@ -29,14 +29,14 @@ START and END that lists those parts. A part is (label value), or (label) if it 
                       (and (ignore-errors (slot-boundp object name))
                            (list (slot-value object name))))))
 
-(defmethod anatomy (object)
+(defmethod object-parts (object)
   (listed (type-phrase object) (slot-parts object)))
 
-(defmethod anatomy ((condition condition))
+(defmethod object-parts ((condition condition))
   (listed (format nil "~a: ~a" (type-phrase condition) (report condition 2000))
           (slot-parts condition)))
 
-(defmethod anatomy ((list cons))
+(defmethod object-parts ((list cons))
   (multiple-value-bind (count shape) (list-shape list)
     (values (format nil "a ~(~a~) list of ~:d element~:p" shape count)
             (if (eq shape :dotted) (1+ count) count)
@@ -46,7 +46,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
                     collect (if (consp rest) (list "" (car rest)) (list "tail" rest))
                     while (consp rest))))))
 
-(defmethod anatomy ((array array))
+(defmethod object-parts ((array array))
   (values (format nil "an array of ~a, dimensions ~a~@[, fill pointer ~d~]"
                   (brief (array-element-type array)) (brief (array-dimensions array))
                   (and (array-has-fill-pointer-p array) (fill-pointer array)))
@@ -63,7 +63,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
         (push subscript subscripts)
         (setf index rest)))))
 
-(defmethod anatomy ((string string))
+(defmethod object-parts ((string string))
   (if (<= (length string) 100)
       (fields (format nil "a string of ~d character~:p" (length string))
               "characters" (coerce string 'list))
@@ -74,7 +74,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
                       collect (list (format nil "from ~d" from)
                                     (subseq string from (min (length string) (+ from 100)))))))))
 
-(defmethod anatomy ((table hash-table))
+(defmethod object-parts ((table hash-table))
   (values (format nil "an ~a hash table of ~:d entr~:@p"
                   (brief (hash-table-test table)) (hash-table-count table))
           (hash-table-count table)
@@ -83,7 +83,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
                   for index below end
                   when (>= index start) collect (list (brief key 60) value)))))
 
-(defmethod anatomy ((symbol symbol))
+(defmethod object-parts ((symbol symbol))
   (fields "a symbol"
           "name" (symbol-name symbol)
           "package" (symbol-package symbol)
@@ -93,7 +93,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
           (and (find-class symbol nil) "class") (find-class symbol nil)
           (and (symbol-plist symbol) "plist") (symbol-plist symbol)))
 
-(defmethod anatomy ((package package))
+(defmethod object-parts ((package package))
   (fields "a package"
           "name" (package-name package)
           "nicknames" (package-nicknames package)
@@ -102,7 +102,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
           "exports" (sort (loop for symbol being the external-symbols of package collect symbol)
                           #'string<)))
 
-(defmethod anatomy ((function function))
+(defmethod object-parts ((function function))
   (listed (type-phrase function)
           `(("name" ,(function-name function))
             ("lambda list" ,(arglist function))
@@ -112,27 +112,27 @@ START and END that lists those parts. A part is (label value), or (label) if it 
             ,@(loop for value in (closed-over-values function)
                     collect (list "closed over" value)))))
 
-(defmethod anatomy ((number integer))
+(defmethod object-parts ((number integer))
   (fields (if (< (integer-length number) 200)
               (format nil "an integer: #x~x, #o~o, #b~b" number number number)
               "an integer")
           "bits" (integer-length number)))
 
-(defmethod anatomy ((number ratio))
+(defmethod object-parts ((number ratio))
   (fields "a ratio" "numerator" (numerator number) "denominator" (denominator number)))
 
-(defmethod anatomy ((number complex))
+(defmethod object-parts ((number complex))
   (fields "a complex number" "real" (realpart number) "imaginary" (imagpart number)))
 
-(defmethod anatomy ((character character))
+(defmethod object-parts ((character character))
   (fields "a character" "code" (char-code character) "name" (char-name character)))
 
-(defmethod anatomy ((path pathname))
+(defmethod object-parts ((path pathname))
   (fields "a pathname" "host" (pathname-host path) "device" (pathname-device path)
           "directory" (pathname-directory path) "name" (pathname-name path)
           "type" (pathname-type path)))
 
-(defmethod anatomy ((frame frame))
+(defmethod object-parts ((frame frame))
   (unless (and *stop* (find frame (stop-frames *stop*)))
     (refuse :bad-argument "That handle is a frame: give its job too."))
   (listed "a frame and its locals"
@@ -141,7 +141,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
 
 (defun part-of (object part)
   "The value of OBJECT's part that has PART as its number or its label."
-  (multiple-value-bind (summary count parts) (anatomy object)
+  (multiple-value-bind (summary count parts) (object-parts object)
     (declare (ignore summary))
     (let* ((index (and (plusp (length part)) (every #'digit-char-p part) (parse-integer part)))
            (found (if index
@@ -158,7 +158,7 @@ START and END that lists those parts. A part is (label value), or (label) if it 
             (t (second found))))))
 
 (defun inspection (object page)
-  (multiple-value-bind (summary count parts) (anatomy object)
+  (multiple-value-bind (summary count parts) (object-parts object)
     (let ((pages (max 1 (ceiling count *page-size*)))
           (start (* (1- page) *page-size*)))
       (when (> page pages)

@@ -9,12 +9,9 @@
 (defun code-function (code doubt)
   "CODE compiled, so that the compiler is not what gets measured."
   (check-syntax code doubt)
-  (let ((forms (loop with start = 0
-                     for (form end) = (multiple-value-list (read-form code start))
-                     while end
-                     collect form
-                     do (setf start end))))
-    (eval `(lambda () ,@forms))))
+  (let ((forms '()))
+    (map-forms (lambda (form text) (declare (ignore text)) (push form forms)) code)
+    (eval `(lambda () ,@(reverse forms)))))
 
 (defun clocks ()
   "Seconds of real time, of run time and in the collector, and bytes allocated."
@@ -132,11 +129,9 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
                        (setf (fdefinition name) inner))))))))
 
 (defun traceable (text)
-  (let* ((name (require-name text))
+  (let* ((name (require-function (require-name text)))
          (symbol (name-symbol name)))
-    (cond ((not (fboundp name))
-           (refuse-name (symbol-name symbol) "~a is not a function." (brief name)))
-          ((or (macro-function symbol) (special-operator-p symbol))
+    (cond ((or (macro-function symbol) (special-operator-p symbol))
            (refuse :bad-argument "~a is a macro or special operator, and is never called." text))
           ((or (system-p symbol) (our-package-p (symbol-package symbol)))
            (refuse :bad-argument "~a is part of the Lisp, and the tracer itself may need it. ~

@@ -1,6 +1,6 @@
 ;;;; Passing a debugger between the agent and the person.
 ;;;;
-;;;; A thread answers one side at a time: SLIME chokes on a reply that it did not ask for.
+;;;; A thread answers one side at a time: SLIME signals an error on a reply that it did not ask for.
 
 (in-package #:swank-bridge-runtime)
 
@@ -41,10 +41,10 @@
       (refuse :stale-job "The person has left that debugger."))
     thread))
 
-(defun visit (thread function)
+(defun call-on-thread (thread function)
   "Call FUNCTION on THREAD when it next waits for SLIME, and return the value that FUNCTION
 passes to its argument. If that is not soon, FUNCTION is never called."
-  (let ((lock (make-lock :name "swank-bridge visit"))
+  (let ((lock (make-lock :name "swank-bridge handshake"))
         (state :asked)
         (result nil))
     (flet ((claim (new) (call-with-lock-held lock (lambda () (eq (shiftf state new) :asked)))))
@@ -67,7 +67,8 @@ passes to its argument. If that is not soon, FUNCTION is never called."
     (make-stop :level 1 :condition *swank-debugger-condition* :restarts *sldb-restarts*
                :frames frames :callee callee)))
 
-(defun guest-job (session package id)
+(defun job-on-this-thread (session package id)
+  "A job for the current thread, which is the person's and not a worker."
   (make-job :id id :session session :thread (current-thread) :package package))
 
 (define-operation "show" ()
@@ -85,8 +86,8 @@ passes to its argument. If that is not soon, FUNCTION is never called."
            (call-with-lock-held
             *peek-lock*
             (lambda ()
-              (visit thread (lambda (answer)
-                              (peek (guest-job session package nil) operation arguments
+              (call-on-thread thread (lambda (answer)
+                              (peek (job-on-this-thread session package nil) operation arguments
                                     answer)))))))
     (if (eq (first outcome) :result)
         (second outcome)
@@ -95,12 +96,12 @@ passes to its argument. If that is not soon, FUNCTION is never called."
 (defun peek (job operation arguments answer)
   "Run OPERATION, which must only read, in this thread's SLDB. Nothing is sent to SLIME."
   (let ((outcome '()))
-    (add-job job)                       ; so that the ticker ends printing that does not
+    (add-job job)                       ; so that the ticker can time out endless printing
     (unwind-protect
          (let ((*job* job)
                (*package* (job-package job)))
            (catch job
-             (call-afresh
+             (call-isolated
               (lambda ()
                 (setf outcome
                       (handler-case
@@ -117,14 +118,14 @@ passes to its argument. If that is not soon, FUNCTION is never called."
   (let ((thread (require-stopped-thread thread))
         (session (session))
         (package *package*))
-    (unless (visit thread
-                   (lambda (answer)
-                     (let ((offered (offered-p thread *swank-debugger-condition*)))
-                       (when offered
-                         (setf (cdr (assoc thread (listener-value "*OFFERS*"))) nil))
-                       (funcall answer offered)
-                       (when offered
-                         (take-over (guest-job session package key))))))
+    (unless (call-on-thread thread
+                            (lambda (answer)
+                              (let ((offered (offered-p thread *swank-debugger-condition*)))
+                                (when offered
+                                  (setf (cdr (assoc thread (listener-value "*OFFERS*"))) nil))
+                                (funcall answer offered)
+                                (when offered
+                                  (take-over (job-on-this-thread session package key))))))
       (refuse :declined "The person has not offered this debugger. They can, from SLDB, with ~
                          M-x lisply-bridge-offer. Until then you may read it."))
     '()))
@@ -138,7 +139,7 @@ passes to its argument. If that is not soon, FUNCTION is never called."
     (add-job job)
     (call-as-job job
                  (lambda ()
-                   (call-afresh
+                   (call-isolated
                     (lambda () (call-as-agent (lambda () (serve-stop (persons-stop)))))))
                  :if-unwound :released)
     (invoke-restart reopen)))

@@ -2,11 +2,13 @@
 
 (in-package #:swank-bridge-runtime)
 
+(defun folder-path (name)
+  "ENSURE-DIRECTORY-PATHNAME is not used, because it would escape [ and * twice."
+  (uiop:parse-native-namestring (format nil "~a/" (string-right-trim "/" name))))
+
 (defun project-systems (project)
-  "The .asd files under the folder PROJECT, nearest first. Hidden and vast folders are left out."
-  (let ((queue (and project (list (uiop:parse-native-namestring
-                                   ;; ENSURE-DIRECTORY-PATHNAME would escape [ and * twice.
-                                   (format nil "~a/" (string-right-trim "/" project)))))))
+  "The .asd files under PROJECT, nearest first. Skips hidden folders and node_modules."
+  (let ((queue (and project (list (folder-path project)))))
     (loop for folder = (pop queue)
           repeat 3000
           while folder
@@ -44,11 +46,6 @@
   (asdf:ensure-source-registry)
   (let ((registry (symbol-value (uiop:find-symbol* :*source-registry* :asdf/source-registry))))
     (loop for name being the hash-keys of registry collect name)))
-
-(defun near-names (name others)
-  (best (loop for other in others
-              for distance = (or (typo-distance name other) (and (word-of-p name other) 3))
-              when distance collect (cons distance other))))
 
 (defun only-name (files)
   "The name of the one system file among FILES."
@@ -104,20 +101,20 @@
 (defvar *fresh-texts* (make-hash-table :test #'equal)
   "The texts of files that were loaded so soon after an edit that their dates may not tell.")
 
-(defun distrust-close-date (file)
-  "ASDF's dates are whole seconds, so it misses an edit made in the second of the compilation."
+(defun invalidate-if-same-second (file)
+  "Delete FILE's fasl if FILE was edited in the second of its compilation, which ASDF would miss."
   (let* ((source (asdf:component-pathname file))
          (date (uiop:safe-file-write-date source))
          (doubtful (remove date (asdf:output-files 'asdf:compile-op file)
                            :key #'uiop:safe-file-write-date :test-not #'eql)))
     (when (and date (or doubtful (>= date (1- (get-universal-time)))))
-      (let ((text (uiop:read-file-string source :external-format (file-encoding source))))
+      (let ((text (file-text source)))
         (unless (equal text (shiftf (gethash source *fresh-texts*) text))
           (mapc #'uiop:delete-file-if-exists doubtful))))))
 
 (defvar *source-dates* (make-hash-table :test #'equal))
 
-(defun distrust-old-date (file)
+(defun invalidate-if-backdated (file)
   "ASDF misses a change that leaves FILE older than its compilation, as restoring a backup does."
   (let* ((source (asdf:component-pathname file))
          (date (uiop:safe-file-write-date source))
@@ -129,9 +126,7 @@
 
 (defun true-folder (project)
   "ASDF resolves links, and the name that the project has on another machine may go through one."
-  (let ((true (and project
-                   (uiop:truename* (uiop:parse-native-namestring
-                                    (format nil "~a/" (string-right-trim "/" project)))))))
+  (let ((true (and project (uiop:truename* (folder-path project)))))
     (if true (uiop:native-namestring true) project)))
 
 (defun project-files (system project)
@@ -170,16 +165,13 @@
          (files (project-files system project))
          (loaded (remove-if-not #'file-loaded-p files))
          (home (asdf:system-source-directory system))
-         (own-folders (remove nil (list project (and home (uiop:native-namestring home)))))
-         (compiled '()))
-    (mapc #'distrust-old-date files)
-    (mapc #'distrust-close-date files)
-    (prog1 (multiple-value-bind (value record truenames)
-               (call-collecting-notes (lambda () (asdf:load-system name))
-                                      :efficiency-notes nil :own-folders own-folders)
-             (declare (ignore value))
-             (setf compiled truenames)
-             record)
+         (own-folders (remove nil (list project (and home (uiop:native-namestring home))))))
+    (mapc #'invalidate-if-backdated files)
+    (mapc #'invalidate-if-same-second files)
+    (multiple-value-bind (value record compiled)
+        (call-collecting-notes (lambda () (asdf:load-system name))
+                               :efficiency-notes nil :own-folders own-folders)
+      (declare (ignore value))
       (show-indentation nil)
       (journal-load (format nil "LOAD-SYSTEM ~s" name)
                     `(,@(loop for (nil needed) in (reverse (dependency-graph system))
@@ -191,7 +183,8 @@
       (journal-reload name (loop with truenames = (and compiled (mapcar #'file-truename loaded))
                                  for truename in compiled
                                  for index = (position truename truenames :test #'equal)
-                                 when index collect (nth index loaded))))))
+                                 when index collect (nth index loaded)))
+      record)))
 
 (define-operation "system/load" (system project)
   "Load SYSTEM, which may be in the folder PROJECT, and count the compiler's notes."

@@ -1,4 +1,4 @@
-;;;; What an adapter for a test framework provides, and the words in which it answers.
+;;;; What an adapter for a test framework provides, and helpers for building its results.
 
 (in-package #:swank-bridge-runtime)
 
@@ -66,7 +66,7 @@ last run are the person's: bind them, never set them.")
 ;;; Verdicts
 
 (defun verdict (&key failures (checks 0) skipped expected)
-  "CHECKS is how many were made. SKIPPED is a reason, or T. EXPECTED excuses the FAILURES."
+  "CHECKS is how many were made. SKIPPED is a reason, or T. EXPECTED says the FAILURES are known."
   (cond ((and failures expected) (list :status :expected-failure))
         (failures (list :status (if (some (lambda (failure) (getf failure :condition)) failures)
                                     :error

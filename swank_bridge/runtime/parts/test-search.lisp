@@ -33,16 +33,6 @@
                   (test-system-p other))
           collect other))
 
-(defun closure (function start)
-  "START and all that FUNCTION leads to from there."
-  (let ((seen '()))
-    (labels ((visit (item)
-               (unless (member item seen)
-                 (push item seen)
-                 (mapc #'visit (funcall function item)))))
-      (mapc #'visit start))
-    (reverse seen)))
-
 (defun test-systems (system project)
   "SYSTEM, and the systems that test it."
   (let ((declared (closure (lambda (system)
@@ -93,7 +83,7 @@
 
 ;;; What files define
 
-(defstruct mention package place order doubt)
+(defstruct mention package place order penalty)
 
 (defun leading-tokens (text start)
   "Up to three tokens from the line that starts a form at START. A string keeps its first quote."
@@ -115,7 +105,7 @@
       (let ((name (subseq token (1+ (or (position #\: token :from-end t) -1)))))
         (if (find #\| name) (remove #\| name) (string-upcase name)))))
 
-(defun operator-doubt (operator)
+(defun operator-penalty (operator)
   "How unlikely it is that OPERATOR defines a test or a suite. NIL if it surely does not."
   (cond ((search "TEST" operator) 0)
         ((string= operator "IN-SUITE") nil)
@@ -137,28 +127,28 @@
 
 (defun index-file (file index)
   "Add to INDEX, under each name, its MENTIONs in FILE, and under :PACKAGES those that it is in."
-  (let ((text (uiop:read-file-string file :external-format (file-encoding file)))
+  (let ((text (file-text file))
         (package (find-package :common-lisp-user)))
     (map-line-forms
      (lambda (start line column)
        (destructuring-bind (&optional (operator "") name other)
            (mapcar #'token-name (leading-tokens text start))
-         (flet ((mention (name doubt)
-                  (push (make-mention :package package :doubt (+ doubt column)
+         (flet ((mention (name penalty)
+                  (push (make-mention :package package :penalty (+ penalty column)
                                       :order (incf (gethash :count index 0))
                                       :place (list :file (uiop:native-namestring file)
                                                    :line line :column column))
                         (gethash name index))))
-           (let ((doubt (operator-doubt operator)))
+           (let ((penalty (operator-penalty operator)))
              (cond ((null name))
                    ((string= operator "IN-PACKAGE")
                     (setf package (or (find-package name) package))
                     (pushnew package (gethash :packages index)))
-                   (doubt
+                   (penalty
                     (pushnew package (gethash :defining index))
-                    (mention name doubt)
+                    (mention name penalty)
                     (when (and other (string= operator "DEFINE-TEST")) ; (parent name)
-                      (mention other (+ doubt 50)))))))))
+                      (mention other (+ penalty 50)))))))))
      text)))
 
 (defun index-systems (systems)
@@ -178,7 +168,7 @@
     (and (typep name '(or symbol string))
          (first (stable-sort (loop for mention in (gethash (string name) index)
                                    when (fits-p mention) collect mention)
-                             #'< :key #'mention-doubt)))))
+                             #'< :key #'mention-penalty)))))
 
 (defun test-mention (test index)
   (find-mention (test-name test) (test-package test) index))
@@ -186,7 +176,8 @@
 ;;; A system's tests
 
 (defvar *tests-seen-in-files* (make-hash-table :test #'equal)
-  "By this, a test that was renamed or deleted is told from one that a macro or the REPL made.")
+  "Tests once found in a file. If one is no longer there, it has been renamed or deleted.
+A test that was never in a file was made by a macro or at the REPL.")
 
 (defun test-key (test)
   (list (test-framework test) (test-name test) (test-package test)))
@@ -198,7 +189,7 @@
       (let ((suite (first (test-suites test))))
         (and suite (symbolp suite) (find-mention suite (test-package test) index)))))
 
-(defun homeless-p (test)
+(defun unowned-p (test)
   "True if TEST's package says nothing of its system. Leaving it out could hide a failure."
   (let ((home (test-home test)))
     (or (null home) (eq home (find-package :common-lisp-user)) (eq home (find-package :keyword)))))
@@ -218,20 +209,20 @@
   "The tests of SYSTEMS in the order of their files, and those that have left their files."
   (let* ((systems (with-subsystems systems))
          (index (index-systems systems))
-         (homeless-wanted (find (find-package :common-lisp-user) (gethash :defining index)))
+         (unowned-wanted (find (find-package :common-lisp-user) (gethash :defining index)))
          (located '())
-         (strays '()))
+         (unmatched '()))
     (dolist (test (image-tests))
       (let ((mention (test-mention test index)))
         (cond (mention (setf (gethash (test-key test) *tests-seen-in-files*) t
                              (test-place test) (mention-place mention)
                              (test-package test) (mention-package mention))
                        (push (cons (mention-order mention) test) located))
-              ((or (neighbour-p test index) (and homeless-wanted (homeless-p test)))
-               (push test strays)))))
-    (loop with elsewhere = (and strays (index-systems
-                                       (sibling-systems systems (some #'homeless-p strays))))
-          for test in (reverse strays)
+              ((or (neighbour-p test index) (and unowned-wanted (unowned-p test)))
+               (push test unmatched)))))
+    (loop with elsewhere = (and unmatched (index-systems
+                                           (sibling-systems systems (some #'unowned-p unmatched))))
+          for test in (reverse unmatched)
           unless (test-mention test elsewhere)
             if (gethash (test-key test) *tests-seen-in-files*)
               collect test into removed
@@ -243,7 +234,7 @@
 (defun test-op-words (system)
   "The words of SYSTEM's .asd file from each PERFORM to the end of its top-level form."
   (let* ((file (asdf:system-source-file system))
-         (text (if file (uiop:read-file-string file :external-format (file-encoding file)) "")))
+         (text (if file (file-text file) "")))
     (loop for start = (search "perform" text :test #'char-equal)
             then (search "perform" text :test #'char-equal :start2 end)
           for end = (and start (or (search (format nil "~%(") text :start2 start) (length text)))
@@ -253,7 +244,7 @@
 
 (defun tests-of-test-op (tests systems)
   "If the SYSTEMS hand suites to FiveAM's RUN!, the TESTS in those, and the others.
-The others may be specimens that are meant to fail."
+The others may be examples that are meant to fail."
   (let ((words (mapcan #'test-op-words systems)))
     (flet ((named-p (name) (member (name-label name) words :test #'string-equal)))
       (loop for test in tests

@@ -15,7 +15,7 @@
       (load-system system project))))
 
 (defun test-op-defined-p (system)
-  "False if all that TEST-OP would do to SYSTEM is ASDF's own nothing."
+  "True if SYSTEM has a PERFORM method for TEST-OP besides ASDF's default, which does nothing."
   (flet ((custom-p (specializer)
            (or (typep specializer 'eql-specializer)
                (not (eql 0 (search "ASDF/" (package-name
@@ -28,7 +28,7 @@
                          (custom-p component)))))
 
 (defun opaque-system (systems)
-  "The one of SYSTEMS, the first of which the rest test, on which TEST-OP runs something."
+  "The system to run TEST-OP on, or NIL. SYSTEMS is a system followed by its test systems."
   (let ((defined (find-if #'test-op-defined-p systems)))
     (if (and defined (test-op-needs (first systems))) (first systems) defined)))
 
@@ -76,7 +76,7 @@ no tests but TEST-OP does something, the system to ask for that."
            record)))
 
 (defun verdict-record (test verdict room)
-  "ROOM is for how many failures."
+  "The record of TEST's VERDICT, with at most ROOM of its failures."
   (destructuring-bind (&key status failures reason) verdict
     (list* :status (string-downcase status)
            :reason reason
@@ -115,7 +115,7 @@ no tests but TEST-OP does something, the system to ask for that."
                             (setf *error-output* (make-broadcast-stream)))))
       (asdf:test-system system))))
 
-(defvar *on-test-op* nil "In our own run, it is told each system that is tested and the value.")
+(defvar *on-test-op* nil "During our run, a function of each tested system and PERFORM's value.")
 
 (defun call-watching-test-op (function)
   "ASDF drops what PERFORM returns, and that is where many test runners put their verdict."

@@ -7,12 +7,12 @@
         (*read-eval* nil))
     (ignore-errors (read-from-string name))))
 
-(defun lacking-p (need)
+(defun missing-p (need)
   (let ((name (read-name (first need) (second need))))
     (not (and name (ignore-errors (if (symbolp name) (defined-p name) (fboundp name)))))))
 
-(defun keeper (name)
-  "A function that gives NAME back what it has now, and tells whether it had to."
+(defun make-restorer (name)
+  "A function that restores NAME's present definition and value, and says if they had changed."
   (flet ((state ()
            (let ((macro (and (symbolp name) (macro-function name))))
              (list* macro
@@ -30,21 +30,22 @@
           t)))))
 
 (defun evaluate-need (need &optional newer)
-  "Evaluate NEED, sparing NEWER. It is journalled whole, as a load's forms only work in their
-order, unless a replay of it would undo one of NEWER."
+  "Evaluate the code of NEED, then put back any of the NEWER definitions that it replaced.
+The code is journalled whole, to keep its order, unless replaying it would replace one of those."
   (destructuring-bind (package code label) (subseq need 1 4)
     (let ((*package* (require-package package))
-          (keepers (loop for (name package) in newer collect (keeper (read-name name package))))
+          (restorers (loop for (name package) in newer
+                           collect (make-restorer (read-name name package))))
           (clashed nil))
       (unwind-protect
            (with-input-from-string (in code)
              (loop for form = (read in nil in) until (eq form in) do (eval (debuggable form))))
-        (setf clashed (plusp (count-if #'funcall keepers))))
+        (setf clashed (plusp (count-if #'funcall restorers))))
       (unless clashed
         (tell *job* :defined :label label :code code :package package)))))
 
 (defun set-up (needs newer)
-  "The tool may not depend on one that fails, so that is only a warning."
+  "Evaluate NEEDS. A failure is only a warning, since the tool may work without that one."
   (dolist (need needs)
     (handler-case (handler-bind (#+sbcl (sb-kernel:redefinition-warning #'muffle-warning))
                     (evaluate-need need newer))
@@ -55,10 +56,10 @@ order, unless a replay of it would undo one of NEWER."
   "Evaluate those of NEEDS, each (name package code label yields), that this image lacks.
 Those with no name load libraries and make packages. NEWER, each (name package), is what the agent
 has defined in this image."
-  (let ((lacking (remove-if-not #'lacking-p (remove nil needs :key #'first))))
+  (let ((lacking (remove-if-not #'missing-p (remove nil needs :key #'first))))
     (set-up (remove-if #'first needs) newer)
     (mapc #'evaluate-need
-          (remove-if (lambda (need) (and (fifth need) (not (lacking-p need)))) lacking))))
+          (remove-if (lambda (need) (and (fifth need) (not (missing-p need)))) lacking))))
 
 (defvar *tools* (make-hash-table :test #'equal) "Function designators, by (package . code).")
 
@@ -74,7 +75,7 @@ has defined in this image."
                (and (symbolp function) (fboundp function) (not (macro-function function))))
            function)
           ((and function (symbolp function))
-           (refuse-name (symbol-name function) "~a is not a function." (brief function)))
+           (refuse-name function "~a is not a function." (brief function)))
           (t (refuse :bad-argument "The code must give a function, as (lambda (&key a b) ...) ~
                                     or #'name do. It gave ~a." (brief function))))))
 

@@ -2,11 +2,11 @@
 
 (in-package #:swank-bridge-runtime)
 
-;;; A model's API refuses a picture that is larger, or broken, and the conversation with it.
+;;; A larger or broken picture makes a model's API reject the whole conversation.
 (defparameter *picture-bytes* 3750000)
 (defparameter *picture-pixels* 8000)
 
-(defgeneric depict (object view width height)
+(defgeneric render (object view width height)
   (:documentation "The octets of a picture of OBJECT, and a phrase that says what it shows.
 VIEW, WIDTH and HEIGHT are NIL unless they were asked for."))
 
@@ -24,7 +24,7 @@ VIEW, WIDTH and HEIGHT are NIL unless they were asked for."))
       (refuse :bad-argument "The image cannot read the file ~a: ~a"
               (brief file) (one-line (report condition 300))))))
 
-(defmethod depict (object view width height)
+(defmethod render (object view width height)
   (flet ((caption (source)
            (format nil "~a~:[~;, as it is (view, width and height are for objects that are drawn)~]"
                    source (or view width height))))
@@ -91,7 +91,7 @@ VIEW, WIDTH and HEIGHT are NIL unless they were asked for."))
   "Return the PNG or JPEG that CODE gives, or draw its value from VIEW at WIDTH by HEIGHT."
   (let ((object (first (evaluate-in-frame code doubt nil))))
     (require-library-parts)             ; the code may have loaded the library
-    (multiple-value-bind (octets caption) (depict object view width height)
+    (multiple-value-bind (octets caption) (render object view width height)
       (check-picture-size (length octets))
       (multiple-value-bind (format size) (identify-picture octets)
         (list :media-type (format nil "image/~(~a~)" format)

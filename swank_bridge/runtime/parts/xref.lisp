@@ -12,14 +12,15 @@
       (when (listp found)
         (return found)))))
 
-(defun require-function (name)
-  (unless (fboundp name)
-    (refuse-name (symbol-name (name-symbol name)) "~a is not a function." (brief name)))
-  name)
+(defun source-places (objects)
+  "Where each of OBJECTS, such as methods or classes, was defined."
+  (places (lambda ()
+            (loop for object in objects
+                  collect (list (ignore-errors (find-source-location object)))))))
 
 (defun require-class (name)
   (or (and (symbolp name) (find-class name nil))
-      (refuse-name (symbol-name (name-symbol name)) "~a is not a class." (brief name))))
+      (refuse-name name "~a is not a class." (brief name))))
 
 (defun method-label (method)
   `(defmethod ,(generic-function-name (method-generic-function method))
@@ -78,7 +79,7 @@ specializers as a list."
                                  repeat *most-references*
                                  collect (cons location (referrer from)))))))
     (unless (or found (defined-p (name-symbol name)) (fboundp name))
-      (refuse-name (symbol-name (name-symbol name)) "~a is not defined." (brief name)))
+      (refuse-name name "~a is not defined." (brief name)))
     (list :name (brief name)
           :references (loop for (from) in found
                             for place in places
