@@ -15,7 +15,8 @@
           (and (implemented-p 'frame-restartable-p 'restart-frame) '("frame-retry"))
           (and (implemented-p 'activate-stepping 'sldb-step-into) '("stepping"))
           (and (implemented-p 'find-definitions) '("definitions"))
-          (and (implemented-p 'call-with-compilation-hooks) '("compile" "systems" "tests"))
+          ;; On ABCL the compiler's warnings do not reach us, so a reply would claim there are none.
+          #-abcl (and (implemented-p 'call-with-compilation-hooks) '("compile" "systems" "tests"))
           (and *threads* '("threads"))
           ;; ABCL cannot interrupt a thread that computes.
           #-abcl (and (or *threads* *signal*) '("interrupt"))

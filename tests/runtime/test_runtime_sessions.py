@@ -37,8 +37,8 @@ def lisp(request, tmp_path_factory):
 def test_an_image_has_the_capabilities_of_its_profile(lisp):
     name, agent = lisp
     found = {Capability(word) for word in call_runtime(agent, "CAPABILITIES")}
-    # ABCL's backend has what these need, but its profile does not promise them.
-    unpromised = {"compile", "systems", "tests", "measure", "data"} if name == "abcl" else set()
+    # These work on ABCL, but its profile does not promise them.
+    unpromised = {"measure", "data"} if name == "abcl" else set()
     assert found == set(load_profile(name).capabilities) | unpromised
 
 
