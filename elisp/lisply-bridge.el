@@ -294,19 +294,23 @@ SWANK never answers a form that it cannot read."
   "Return non-nil if FILE is FOLDER or lies in it.  Both are truenames."
   (string-prefix-p (file-name-as-directory folder) (concat file "/")))
 
+(defun lisply-bridge--distance (record project)
+  "Return how far RECORD's image is from PROJECT, or nil if it cannot serve it.
+The bridge has the same rule: the nearest folder around PROJECT is best,
+then one inside it.  An image that has no project comes last."
+  (let ((theirs (lisply-bridge--field record :project))
+        (kind (lisply-bridge--field record :kind)))
+    (unless (or (equal kind "served") (eq (lisply-bridge--field record :joinable) json-false))
+      (when-let* ((steps (cond ((null theirs) 2000)
+                               ((lisply-bridge--inside-p project theirs)
+                                (length (split-string (string-remove-prefix theirs project) "/" t)))
+                               ((lisply-bridge--inside-p theirs project) 1000))))
+        (if (equal kind "shared") steps (+ steps 0.5))))))
+
 (defun lisply-bridge--records-for (project)
   "Return the records of the images that could serve PROJECT, best first."
-  (let (exact related projectless)
-    (dolist (record (reverse (lisply-bridge--records)))
-      (let ((theirs (lisply-bridge--field record :project)))
-        (cond ((or (equal (lisply-bridge--field record :kind) "served")
-                   (eq (lisply-bridge--field record :joinable) json-false)))
-              ((null theirs) (push record projectless))
-              ((equal theirs project) (push record exact))
-              ((or (lisply-bridge--inside-p theirs project)
-                   (lisply-bridge--inside-p project theirs))
-               (push record related)))))
-    (append exact related projectless)))
+  (let ((distance (lambda (record) (lisply-bridge--distance record project))))
+    (seq-sort-by distance #'< (seq-filter distance (lisply-bridge--records)))))
 
 (defun lisply-bridge--container-record (connection)
   "Return the record of the bridge's container that CONNECTION leads to, if any."

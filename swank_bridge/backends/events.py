@@ -3,75 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict
-
 from swank_bridge.errors import BridgeError
+from swank_bridge.protocol.person import FromPerson
+from swank_bridge.protocol.records import Record, Stop
 
-# An operation's result. The tool that asked for it knows its shape, and checks it with a Record.
-Result: TypeAlias = dict[str, Any]
+# A property list from the Lisp, which has not been checked against the protocol yet.
+Fields: TypeAlias = dict[str, Any]
 
 Stream: TypeAlias = Literal["stdout", "stderr", "warnings"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr", "warnings")
-
-
-class Record(BaseModel):
-    """Data from a Lisp. NIL fields are left out on the way here, so they need a default."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Place(Record):
-    """Where some code is. Code that came from no file has only its `source`."""
-
-    file: str | None = None
-    line: int | None = None
-    column: int | None = None
-    source: str = ""
-    stale: bool = False  # The file has changed, so the line is at best the function's first.
-
-    def __str__(self) -> str:
-        where = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
-        return f"{where} (file changed since it was loaded)" if self.stale else where
-
-
-class Frame(Record):
-    number: int
-    call: str
-    place: Place = Place()
-    folded: int = 0  # How many more frames of the same function follow.
-
-
-class Backtrace(Record):
-    frames: tuple[Frame, ...] = ()
-    depth: int = 0
-
-
-class Local(Record):
-    name: str
-    value: str
-
-
-class Locals(Record):
-    locals: tuple[Local, ...] = ()
-    more_locals: int = 0
-
-
-class Restart(Record):
-    name: str
-    description: str = ""
-
-
-class Stop(Backtrace, Locals):
-    """One level of the debugger, with its top frames and the first one's locals."""
-
-    level: int
-    type: str
-    standard_type: str = ""  # Its nearest ancestor that the language itself defines.
-    message: str = ""
-    near: tuple[str, ...] = ()
-    progress: str = ""  # Such as "form 2 of 3".
-    restarts: tuple[Restart, ...] = ()
-    callee: str = ""  # The Lisp's own function that frame 0 called.
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,26 +80,26 @@ class Ended:
 
 
 @dataclass(frozen=True, slots=True)
-class FromPerson:
+class Told:
     """A message from the person's Emacs, or about it. It belongs to no job."""
 
-    kind: str
-    fields: Result
+    kind: FromPerson
+    fields: Fields
 
 
-Outcome: TypeAlias = Result | BridgeError | Unwound | Ended
+Outcome: TypeAlias = Record | BridgeError | Unwound | Ended
 
 
 @dataclass(frozen=True, slots=True)
 class Answered:
     """A command is done, and the job is stopped as before."""
 
-    outcome: Outcome
+    outcome: Outcome | Fields
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    outcome: Outcome
+    outcome: Outcome | Fields
 
 
 JobEvent: TypeAlias = (
@@ -173,5 +113,5 @@ JobEvent: TypeAlias = (
     | Resumed
     | Answered
     | Finished
-    | FromPerson
+    | Told
 )

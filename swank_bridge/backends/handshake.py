@@ -2,14 +2,14 @@
 
 import contextlib
 import itertools
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
-from swank_bridge.backends import runtime, runtime_source
-from swank_bridge.backends.interface import Identity, SwankAddress
+from swank_bridge.backends import messages, runtime_source
+from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError
+from swank_bridge.protocol.records import Identity
 from swank_bridge.swank import (
     Connection,
     ConnectionClosed,
@@ -26,12 +26,6 @@ _BUILT_IN = Keyword("swank-bridge")
 _session_numbers = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class Session:
-    identity: Identity
-    channel: int
-
-
 class Handshake:
     connection: Connection  # The latest. Events may arrive on it before the session is open.
 
@@ -43,7 +37,7 @@ class Handshake:
         self._on_event = on_event
         self._our_secret = address.opener.secret if address.opener else address.secret
 
-    async def open(self) -> Session:
+    async def open(self) -> Identity:
         secret = f"agent {self._our_secret}" if self._our_secret else _users_secret()
         try:
             return await self._open_with(secret)
@@ -54,7 +48,7 @@ class Handshake:
                 raise
             return await self._open_with(None)
 
-    async def _open_with(self, secret: str | None) -> Session:
+    async def _open_with(self, secret: str | None) -> Identity:
         while True:
             try:
                 return await self._open_once(secret)
@@ -71,7 +65,7 @@ class Handshake:
             self._nursery, address.host, address.port, secret=secret, on_event=self._on_event
         )
 
-    async def _open_once(self, secret: str | None) -> Session:
+    async def _open_once(self, secret: str | None) -> Identity:
         try:
             with trio.fail_after(_GREETING_SECONDS):
                 self.connection = await self._dial(secret)
@@ -108,21 +102,21 @@ class Handshake:
                 "Check the port.",
             ) from error
 
-    async def _open_session(self, built_in: bool) -> Session:
+    async def _open_session(self, built_in: bool) -> Identity:
         options = {"number": next(_session_numbers), "borrowed_listener": not self._our_secret}
-        request: Sexp = (Symbol("swank-bridge:open-session"), *runtime.plist(options))
+        request: Sexp = (Symbol("swank-bridge:open-session"), *messages.plist(options))
         try:
             with trio.fail_after(_LOADING_SECONDS):
                 reply = await self.connection.request(
                     request if built_in else runtime_source.opening_request(options)
                 )
-            session = runtime.fields(reply)
+            session = messages.fields(reply)
             if "failure" not in session:
-                return Session(Identity.model_validate(session), session["channel"])
+                return Identity.model_validate(session)
             cause = session["failure"]
         except trio.TooSlowError:
             cause = f"It took more than {_LOADING_SECONDS} seconds."
-        except (SwankError, *runtime.MALFORMED) as error:
+        except (SwankError, *messages.MALFORMED) as error:
             cause = str(error)
         raise BridgeError(
             "connect-failed",

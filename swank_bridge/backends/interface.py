@@ -1,15 +1,16 @@
 """What every backend offers, and how an image is reached."""
 
-import ipaddress
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
 import trio
 
-from swank_bridge.backends.events import JobEvent, Record
-from swank_bridge.backends.paths import PathMap
-from swank_bridge.errors import BridgeError
+from swank_bridge.backends.events import JobEvent
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.paths import SAME_PATHS, PathMap
+from swank_bridge.protocol.person import ToPerson
+from swank_bridge.protocol.records import Identity, Record
 from swank_bridge.wire import Sexp
 
 LOOPBACK = ("127.0.0.1", "localhost")  # The hosts by which a listener of ours is reached.
@@ -56,74 +57,16 @@ class Pipes:
     pid: int | None = None
 
 
-@dataclass(frozen=True)
-class HttpAddress:
-    """A Lisply backend."""
-
-    host: str
-    port: int
-    tls: bool = False
-    ca_file: str | None = None
-    secret: str | None = field(default=None, repr=False)
-    secret_header: str = "X-Lisply-Secret"
-    prefix: str = "lisply"
-    eval_endpoint: str = "lisp-eval"
-    ping_endpoint: str = "ping-lisp"
-    why_no_swank: str = ""  # For the agent, when it asks for what only SWANK can do.
-
-    @property
-    def scheme(self) -> str:
-        return "https" if self.tls else "http"
-
-    @property
-    def is_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host.lower() == "localhost"
-
-    def __str__(self) -> str:
-        return f"{self.scheme}://{SwankAddress(self.host, self.port)}"
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """A SWANK server that may not be there. A probe would use up a one-client listener."""
-
-    address: SwankAddress
-    otherwise: Callable[[BridgeError], Awaitable["Endpoint"]]
-
-
-Endpoint: TypeAlias = SwankAddress | Pipes | HttpAddress | Attempt
-
-
-class Identity(Record):
-    lisp: str
-    server: str
-    pid: int | None = None
-    # A Lisp that cannot read its socket while it computes names a signal that makes it look.
-    signal: str | None = None
-    life: str  # Differs between two images, even at one address.
-
-
-@dataclass(frozen=True)
-class Operation:
-    """Something for the runtime to do. The arguments travel as data."""
-
-    name: str
-    arguments: Mapping[str, Sexp] = field(default_factory=dict)
-
-
 class Backend(Protocol):
     """None of the plain methods waits or fails: what comes of them goes to the listener."""
 
-    @property
-    def identity(self) -> Identity: ...
+    identity: Identity
+    paths: PathMap = SAME_PATHS
 
     def start(
         self,
         key: int,
-        operation: Operation,
+        invocation: Invocation[Record],
         *,
         package: str | None,
         current_package: str,
@@ -131,8 +74,8 @@ class Backend(Protocol):
     ) -> None:
         """Begin a job, in `package` if that is given, which is then required to exist."""
 
-    def command(self, key: int, operation: Operation) -> None:
-        """Have a stopped job run `operation` on top of its stack."""
+    def command(self, key: int, invocation: Invocation[Record]) -> None:
+        """Have a stopped job run `invocation` on top of its stack."""
 
     def send_input(self, key: int, text: str) -> None:
         """Give a job the input that it waits for. An empty text is the end of the file."""
@@ -143,8 +86,9 @@ class Backend(Protocol):
     def cancel(self, key: int, level: int | None = None) -> None:
         """End a job or, if it is still stopped at `level`, only what it is doing there."""
 
-    def tell_person(self, kind: str, fields: Mapping[str, Sexp]) -> None:
-        """Pass a message on to each Emacs that has joined."""
+    def tell_person(self, kind: ToPerson, fields: Mapping[str, Sexp]) -> None:
+        """Pass a message on to each Emacs that has joined. By default nobody can join."""
+        return
 
     async def wait_closed(self) -> str:
         """Wait for the connection to end, and say why it did."""

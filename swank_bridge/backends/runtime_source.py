@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from swank_bridge.backends.runtime import plist
+from swank_bridge.backends.messages import plist
 from swank_bridge.folders import RUNTIME
 from swank_bridge.wire import Keyword, Sexp, Symbol, loads
 

@@ -10,11 +10,14 @@ from typing import Self
 import trio
 
 from swank_bridge import wire
-from swank_bridge.backends import runtime
+from swank_bridge.backends import messages
 from swank_bridge.backends.events import Answered, Finished
 from swank_bridge.backends.handshake import Handshake
-from swank_bridge.backends.interface import Identity, Listener, Operation, SwankAddress
+from swank_bridge.backends.interface import Backend, Listener, SwankAddress
 from swank_bridge.errors import BridgeError
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.person import ToPerson
+from swank_bridge.protocol.records import Record
 from swank_bridge.swank import Connection, ConnectionClosed
 from swank_bridge.wire import Keyword, Sexp, Symbol
 
@@ -24,17 +27,14 @@ _NUDGE_SECONDS = (0.15, 0.5, 1)
 _PIECE = 250_000  # An argument or result called `bulk` may outgrow a frame, and goes in pieces.
 
 
-class SwankBackend:
-    identity: Identity
-    _channel: int
-
+class SwankBackend(Backend):
     def __init__(self, nursery: trio.Nursery, address: SwankAddress, listener: Listener) -> None:
         self._nursery = nursery
         self._listener = listener
         self._handshake = Handshake(nursery, address, self._hear)
         self._fault: str | None = None
         self._local = bool(address.secret) and not address.remote  # Whether its PID is one of ours.
-        self._paths = address.paths
+        self.paths = address.paths
         self._pieces: dict[int, list[str]] = {}
         self._unheeded: set[int] = set()
 
@@ -43,8 +43,7 @@ class SwankBackend:
         cls, nursery: trio.Nursery, address: SwankAddress, listener: Listener
     ) -> Self:
         self = cls(nursery, address, listener)
-        session = await self._handshake.open()
-        self.identity, self._channel = session.identity, session.channel
+        self.identity = await self._handshake.open()
         return self
 
     @property
@@ -54,32 +53,33 @@ class SwankBackend:
     def start(
         self,
         key: int,
-        operation: Operation,
+        invocation: Invocation[Record],
         *,
         package: str | None,
         current_package: str,
         abort_on_error: bool,
     ) -> None:
-        arguments = self._paths.arguments(dict(operation.arguments))
+        arguments = invocation.arguments_for(self.paths)
         if isinstance(bulk := arguments.get("bulk"), str) and len(bulk) > _PIECE:
             for start in range(0, len(bulk), _PIECE):
                 self._send("piece", key, bulk[start : start + _PIECE])
             del arguments["bulk"]
         fields: dict[str, Sexp] = {
-            "operation": operation.name,
-            "arguments": runtime.plist(arguments),
+            "operation": invocation.operation.name,
+            "arguments": messages.plist(arguments),
             "package": package,
             "current_package": current_package,
             "abort_on_error": abort_on_error or None,
         }
         try:
-            self._send("start", key, *runtime.plist(fields))
+            self._send("start", key, *messages.plist(fields))
         except wire.FrameTooLarge as error:
             self._listener(key, Finished(_too_large(error)))
 
-    def command(self, key: int, operation: Operation) -> None:
+    def command(self, key: int, invocation: Invocation[Record]) -> None:
+        arguments = messages.plist(invocation.arguments_for(self.paths))
         try:
-            self._send("command", key, operation.name, runtime.plist(operation.arguments))
+            self._send("command", key, invocation.operation.name, arguments)
         except wire.FrameTooLarge as error:
             self._listener(key, Answered(_too_large(error)))
 
@@ -109,8 +109,8 @@ class SwankBackend:
             self._unheeded.add(key)
             self._nursery.start_soon(nudge, self.identity.pid, signal.Signals[self.identity.signal])
 
-    def tell_person(self, kind: str, fields: Mapping[str, Sexp]) -> None:
-        self._send("to-person", 0, Keyword(kind), *runtime.plist(fields))
+    def tell_person(self, kind: ToPerson, fields: Mapping[str, Sexp]) -> None:
+        self._send("to-person", 0, Keyword(kind.value), *messages.plist(fields))
 
     async def wait_closed(self) -> str:
         reason = await self._connection.wait_closed()
@@ -121,7 +121,9 @@ class SwankBackend:
 
     def _send(self, kind: str, key: int, *arguments: Sexp) -> None:
         with contextlib.suppress(ConnectionClosed):  # `wait_closed` tells the image.
-            self._connection.send_to_channel(self._channel, (Keyword(kind), key, *arguments))
+            self._connection.send_to_channel(
+                self.identity.channel, (Keyword(kind), key, *arguments)
+            )
 
     def _hear(self, event: wire.Event) -> None:
         # Code can reach SWANK's own debugger and prompts by calling SWANK. Nobody is at this
@@ -132,7 +134,7 @@ class SwankBackend:
             case wire.ChannelSend(channel=key, message=[Keyword(name=kind), *rest]):
                 try:
                     self._hear_runtime(key, kind, rest)
-                except runtime.MALFORMED as error:
+                except messages.MALFORMED as error:
                     log.exception("Unreadable message from the runtime")
                     self._fault = f"the Lisp sent a malformed :{kind} message ({error!r})"
                     self._nursery.start_soon(self.aclose)
@@ -150,7 +152,7 @@ class SwankBackend:
                 self._connection.dismiss_inspector(event)
 
     def _hear_runtime(self, key: int, kind: str, rest: list[Sexp]) -> None:
-        events = list(runtime.decode(kind, rest if kind == "person" else self._paths.message(rest)))
+        events = list(messages.decode(kind, rest, self.paths))
         if kind == "output":
             self._send("acknowledge", key)
         else:

@@ -7,13 +7,15 @@ import trio
 
 from swank_bridge.backends import events
 from swank_bridge.backends.events import JobEvent
-from swank_bridge.backends.interface import Operation, Pipes
+from swank_bridge.backends.interface import Pipes
 from swank_bridge.backends.repl import ReplBackend
 from swank_bridge.backends.repl.report import ONLY_ABORT
 from swank_bridge.cli.common import call_once, find_project, run_async
 from swank_bridge.images.settings import Settings
 from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.profile import Profile, Transport
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.records import Stop, Values
 
 # These mean the same in every Lisp.
 _SUM, _MISTAKE = "(+ 1 2)", "(no-such-function 1)"
@@ -56,9 +58,9 @@ class _Trial:
         result = event.outcome if isinstance(event, events.Finished) else None
         if patterns.done:
             self._expect("patterns.done", f"{_SUM} ends", result != events.Ended("aborted"))
-        self._expect("repl.evaluate", f"{_SUM} returns", isinstance(result, dict))
-        if patterns.value and isinstance(result, dict):
-            values = [value["text"].strip() for value in result["values"]]
+        self._expect("repl.evaluate", f"{_SUM} returns", isinstance(result, Values))
+        if patterns.value and isinstance(result, Values):
+            values = [value.text.strip() for value in result.values]
             self._expect("patterns.value", f"{_SUM} gives 3", values == ["3"])
 
         event = await self._evaluate(repl, 2, _MISTAKE)
@@ -71,7 +73,7 @@ class _Trial:
             failed = isinstance(getattr(event, "outcome", None), events.Unwound)
             self._expect("patterns.error", f"{_MISTAKE} is an error", failed)
 
-    async def _try_debugger(self, repl: ReplBackend, stop: events.Stop) -> None:
+    async def _try_debugger(self, repl: ReplBackend, stop: Stop) -> None:
         patterns = self._profile.patterns
         if patterns.error:
             self._expect("patterns.error", "the error has a message", bool(stop.message))
@@ -88,7 +90,7 @@ class _Trial:
 
     async def _evaluate(self, repl: ReplBackend, key: int, code: str) -> JobEvent | None:
         self._recorder.data = b""
-        operation, package = Operation("eval", {"code": code}), self._profile.package or ""
+        operation, package = operations.EVAL(code=code), self._profile.package or ""
         repl.start(key, operation, package=None, current_package=package, abort_on_error=False)
         return await self._outcome()
 

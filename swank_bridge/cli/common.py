@@ -5,6 +5,7 @@ import logging
 import logging.handlers
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -12,9 +13,9 @@ import trio
 
 from swank_bridge.cli.container_flags import container_options
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.places import check_flags
 from swank_bridge.images.settings import Settings
-from swank_bridge.images.workspace import open_workspace
+from swank_bridge.server.bridge import open_bridge
+from swank_bridge.toolkit.toolbox import Response
 
 _T = TypeVar("_T")
 _Arguments = TypeVarTuple("_Arguments")
@@ -23,20 +24,13 @@ _Arguments = TypeVarTuple("_Arguments")
 def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settings:
     """Set up logging, and return the settings that the flags give."""
     _start_logging(arguments.log_file, logging.DEBUG if arguments.debug else level)
+    arguments.project = find_project(arguments.project)
+    arguments.container = container_options(arguments)
+    names = {field.name for field in fields(Settings)}
     settings = Settings(
-        profile=arguments.profile,
-        connect=arguments.connect,
-        project=find_project(arguments.project),
-        swank=arguments.swank,
-        keep=arguments.keep,
-        tools=arguments.tools,
-        read_only=arguments.read_only,
-        container=container_options(arguments),
-        ssh=arguments.ssh,
-        ssh_paths=tuple(arguments.ssh_path or ()),
-        sandbox=arguments.sandbox,
+        **{k: v for k, v in vars(arguments).items() if k in names and v is not None}
     )
-    check_flags(settings)
+    settings.check()
     return settings
 
 
@@ -83,12 +77,11 @@ def run_async(function: Callable[[*_Arguments], Awaitable[_T]], *arguments: *_Ar
 
 def call_once(settings: Settings, tool: str, given: Mapping[str, Any]) -> int:
     """Call a tool with no MCP in between, print its reply, and return the exit status."""
-    from swank_bridge.tools.toolbox import Answer, Toolbox
 
-    async def call() -> tuple[Answer, bool]:
-        async with open_workspace(settings) as workspace:
-            answer = await Toolbox(workspace).call(tool, given)
-            return answer, any(job.outcome is None for job in workspace.jobs)
+    async def call() -> tuple[Response, bool]:
+        async with open_bridge(settings) as toolbox:
+            answer = await toolbox.call(tool, given)
+            return answer, any(job.outcome is None for job in toolbox.workspace.jobs)
 
     answer, unfinished = run_async(call)
     print(answer.text)

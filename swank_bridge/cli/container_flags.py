@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from swank_bridge.launch.container import ContainerOptions
+    from swank_bridge.launch.container.options import ContainerOptions
 
 
 def _processors(text: str) -> float:
@@ -38,7 +38,7 @@ def add_container_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def container_options(arguments: argparse.Namespace) -> "ContainerOptions":
-    from swank_bridge.launch.container import ContainerOptions  # --help must stay quick.
+    from swank_bridge.launch.container.options import ContainerOptions  # --help must stay quick.
     from swank_bridge.profile import DEFAULT_PROFILE, names_a_file
 
     profile = arguments.profile or DEFAULT_PROFILE

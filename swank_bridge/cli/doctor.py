@@ -19,6 +19,7 @@ from pathlib import Path
 
 from swank_bridge import __version__, folders
 from swank_bridge.errors import BridgeError
+from swank_bridge.launch.choice import PROGRAMS
 from swank_bridge.launch.container.engine import ENGINES, Engine
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
 from swank_bridge.profile import (
@@ -81,10 +82,7 @@ def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
 
 
 def _check_places() -> Iterator[_Finding]:
-    for flag, program, package in (
-        ("--ssh", "ssh", "openssh-client"),
-        ("--sandbox", "bwrap", "bubblewrap"),
-    ):
+    for flag, program, package in PROGRAMS:
         if found := shutil.which(program):
             yield _Finding("ok", flag, f"{program} at {found}")
         else:

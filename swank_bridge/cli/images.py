@@ -1,12 +1,12 @@
 import argparse
 
-from swank_bridge.images.directory import listings
+from swank_bridge.store.images import running_images
 
 
 def run(_arguments: argparse.Namespace) -> int:
     rows: list[tuple[str, ...]] = [
         (one.kind, f"{one.host}:{one.port}", str(one.pid), one.profile, one.project or "-")
-        for one in listings()
+        for one in running_images()
     ]
     if not rows:
         print("No image is running.")

@@ -29,8 +29,6 @@ def _project_flags() -> argparse.ArgumentParser:
     add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
     add("--debug", action="store_true", help="log in detail")
     add_container_flags(flags)
-    flags.set_defaults(connect=None, keep=False, tools="all", read_only=False)
-    flags.set_defaults(ssh=None, ssh_path=[], sandbox=False)
     return flags
 
 

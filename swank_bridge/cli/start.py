@@ -8,20 +8,20 @@ import trio
 
 from swank_bridge.cli.common import prepare, run_async
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.directory import Listing
 from swank_bridge.images.image import Image
 from swank_bridge.images.settings import Settings
-from swank_bridge.images.sharing import for_project
 from swank_bridge.images.workspace import open_workspace
+from swank_bridge.launch.recorded import for_project
+from swank_bridge.store.images import ImageRecord
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = replace(prepare(arguments), keep=not arguments.hold)
     if not arguments.hold:
-        for listing in for_project(settings.project, ("kept",)):
-            same_project = listing.project == (settings.project and str(settings.project))
-            if same_project and settings.profile in (None, listing.profile):
-                print(f"Already running: {_describe(listing)}")
+        for record in for_project(settings.project, ("kept",)):
+            same_project = record.project == (settings.project and str(settings.project))
+            if same_project and settings.profile in (None, record.profile):
+                print(f"Already running: {_describe(record)}")
                 return 0
     run_async(_start, settings)
     return 0
@@ -34,19 +34,19 @@ async def _start(settings: Settings) -> None:
             nursery.start_soon(_show_progress, image)
             await image.status()
             nursery.cancel_scope.cancel()
-        if (listing := image.link.listing) is None:
+        if (record := image.link.record) is None:
             raise BridgeError(
                 "unsupported",
                 f"Only one client can be in an image of profile {image.profile.name}.",
             )
-        if not (settings.keep or listing.joinable):
+        if not (settings.keep or record.joinable):
             raise BridgeError(
                 "unsupported", f"SLIME cannot join an image of profile {image.profile.name}."
             )
         if settings.keep:
-            print(f"Started {_describe(listing)}\nEnd it with: swank-bridge stop")
+            print(f"Started {_describe(record)}\nEnd it with: swank-bridge stop")
         else:
-            print(listing.path, flush=True)
+            print(record.path, flush=True)
             await trio.to_thread.run_sync(sys.stdin.buffer.read, abandon_on_cancel=True)
 
 
@@ -58,5 +58,5 @@ async def _show_progress(image: Image) -> None:
             print(shown := line, file=sys.stderr, flush=True)
 
 
-def _describe(listing: Listing) -> str:
-    return f"{listing.lisp}, pid {listing.pid}, at {listing.host}:{listing.port}"
+def _describe(record: ImageRecord) -> str:
+    return f"{record.lisp}, pid {record.pid}, at {record.host}:{record.port}"

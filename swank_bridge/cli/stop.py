@@ -8,21 +8,22 @@ import trio
 
 from swank_bridge.cli.common import prepare, run_async
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.directory import Listing, listings, process_exists
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.workspace import open_workspace
+from swank_bridge.processes import process_exists
 from swank_bridge.profile import DEFAULT_PROFILE
+from swank_bridge.store.images import ImageRecord, running_images
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = prepare(arguments)
     project = settings.project and str(settings.project)
     chosen = [
-        listing
-        for listing in listings()
-        if listing.kind == "kept"
-        and (listing.pid == arguments.pid if arguments.pid else listing.project == project)
-        and settings.profile in (None, listing.profile)
+        record
+        for record in running_images()
+        if record.kind == "kept"
+        and (record.pid == arguments.pid if arguments.pid else record.project == project)
+        and settings.profile in (None, record.profile)
     ]
     if not chosen:
         raise BridgeError(
@@ -37,18 +38,18 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-async def _stop(listing: Listing, force: bool) -> None:
+async def _stop(record: ImageRecord, force: bool) -> None:
     # Connecting with the secret also proves that the PID has not passed to another process.
     async with open_workspace(Settings()) as workspace:
-        image = workspace.attach(None, DEFAULT_PROFILE, f"{listing.host}:{listing.port}")
+        image = workspace.attach(None, DEFAULT_PROFILE, f"{record.host}:{record.port}")
         status = await image.status()
     if (status.people or status.agents > 1) and not force:
         who = "A person" if status.people else "An agent"
         raise BridgeError("busy", f"{who} is in that image. To end it all the same, add --force.")
     for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):
         with trio.move_on_after(5):
-            if process_exists(listing.pid):
-                os.kill(listing.pid, number)
-            while process_exists(listing.pid):
+            if process_exists(record.pid):
+                os.kill(record.pid, number)
+            while process_exists(record.pid):
                 await trio.sleep(0.02)
-    listing.remove()
+    record.remove()

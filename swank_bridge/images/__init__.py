@@ -1,1 +1,1 @@
-"""Named images, their jobs, and what is remembered about them."""
+"""Named images: the connection to each, and the workspace that holds them all."""

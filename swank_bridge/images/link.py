@@ -1,24 +1,20 @@
 """The connection to one image: making it, restoring it, and finding out why it ended."""
 
 import logging
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 import trio
 
-from swank_bridge import backends
 from swank_bridge.backends.events import JobEvent
-from swank_bridge.backends.interface import LOOPBACK, Backend, Endpoint, Identity, SwankAddress
+from swank_bridge.backends.interface import Backend
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.commons import Commons
-from swank_bridge.images.directory import Listing, read_listing
-from swank_bridge.images.sharing import for_profile
-from swank_bridge.images.texts import Transcript
-from swank_bridge.launch.container import Container, ContainerOrigin, ServiceOrContainer
-from swank_bridge.launch.origin import Origin
+from swank_bridge.jobs.context import Context
+from swank_bridge.jobs.runner import Runner
+from swank_bridge.jobs.texts import Transcript
+from swank_bridge.launch.origin import Listening, Origin
 from swank_bridge.profile import Profile, Transport
+from swank_bridge.protocol.records import Identity
+from swank_bridge.store.images import ImageRecord, read_record
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +26,15 @@ def joinable(profile: Profile, identity: Identity) -> bool:
 
 
 class Owner(Protocol):
-    commons: Commons
+    profile: Profile
+    origin: Origin
+    context: Context
+    runner: Runner
 
     def hear(self, key: int, event: JobEvent) -> None: ...
 
-    def fall_back(self, error: BridgeError) -> tuple[Profile, Origin] | None:
-        """Return what to start instead of a Lisp that would not, if there is anything."""
+    def fall_back(self, error: BridgeError) -> bool:
+        """Take another profile and origin for a Lisp that would not start, if there are any."""
 
     def link_up(self, backend: Backend) -> None:
         """A connection is ready: the first, or one that replaces a broken one."""
@@ -48,46 +47,32 @@ class Owner(Protocol):
 
 
 class Link:
-    def __init__(
-        self,
-        nursery: trio.Nursery,
-        owner: Owner,
-        profile: Profile,
-        origin: Origin,
-        project: Path | None,
-    ) -> None:
-        self.backend: Backend | None = None
-        self.listing: Listing | None = None  # Of a Lisp that we launched.
+    def __init__(self, owner: Owner) -> None:
+        self.record: ImageRecord | None = None  # Of a Lisp that we launched.
         self.background = Transcript(head=0)
         self.background_told = 0  # How much of it the agent has been told about.
-        self._nursery = nursery
         self._owner = owner
-        self._profile = profile
-        self._origin = origin
-        self._project = project
         self._task: trio.CancelScope | None = None
         self._task_ended = trio.Event()
-        self._farewell = BridgeError("cancelled", "The image was stopped.")
-        if isinstance(origin, ServiceOrContainer) and profile.launch is None:
-            origin.on_offer = partial(for_profile, profile)
+        self._why_dropped = BridgeError("cancelled", "The image was stopped.")
 
     @property
-    def _container(self) -> Container | None:
-        return self._origin.container if isinstance(self._origin, ContainerOrigin) else None
+    def _origin(self) -> Origin:
+        return self._owner.origin
 
     @property
     def starting(self) -> bool:
-        return self._task is not None and self.backend is None
+        return self._task is not None and self._owner.runner.backend is None
 
     def wake(self) -> None:
         """Start connecting, and launching if need be, unless that is under way or done."""
         if self._task is None:
             self._task, self._task_ended = trio.CancelScope(), trio.Event()
-            self._nursery.start_soon(self._live, self._task)
+            self._owner.context.nursery.start_soon(self._live, self._task)
 
     def drop(self, why: BridgeError) -> None:
         if self._task and not self._task.cancel_called:
-            self._farewell = why
+            self._why_dropped = why
             self._task.cancel()
 
     async def dropped(self) -> None:
@@ -98,19 +83,19 @@ class Link:
         if text := self._origin.read_output():
             self.background.add(text)
 
-    def stored_listing(self) -> Listing | None:
-        """Return our listing as it is now: Emacs marks it when a person joins."""
-        return read_listing(self.listing.path) if self.listing else None
+    def stored_record(self) -> ImageRecord | None:
+        """Return our record as it is now: Emacs marks it when a person joins."""
+        return read_record(self.record.path) if self.record else None
 
     def leave_to_others(self) -> None:
         """Let later bridges find an image that we launched and must leave running."""
-        if (listing := self.stored_listing()) and listing.kind == "private":
-            replace(listing, kind="shared").save()
+        if (record := self.stored_record()) and record.kind == "private":
+            record.model_copy(update={"kind": "shared"}).save()
 
-    def unlist(self) -> None:
-        if self.listing:
-            self.listing.remove()
-            self.listing = None
+    def remove_record(self) -> None:
+        if self.record:
+            self.record.remove()
+            self.record = None
 
     async def _live(self, scope: trio.CancelScope) -> None:
         error = None
@@ -124,9 +109,9 @@ class Link:
             log.exception("The link failed")
             error = BridgeError("internal", f"{fault!r}. The log has the details.")
         finally:
-            self.backend = self._task = None
+            self._owner.runner.backend = self._task = None
             self._task_ended.set()
-            self._owner.link_down(error or self._farewell)
+            self._owner.link_down(error or self._why_dropped)
 
     async def _serve(self, nursery: trio.Nursery) -> BridgeError:
         """Connect, and reconnect while the same Lisp is there. Return why that came to an end."""
@@ -136,29 +121,27 @@ class Link:
             log.warning("%s", error)
             if not self._origin.reconnects:
                 await self._origin.stop()
-            if instead := self._owner.fall_back(error):
-                self._profile, self._origin = instead
+            if self._owner.fall_back(error):
                 return await self._serve(nursery)
             return error
         except OSError as error:
             return BridgeError("storage", f"{error}. Mend that, or set SWANK_BRIDGE_HOME.")
         while True:
-            self.backend = backend
             self._owner.link_up(backend)
             reason = await backend.wait_closed()
-            self.backend = None
+            self._owner.runner.backend = None
             log.info("Disconnected: %s", reason)
             if not self._origin.reconnects:
-                how = await self._origin.obituary(1) or "The Lisp was ended."
+                how = await self._origin.exit_report(1) or "The Lisp was ended."
                 await self._origin.stop()
                 return self._death(f"{how} {reason}".strip())
-            if obituary := await self._origin.obituary(0.5):
-                return self._death(obituary)
+            if ending := await self._origin.exit_report(0.5):
+                return self._death(ending)
             try:
                 again = await self._connect(nursery)
             except BridgeError:
-                if obituary := await self._origin.obituary(3):
-                    return self._death(obituary)
+                if ending := await self._origin.exit_report(3):
+                    return self._death(ending)
                 await self._origin.release()  # It lives, and we cannot tell who is in it.
                 return self._death(f"It no longer answers: {reason}.")
             if again.identity.life != backend.identity.life:
@@ -167,40 +150,34 @@ class Link:
             self._owner.link_broke(reason)
 
     async def _connect(self, nursery: trio.Nursery) -> Backend:
-        endpoint = await self._origin.reach()
-        for text in self._container.take_notes() if self._container else ():
-            self._owner.commons.note(text)
-        backend = await backends.connect(nursery, self._profile, endpoint, self._owner.hear)
-        if self._origin.owned:
-            self._list(endpoint, backend.identity)
+        backend = await self._origin.connect(nursery, self._owner.profile, self._owner.hear)
+        if self._origin.owned and (listening := self._origin.listening(backend.identity)):
+            self._save_record(listening, backend.identity)
         return backend
 
-    def _list(self, endpoint: Endpoint, identity: Identity) -> None:
-        if not isinstance(endpoint, SwankAddress) or endpoint.host not in LOOPBACK:
-            return
-        container = self._container
-        if pid := container.keeper if container else endpoint.secret and identity.pid:
-            self.listing = Listing(
-                kind="kept" if self._origin.kept else "private",
-                project=str(self._project) if self._project else None,
-                profile=self._profile.name,
-                host=endpoint.host,
-                port=endpoint.port,
-                secret=endpoint.secret or "",
-                pid=pid,
-                lisp=identity.lisp,
-                joinable=joinable(self._profile, identity),
-                container=container.name if container else None,
-                paths=endpoint.paths.pairs,
-            )
-            if not self.listing.path.exists():
-                self.listing.save()
+    def _save_record(self, listening: Listening, identity: Identity) -> None:
+        address, project = listening.address, self._owner.context.project
+        self.record = ImageRecord(
+            kind="kept" if self._origin.kept else "private",
+            project=str(project) if project else None,
+            profile=self._owner.profile.name,
+            host=address.host,
+            port=address.port,
+            secret=address.secret or "",
+            pid=listening.pid,
+            lisp=identity.lisp,
+            joinable=joinable(self._owner.profile, identity),
+            container=listening.container,
+            paths=address.paths.pairs,
+        )
+        if not self.record.path.exists():
+            self.record.save()
 
-    def _death(self, obituary: str) -> BridgeError:
-        self.unlist()
+    def _death(self, ending: str) -> BridgeError:
+        self.remove_record()
         self.read_background()
-        self.background_told = self.background.length  # The obituary has the end of it.
-        return BridgeError("image-died", obituary)
+        self.background_told = self.background.length  # The report has the end of it.
+        return BridgeError("image-died", ending)
 
     async def _follow_background(self) -> None:
         while True:

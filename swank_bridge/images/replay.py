@@ -1,18 +1,19 @@
 """Bringing journalled definitions back into an image."""
 
-from pathlib import Path
-
-from swank_bridge.backends.events import Output, Unwound
-from swank_bridge.backends.interface import Operation
+from swank_bridge.backends.events import Output
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.access import Access
 from swank_bridge.images.image import Image
-from swank_bridge.images.job import Job, Request
-from swank_bridge.images.journal import Entry, latest
-from swank_bridge.source import files
+from swank_bridge.jobs.job import Job, Request
+from swank_bridge.jobs.runner import failure_of
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.person import Activity
+from swank_bridge.protocol.records import Record
 from swank_bridge.source.edits import readable_forms
+from swank_bridge.store.journal import Entry, latest
 
 
-async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
+async def replay(image: Image, job: Job, access: Access) -> tuple[int, list[tuple[Entry, str]]]:
     """Evaluate, in their first order, the definitions that the image lacks.
 
     Earlier versions of a definition are evaluated too, since what came between may have used
@@ -31,37 +32,29 @@ async def replay(image: Image, job: Job) -> tuple[int, list[tuple[Entry, str]]]:
         for entry in entries:
             if (entry.package, entry.label) in present:
                 continue
-            # A confined Lisp names the file, so that file is not to be read for it.
-            refresh = id(entry) in newest and not image.origin.confined
-            code = _as_filed(entry) if refresh else entry.code
-            operation = job.step = Operation("eval", {"code": code})
-            step = Request(operation, code, package=entry.package, kind="replay")
-            await image.await_consent(job, step)
-            errand = await image.errand(operation, entry.package)
-            match errand.outcome:
-                case dict():
-                    revived.append(entry)
-                    image.apply(job, Output("stdout", errand.take_output().get("stdout", "")))
-                case BridgeError(code="image-died" | "connection-lost") as error:
-                    raise BridgeError(error.code, f"While replaying {entry.label}: {error.message}")
-                case BridgeError(message=message):
-                    failures.append((entry, message))
-                case Unwound(stop):
-                    failures.append((entry, f"{stop.type}: {stop.message}"))
-                case _:
-                    failures.append((entry, "it was aborted"))
+            code = _as_filed(entry, access) if id(entry) in newest else entry.code
+            shown = Request[Record](code, package=entry.package, kind=Activity.REPLAY)
+            await image.runner.await_consent(job, shown)
+            step = await image.runner.run_internal(operations.EVAL(code=code), entry.package, job)
+            if isinstance(step.outcome, Record):
+                revived.append(entry)
+                image.runner.apply(job, Output("stdout", step.take_output().get("stdout", "")))
+            elif (error := failure_of(step.outcome)).code in ("image-died", "connection-lost"):
+                raise BridgeError(error.code, f"While replaying {entry.label}: {error.message}")
+            else:
+                failures.append((entry, error.message))
     finally:
         if revived:
             image.journal.revive(revived, life)
     return len(revived), failures
 
 
-def _as_filed(entry: Entry) -> str:
+def _as_filed(entry: Entry, access: Access) -> str:
     """Return what an edit defined as its file has it now, if there is no doubt which form it is."""
     if entry.file is None:
         return entry.code
     try:
-        file = files.read(Path(entry.file))
+        file = access.read(entry.file)
         labels = {one.label for one in readable_forms(entry.code, file.syntax, "") if one.defines}
         forms = readable_forms(file.text, file.syntax, "")
     except BridgeError:

@@ -3,26 +3,40 @@
 import contextlib
 import re
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 import trio
 
 from swank_bridge import limits
+from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.folders import state_home
-from swank_bridge.images import places
-from swank_bridge.images.commons import Commons
-from swank_bridge.images.directory import Listing
+from swank_bridge.images.access import Access, stored_name
 from swank_bridge.images.image import Image
-from swank_bridge.images.registry import Registry
 from swank_bridge.images.settings import Settings
-from swank_bridge.images.sharing import DirectoryWatch, Lent, for_project
-from swank_bridge.images.texts import TextStore
-from swank_bridge.launch.origin import Origin
+from swank_bridge.jobs.context import Context
+from swank_bridge.jobs.texts import TextStore
+from swank_bridge.launch.choice import to_attach, to_launch
+from swank_bridge.launch.origin import Origin, parse_address
+from swank_bridge.launch.recorded import Borrowed, RecordWatch, for_project
 from swank_bridge.profile import DEFAULT_PROFILE, Profile, load_profile
 from swank_bridge.profile.catalog import names_a_file
+from swank_bridge.protocol.person import ToPerson
+from swank_bridge.store.images import ImageRecord
+from swank_bridge.store.tools import Registry
 
-_CONFINED = "This server was started with --sandbox"
+
+class Plugin(Protocol):
+    """A way to reach Lisps that the workspace knows nothing of."""
+
+    def first_image(self) -> Image | None:
+        """Add the first image, in place of the usual choice."""
+
+    def origin(self, profile: Profile, address: SwankAddress | None) -> Origin | None:
+        """Return the origin to launch from, or to attach by, if the profile is the plug-in's."""
+
+    def image_added(self, image: Image) -> None: ...
 
 
 class Workspace:
@@ -32,10 +46,10 @@ class Workspace:
         self.current: Image | None = None
         self.texts = TextStore()
         self.registry = Registry(_tools_key(settings))
-        self.commons = Commons(nursery, settings.project)
-        self.jobs = self.commons.jobs
-        self.notes = self.commons.notes
-        self._watch = DirectoryWatch()
+        self.plugins: list[Plugin] = []
+        self.context = Context(nursery, settings.project)
+        self.jobs = self.context.jobs
+        self._watch = RecordWatch()
         self._offers_seen: set[tuple[int, int]] = set()
 
     def image(self, name: str | None = None) -> Image:
@@ -59,111 +73,106 @@ class Workspace:
     @property
     def _chosen(self) -> bool:
         """Whether the user has said which Lisp they want, so that no other on offer will do."""
-        settings = self.settings
-        return bool(settings.profile or settings.connect or settings.ssh or settings.sandbox)
+        return bool(self.settings.profile) or self.settings.names_a_place
 
     def _first_image(self) -> Image:
-        if self.settings.first_image:
-            return self.settings.first_image(self)
+        for plugin in self.plugins:
+            if image := plugin.first_image():
+                return image
         if self.settings.connect:
             return self.attach(None, self.settings.profile, self.settings.connect)
         if not self._chosen and (offers := for_project(self.settings.project)):
             return self._borrow(None, offers[0])
-        for listing in for_project(self.settings.project, ("kept",)) if self.settings.keep else ():
-            if listing.profile == self.settings.profile:
-                return self._borrow(None, listing)
+        for record in for_project(self.settings.project, ("kept",)) if self.settings.keep else ():
+            if record.profile == self.settings.profile:
+                return self._borrow(None, record)
         return self.launch(None, self.settings.profile)
 
     def refresh(self) -> None:
         """Give up shared images that are gone, and notice one that has been shared since."""
-        for image in [one for one in self.images.values() if one.gone and not one.untold]:
+        for image in [
+            one for one in self.images.values() if one.gone and not one.runner.unreported_loss
+        ]:
             self._discard(image)
         if self.settings.sandbox or not self._watch.changed() or not self.images:
             return
         ours = {image.origin.port for image in self.images.values()}
-        for listing in for_project(self.settings.project, ("shared",)):
-            if listing.port not in ours and (listing.pid, listing.port) not in self._offers_seen:
-                self._offers_seen.add((listing.pid, listing.port))
-                self._consider(listing)
+        for record in for_project(self.settings.project, ("shared",)):
+            if record.port not in ours and (record.pid, record.port) not in self._offers_seen:
+                self._offers_seen.add((record.pid, record.port))
+                self._consider(record)
                 return
 
-    def _consider(self, listing: Listing) -> None:
+    def _consider(self, record: ImageRecord) -> None:
         first, *others = self.images.values()
-        if others or first.used or first.origin.lent or self._chosen:
-            self.commons.note(
-                f"A person has shared an image ({listing.lisp or listing.profile}). "
+        if others or first.runner.used or first.origin.borrowed or self._chosen:
+            self.context.note(
+                f"A person has shared an image ({record.lisp or record.profile}). "
                 "To work in it: lisp_image attach, with no address."
             )
         else:
             self._discard(first)
-            self.current = self._borrow(None, listing)
+            self.current = self._borrow(None, record)
 
-    def _borrow(self, name: str | None, listing: Listing) -> Image:
+    def _borrow(self, name: str | None, record: ImageRecord) -> Image:
         try:
-            profile = load_profile(listing.profile)
+            profile = load_profile(record.profile)
         except BridgeError:  # It was a file, or is one that we lack.
             profile = load_profile(DEFAULT_PROFILE)
-        image = self.add(name, profile, Lent(listing))
-        self._offers_seen.add((listing.pid, listing.port))
-        self.commons.note(f"You are in image {image.name}, {image.origin.describe()}.")
+        image = self.add(name, profile, Borrowed(record))
+        self._offers_seen.add((record.pid, record.port))
+        self.context.note(f"You are in image {image.name}, {image.origin.describe()}.")
         return image
 
     def _discard(self, image: Image) -> None:
-        self._forget(image)
-        self.commons.nursery.start_soon(self._leave, image)
+        for gone in self._forget(image):
+            self.context.nursery.start_soon(self._leave, gone)
+
+    async def find_debuggers(self, deadline: float) -> None:
+        """Refresh the jobs for the person's debuggers, without waiting for a busy image."""
+        with trio.move_on_at(min(deadline, trio.current_time() + 2)):
+            for image in [one for one in self.images.values() if one.connected]:
+                with contextlib.suppress(BridgeError):
+                    await image.pairing.debuggers.refresh()
 
     def name_agent(self, name: str) -> None:
-        if name != self.commons.agent_name:
-            self.commons.agent_name = name
+        if name != self.context.agent_name:
+            self.context.agent_name = name
             for image in self.images.values():
-                image.pairing.tell("hello", name=name)
+                image.pairing.tell(ToPerson.HELLO, name=name)
 
-    def forbids_writes(self, image: Image | None = None) -> str | None:
-        """Say why the bridge must write no file for this image's agent, if it must not."""
-        if why := self._confinement(image):
-            return f"{why}, so the project is read-only."
-        return None
+    def access(self, image: Image | None = None) -> Access:
+        """Return what may be done for an image's agent, in our project or else in the image's."""
+        project = self.settings.project or (image.origin.project if image else None)
+        confined = image.name if image and image.origin.confined else None
+        return Access(project, self.settings.sandbox, confined)
 
-    def forbids_requests(self, image: Image | None = None) -> str | None:
-        """Say why the bridge must make no network request for it, if it must not."""
-        if why := self._confinement(image):
-            return f"{why}, so there is no network."
-        return None
-
-    def forbids_reading(self, file: Path) -> str | None:
-        """Say why the bridge must not read this file for the agent, if it must not."""
-        project, real = self.settings.project, file.resolve()
-        inside = project and real.is_relative_to(project)
-        if self.settings.sandbox and (not inside or real.is_relative_to(state_home().resolve())):
-            return f"{_CONFINED}, so only the project's files can be read."
-        return None
-
-    def _confinement(self, image: Image | None) -> str | None:
-        if self.settings.sandbox:
-            return _CONFINED
-        return f"Image {image.name} is in a sandbox" if image and image.origin.confined else None
-
-    def _refuse_if_confined(self, what: str) -> None:
-        if self.settings.sandbox:
-            raise BridgeError("unsupported", f"{_CONFINED}, so it cannot {what}.")
+    def _plugged_in(self, profile: Profile, address: SwankAddress | None = None) -> Origin | None:
+        return next(filter(None, (one.origin(profile, address) for one in self.plugins)), None)
 
     def launch(self, name: str | None, profile_name: str | None, *, sandbox: bool = False) -> Image:
         if profile_name and profile_name != self.settings.profile and names_a_file(profile_name):
-            self._refuse_if_confined("take a profile from a file. Give a profile's name")
+            self.access().require_unconfined("take a profile from a file. Give a profile's name")
         profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-        origin = places.to_launch(profile, self.settings, self.commons, sandbox=sandbox)
+        options = replace(self.settings, sandbox=sandbox or self.settings.sandbox)
+        origin = None if options.sandbox or options.ssh else self._plugged_in(profile)
+        origin = origin or to_launch(profile, options, self.context.nursery, self.context.note)
         return self.add(name, profile, origin)
 
     def attach(self, name: str | None, profile_name: str | None, where: str | None) -> Image:
         """Add the image at an address or, with none, the one on offer to this project."""
-        self._refuse_if_confined("attach to an image. lisp_image start makes a confined one")
+        self.access().require_unconfined(
+            "attach to an image. lisp_image start makes a confined one"
+        )
         if where is not None:
             profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
-            return self.add(name, profile, places.to_attach(where, self.settings))
+            address = parse_address(where)
+            origin = self._plugged_in(profile, address) or to_attach(address, self.settings)
+            return self.add(name, profile, origin)
         ours = {image.origin.port for image in self.images.values()}
-        for listing in for_project(self.settings.project):
-            if listing.port not in ours:
-                return self._borrow(name, listing)
+        for record in for_project(self.settings.project):
+            if record.port not in ours:
+                return self._borrow(name, record)
         raise BridgeError(
             "bad-argument",
             "The action attach needs the argument address: no other image is shared for this "
@@ -172,7 +181,7 @@ class Workspace:
 
     def add(self, name: str | None, profile: Profile, origin: Origin) -> Image:
         if not origin.confined:  # Every image comes through here.
-            self._refuse_if_confined("use an image outside the sandbox")
+            self.access().require_unconfined("use an image outside the sandbox")
         if name is None:
             name = self._free_name(profile.name.lower())
         elif not re.fullmatch(r"[\w.+-]{1,40}", name := name.lower()):
@@ -185,7 +194,9 @@ class Workspace:
             )
         if len(self.images) >= limits.IMAGES:
             raise BridgeError("limit", f"There are {limits.IMAGES} images already. Stop one first.")
-        image = self.images[name] = Image(name, profile, origin, self.commons)
+        image = self.images[name] = Image(name, profile, origin, self.context)
+        for plugin in self.plugins:
+            plugin.image_added(image)
         return image
 
     def _free_name(self, stem: str) -> str:
@@ -193,44 +204,36 @@ class Workspace:
         return next(name for name in names if name not in self.images)
 
     async def remove(self, image: Image) -> None:
-        self._forget(image)
-        await self._leave(image)
+        for gone in self._forget(image):
+            await self._leave(gone)
 
-    def _forget(self, image: Image) -> None:
-        if self.images.get(image.name) is image:
-            del self.images[image.name]
-        if self.current is image:
+    def _forget(self, image: Image) -> list[Image]:
+        """Take an image off the list, with those that end with it, and return them all."""
+        gone = [image, *(one for one in self.images.values() if one.origin.parent is image.origin)]
+        self.images = {name: one for name, one in self.images.items() if one not in gone}
+        if self.current in gone:
             self.current = None
+        return gone
 
     async def _leave(self, image: Image) -> None:
         with trio.move_on_after(10, shield=True):
             await image.close()
 
 
-def project_of(workspace: Workspace, image: Image | None) -> Path | None:
-    """Return the bridge's project, or else the one that the image was shared for."""
-    listing = image.origin.listing if image and isinstance(image.origin, Lent) else None
-    shared = Path(listing.project) if listing and listing.project else None
-    return workspace.settings.project or shared
-
-
 def _tools_key(settings: Settings) -> Path | None:
-    """Keep a confined agent's tools apart, or an unconfined bridge would later run their code."""
-    return (
-        Path(f"{settings.project or 'no-project'} (sandbox)")
-        if settings.sandbox
-        else settings.project
-    )
+    if settings.sandbox:
+        return Path(stored_name(str(settings.project or "no-project"), confined=True))
+    return settings.project
 
 
 @contextlib.asynccontextmanager
 async def open_workspace(settings: Settings) -> AsyncIterator[Workspace]:
     """Yield a workspace, and leave each of its images properly however the block ends."""
     async with trio.open_nursery() as nursery:
-        # The connections must outlast a cancellation, so that we can still take our leave.
-        shelter = await nursery.start(_sheltered_nursery)
-        assert isinstance(shelter, trio.Nursery)
-        workspace = Workspace(shelter, settings)
+        # The connections must outlast a cancellation, so that we can still say that we are leaving.
+        shielded = await nursery.start(_shielded_nursery)
+        assert isinstance(shielded, trio.Nursery)
+        workspace = Workspace(shielded, settings)
         try:
             yield workspace
         finally:
@@ -238,10 +241,10 @@ async def open_workspace(settings: Settings) -> AsyncIterator[Workspace]:
                 async with trio.open_nursery() as leaving:
                     for image in list(workspace.images.values()):
                         leaving.start_soon(workspace.remove, image)
-            shelter.cancel_scope.cancel()
+            shielded.cancel_scope.cancel()
 
 
-async def _sheltered_nursery(task_status: trio.TaskStatus[trio.Nursery]) -> None:
+async def _shielded_nursery(task_status: trio.TaskStatus[trio.Nursery]) -> None:
     async with trio.open_nursery() as nursery:
         nursery.cancel_scope.shield = True
         task_status.started(nursery)

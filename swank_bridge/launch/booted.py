@@ -48,7 +48,7 @@ class Booted(Origin):
     async def _await_port(self, log: ProcessLog) -> int:
         with trio.move_on_after(self._launch.timeout):
             while True:
-                ended = await self.obituary(0.01)
+                ended = await self.exit_report(0.01)
                 log.refresh()
                 if listening := _LISTENING.search(log.recent):
                     log.take()

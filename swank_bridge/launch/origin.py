@@ -1,18 +1,39 @@
-"""Where an image comes from. The base class is an image that somebody else started."""
+"""Where an image comes from. The base class is an image that somebody else started.
+
+Whatever differs between the places where a Lisp runs is asked of its origin, by these methods.
+"""
 
 import re
+from pathlib import Path
+from typing import NamedTuple
 
-from swank_bridge.backends.interface import Endpoint, SwankAddress
+import trio
+
+from swank_bridge.backends.interface import Backend, Listener, Pipes, SwankAddress
+from swank_bridge.backends.repl import ReplBackend
+from swank_bridge.backends.swank import SwankBackend
 from swank_bridge.errors import BridgeError
+from swank_bridge.profile import Profile
+from swank_bridge.protocol.records import Identity
+
+
+class Listening(NamedTuple):
+    """How Emacs and other bridges can join a Lisp of ours."""
+
+    address: SwankAddress
+    pid: int  # Of a process that lives as long as the Lisp, and ends it on SIGTERM.
+    container: str | None = None
 
 
 class Origin:
     owned = False  # Whether we may end it.
-    lent = False  # Whether it was on offer, and is given up once it is not.
+    borrowed = False  # Whether it was on offer, and is given up once it is not.
     kept = False  # Whether it is meant to outlive us.
     confined = False  # Whether it runs in the sandbox.
     falls_back = False  # Whether a plain REPL on this machine may stand in for it.
     reconnects = True  # Whether the same Lisp can be reached again once a connection has ended.
+    project: Path | None = None  # The one that it was shared for.
+    parent: "Origin | None" = None  # Another way into the same Lisp, with which this one ends.
 
     @property
     def port(self) -> int | None:
@@ -23,13 +44,31 @@ class Origin:
         raise NotImplementedError
 
     def disown(self) -> None:
-        self.owned, self.lent = False, True
+        self.owned, self.borrowed = False, True
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress | Pipes:
         """Say how to connect, after starting the Lisp if that is ours to do and none runs."""
         raise NotImplementedError
 
-    async def obituary(self, patience: float) -> str | None:
+    async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
+        """Open a backend, whose tasks run in `nursery`."""
+        endpoint = await self.reach()
+        if isinstance(endpoint, Pipes):
+            return await ReplBackend.connect(nursery, profile, endpoint, listener)
+        return await SwankBackend.connect(nursery, endpoint, listener)
+
+    def listening(self, identity: Identity) -> Listening | None:
+        return None
+
+    def web_address(self) -> tuple[str, int] | None:
+        """Return the host and port of the Lisp's own web server, if we may reach one."""
+        return None
+
+    def other_routes(self) -> list[str]:
+        """Name the ways into the Lisp that we have beside the connection."""
+        return []
+
+    async def exit_report(self, patience: float) -> str | None:
         """Say how the Lisp ended and what it last printed, if it does end within `patience`."""
         return None
 
@@ -45,7 +84,7 @@ class Origin:
         """Let go of the Lisp. One of ours then ends by itself once nobody is connected."""
 
     def kill(self, reason: str) -> None:
-        """End a confined Lisp at once. Its obituary gives the reason."""
+        """End a confined Lisp at once. Its exit report gives the reason."""
 
     async def stop(self) -> None:
         """End the Lisp, if it is ours."""
@@ -62,7 +101,7 @@ class Attached(Origin):
     def describe(self) -> str:
         return f"attached at {self.address}"
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress:
         return self.address
 
 

@@ -6,15 +6,17 @@ from pathlib import Path
 
 import trio
 
-from swank_bridge.backends.interface import Endpoint, SwankAddress
-from swank_bridge.backends.runtime import plist
+from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.backends.messages import plist
 from swank_bridge.folders import RUNTIME, cache_folder, prune, shipped, state_folder
 from swank_bridge.launch.booted import Booted
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
+from swank_bridge.launch.origin import Listening
 from swank_bridge.launch.spawning import how_it_ended, kill_group, spawn
 from swank_bridge.locks import exclusively
 from swank_bridge.profile import Profile
+from swank_bridge.protocol.records import Identity
 from swank_bridge.wire import Sexp, dumps
 
 _KEPT_RUNTIMES = 12
@@ -39,7 +41,7 @@ class LocalProcess(Booted):
     def describe(self) -> str:
         return "launched, and kept when the bridge ends" if self.kept else "launched"
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress:
         if self._address is None or self._process is None or self._process.poll() is not None:
             await self.stop()
             try:
@@ -51,6 +53,14 @@ class LocalProcess(Booted):
                     await self.stop()
                 raise
         return self._address
+
+    def listening(self, identity: Identity) -> Listening | None:
+        address = self._address
+        return (
+            Listening(address, identity.pid)
+            if address and address.secret and identity.pid
+            else None
+        )
 
     async def _start(self) -> SwankAddress:
         swank = find_swank(self._swank)
@@ -83,7 +93,7 @@ class LocalProcess(Booted):
     async def _spawn(self, log: ProcessLog) -> trio.Process:
         return await spawn(self._profile, self._command(), self._project, log.descriptor)
 
-    async def obituary(self, patience: float) -> str | None:
+    async def exit_report(self, patience: float) -> str | None:
         ending = await how_it_ended(self._process, patience)
         return ending and ending + self._last_words()
 

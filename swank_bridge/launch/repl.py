@@ -44,7 +44,7 @@ class ReplProcess(Origin):
             pid=process.pid,
         )
 
-    async def obituary(self, patience: float) -> str | None:
+    async def exit_report(self, patience: float) -> str | None:
         return await how_it_ended(self._process, patience)
 
     async def release(self) -> None:

@@ -2,7 +2,8 @@
 
 from swank_bridge.profile.catalog import DEFAULT_PROFILE, list_profiles, load_profile, names_a_file
 from swank_bridge.profile.install import install_command, install_hint
-from swank_bridge.profile.schema import Capability, Launch, Patterns, Ports, Profile, Transport
+from swank_bridge.profile.schema import Launch, Patterns, Ports, Profile, Transport
+from swank_bridge.protocol.capabilities import Capability
 
 __all__ = [
     "DEFAULT_PROFILE",

@@ -10,37 +10,13 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from swank_bridge.errors import suggest
+from swank_bridge.protocol.capabilities import Capability
 
 
 class Transport(StrEnum):
     SWANK = "swank"
     STDIO = "stdio"
     HTTP = "http"
-
-
-class Capability(StrEnum):
-    DEBUGGER = "debugger"
-    FRAME_LOCALS = "frame-locals"
-    FRAME_EVAL = "frame-eval"
-    FRAME_RETURN = "frame-return"
-    FRAME_RETRY = "frame-retry"
-    STEPPING = "stepping"
-    INTERRUPT = "interrupt"
-    INPUT = "input"
-    INSPECTOR = "inspector"
-    DESCRIBE = "describe"
-    MACROEXPAND = "macroexpand"
-    DEFINITIONS = "definitions"
-    CALLERS = "callers"
-    XREF = "xref"
-    THREADS = "threads"
-    PAIRING = "pairing"
-    VIEW = "view"
-    COMPILE = "compile"
-    SYSTEMS = "systems"
-    TESTS = "tests"
-    MEASURE = "measure"
-    DATA = "data"
 
 
 def _keyword(text: str) -> str:

@@ -2,7 +2,8 @@
 
 from swank_bridge.folders import shipped
 from swank_bridge.profile.catalog import load_profile
-from swank_bridge.profile.schema import Capability, Transport
+from swank_bridge.profile.schema import Transport
+from swank_bridge.protocol.capabilities import Capability
 
 _START, _END = "<!-- made by scripts/generate -->\n", "<!-- end -->\n"
 

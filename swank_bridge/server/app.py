@@ -7,11 +7,10 @@ from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
 from swank_bridge import __version__
-from swank_bridge.images.workspace import Workspace
 from swank_bridge.server import library
 from swank_bridge.server.stdio import open_stdio
-from swank_bridge.tools.manual import INSTRUCTIONS
-from swank_bridge.tools.toolbox import Answer, Listed, Toolbox
+from swank_bridge.toolkit.manual import INSTRUCTIONS, Description
+from swank_bridge.toolkit.toolbox import Response, Toolbox
 
 _Context = ServerRequestContext[Any, Any]
 
@@ -20,8 +19,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     bus = InMemorySubscriptionBus()
 
     async def list_tools(_context: _Context, _params: object) -> types.ListToolsResult:
-        await toolbox.await_backend()
-        return types.ListToolsResult(tools=list(map(_tool, toolbox.listed())))
+        return types.ListToolsResult(tools=list(map(_tool, await toolbox.listed())))
 
     async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
         async def progress(seconds: float, message: str) -> None:
@@ -72,14 +70,14 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     )
 
 
-def _tool(listed: Listed) -> types.Tool:
+def _tool(listed: Description) -> types.Tool:
     tool = types.Tool(name=listed.name, description=listed.description, input_schema=listed.schema)
     if listed.read_only:
         tool.annotations = types.ToolAnnotations(read_only_hint=True)
     return tool
 
 
-def _result(answer: Answer) -> dict[str, Any]:
+def _result(answer: Response) -> dict[str, Any]:
     """Return a `CallToolResult` as plain data, since the SDK would only take a model apart."""
     # No structuredContent: some clients then hide the text from the model.
     pictures = [
@@ -90,8 +88,8 @@ def _result(answer: Answer) -> dict[str, Any]:
     return {"content": content, "isError": answer.is_error, "resultType": "complete"}
 
 
-async def serve_stdio(workspace: Workspace) -> None:
-    server = build_server(Toolbox(workspace))
+async def serve_stdio(toolbox: Toolbox) -> None:
+    server = build_server(toolbox)
     options = server.create_initialization_options(NotificationOptions(tools_changed=True))
     async with open_stdio() as (incoming, outgoing):
         await server.run(incoming, outgoing, options)

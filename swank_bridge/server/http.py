@@ -1,6 +1,5 @@
 """MCP's Streamable HTTP transport: on loopback, behind a bearer token."""
 
-import json
 import os
 import secrets
 import socket
@@ -12,11 +11,9 @@ from mcp.server.transport_security import TransportSecuritySettings
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import replace_file, state_folder
-from swank_bridge.images.workspace import Workspace
-from swank_bridge.locks import exclusively
 from swank_bridge.server.app import build_server
-from swank_bridge.tools.toolbox import Toolbox
+from swank_bridge.store.token import stored_token
+from swank_bridge.toolkit.toolbox import Toolbox
 
 _Application = Callable[[Any, Any, Any], Awaitable[None]]
 
@@ -24,7 +21,7 @@ _VARIABLE = "SWANK_BRIDGE_TOKEN"
 _SHORTEST_TOKEN = 16
 
 
-async def serve_http(workspace: Workspace, port: int) -> None:
+async def serve_http(toolbox: Toolbox, port: int) -> None:
     """Serve any number of clients, which share the workspace, until cancelled."""
     try:
         import hypercorn.trio
@@ -39,7 +36,7 @@ async def serve_http(workspace: Workspace, port: int) -> None:
         raise BridgeError("bad-argument", f"--http {port}: {error}. Choose another port.") from None
     port = listener.getsockname()[1]
     hosts = [f"{name}:{port}" for name in ("127.0.0.1", "localhost")]
-    application = build_server(Toolbox(workspace)).streamable_http_app(
+    application = build_server(toolbox).streamable_http_app(
         max_request_body_size=limits.REQUEST_BYTES,
         # The SDK's default would let in a page that is served from any port of this machine.
         transport_security=TransportSecuritySettings(
@@ -53,20 +50,13 @@ async def serve_http(workspace: Workspace, port: int) -> None:
 
 
 async def _token() -> tuple[str, str]:
-    """Return the token and where it is. A stored one lasts, so clients are set up only once."""
+    """Return the token and where it is."""
     if (token := os.environ.get(_VARIABLE)) is not None:
         source = _VARIABLE
     else:
-        path = state_folder() / "http-token.json"
-        async with exclusively(state_folder("locks") / "http-token"):
-            if not path.exists():
-                stored = {"format": 1, "token": secrets.token_urlsafe(32)}
-                replace_file(path, json.dumps(stored) + "\n")
-        try:
-            token, source = json.loads(path.read_text(encoding="utf-8"))["token"], str(path)
-        except (ValueError, KeyError, TypeError):
-            raise BridgeError("storage", f"{path} is damaged. Delete it for a new token.") from None
-    if not isinstance(token, str) or len(token) < _SHORTEST_TOKEN:
+        token, path = await stored_token()
+        source = str(path)
+    if len(token) < _SHORTEST_TOKEN:
         raise BridgeError(
             "bad-argument", f"The token in {source} needs {_SHORTEST_TOKEN} characters or more."
         )

@@ -7,8 +7,8 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.profile import Profile, list_profiles
 from swank_bridge.surrogates import scrub
+from swank_bridge.toolkit.manual import guide
 from swank_bridge.tools.lisp_help import profile_text
-from swank_bridge.tools.manual import guide
 
 _SCHEME = "swank-bridge://"
 

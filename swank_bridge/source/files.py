@@ -1,34 +1,18 @@
-"""The one policy on source files: which may be read and written, and how.
-
-Any Lisp file may be read. Only one inside the project may be written, once symbolic links are
-resolved. A write is atomic, and keeps the mode, the owner, the encoding and the byte order mark.
-"""
+"""A source file's bytes as text, and back, in the encoding that it was saved in."""
 
 import codecs
-import os
 import re
-import shutil
-import stat
-import tempfile
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import trio
-
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import expand_home, state_folder
-from swank_bridge.locks import exclusively
 from swank_bridge.source.dialects import EMACS_LISP
-from swank_bridge.source.edits import Edit
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 
 DIALECTS = {
     **dict.fromkeys((".lisp", ".lsp", ".cl", ".asd", ".gdl", ".gendl"), "common-lisp"),
     ".el": "emacs-lisp",
 }
-_MAX_BYTES = 8_000_000
-_MAX_FOLDERS = 3_000
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -63,63 +47,6 @@ class SourceFile:
             ) from None
 
 
-def locate(name: str, project: Path | None) -> Path:
-    """Return the real path of a Lisp file. A relative name starts from the project."""
-    try:
-        path = expand_home(name)
-        if project is None and not path.is_absolute():
-            raise BridgeError("bad-argument", f"There is no project, so give {name} in full.")
-        path = Path(project or "", path).resolve()
-    except (OSError, RuntimeError, ValueError) as error:
-        raise BridgeError("bad-argument", f"{name!r} cannot name a file: {error}.") from None
-    if path.suffix.lower() not in DIALECTS:
-        raise BridgeError("bad-argument", f"{path} is not a Lisp file ({' '.join(DIALECTS)}).")
-    return path
-
-
-def require_project(project: Path | None) -> Path:
-    if project is None:
-        raise BridgeError(
-            "bad-argument",
-            "Files are written only inside a project, and there is none. "
-            "Start swank-bridge in the project's folder, or with --project DIR.",
-        )
-    return project.resolve()
-
-
-def locate_writable(name: str, project: Path | None) -> Path:
-    project = require_project(project)
-    path = locate(name, project)
-    if not path.is_relative_to(project):
-        raise BridgeError("bad-argument", f"{path} is outside the project, {project}.")
-    return path
-
-
-def project_files(project: Path) -> Iterator[Path]:
-    """Yield the project's Lisp files, nearest first, skipping hidden folders and node_modules."""
-    folders = [project]
-    for folder in folders:
-        _, subfolders, names = next(os.walk(folder), ("", [], []))
-        yield from (folder / n for n in sorted(names) if Path(n).suffix.lower() in DIALECTS)
-        for name in sorted(subfolders)[: _MAX_FOLDERS - len(folders)]:
-            if name[0] != "." and name != "node_modules" and not (folder / name).is_symlink():
-                folders.append(folder / name)
-
-
-def read(path: Path, *, may_be_new: bool = False) -> SourceFile:
-    try:
-        if may_be_new and not path.exists() and path.parent.is_dir():
-            return decode(path, b"")
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise BridgeError("bad-argument", f"{path} is not a regular file.")
-        if status.st_size > _MAX_BYTES:
-            raise BridgeError("limit", f"{path} has more than {_MAX_BYTES:,} bytes.")
-        return decode(path, path.read_bytes())
-    except OSError as error:
-        raise BridgeError("bad-argument", f"{path} cannot be read: {error.strerror}.") from None
-
-
 def decode(path: Path, data: bytes) -> SourceFile:
     """Decode with the first encoding that round-trips the bytes. Latin-1 always does."""
     mark = next((one for one in _BYTE_ORDER_MARKS if data.startswith(one)), b"")
@@ -140,49 +67,3 @@ def _round_trips(encoding: str, data: bytes) -> bool:
         return data.decode(encoding).encode(encoding) == data and bool("(".encode(encoding))
     except (LookupError, UnicodeError):
         return False
-
-
-async def rewrite(
-    name: str, project: Path | None, change: Callable[[SourceFile], Edit], *, may_be_new: bool
-) -> tuple[SourceFile, Edit]:
-    """Apply `change` to the file as it is now. A lock keeps bridges from losing edits."""
-
-    def work() -> tuple[SourceFile, Edit]:
-        old = read(locate_writable(name, project), may_be_new=may_be_new)
-        edit = change(old)
-        if edit.text != old.text:
-            try:
-                _write(old, old.encode(edit.text))
-            except OSError as error:
-                problem = f"{old.path} cannot be written, and is unchanged: {error.strerror}."
-                raise BridgeError("storage", problem) from None
-        return old, edit
-
-    async with exclusively(state_folder() / "edits.lock"):
-        return await trio.to_thread.run_sync(work)
-
-
-def _write(old: SourceFile, data: bytes) -> None:
-    path = old.path
-    if not path.exists():
-        path.touch(exist_ok=False)  # Gives it the umask's mode, which is copied below.
-    status = path.stat()
-    if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
-        raise BridgeError("bad-argument", f"{path} is read-only.")
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-    scratch = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        made = scratch.stat()
-        if (made.st_uid, made.st_gid) != (status.st_uid, status.st_gid):
-            shutil.chown(scratch, status.st_uid, status.st_gid)
-        shutil.copystat(path, scratch)
-        os.utime(scratch)
-        if path.read_bytes() != old.encode(old.text):
-            raise BridgeError("busy", f"Another program has just changed {path}. Try again.")
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)

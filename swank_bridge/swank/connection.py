@@ -18,7 +18,7 @@ from swank_bridge.swank.errors import (
     RequestRejected,
     UnreadableReply,
 )
-from swank_bridge.swank.transport import Transport
+from swank_bridge.swank.framed import FramedStream
 from swank_bridge.wire import Event, Keyword, ProtocolError, Sexp
 
 EventHandler: TypeAlias = Callable[[Event], None]
@@ -54,7 +54,7 @@ class Connection:
         secret: str | None,
         on_event: EventHandler | None,
     ) -> None:
-        self._transport = Transport(stream)
+        self._framed = FramedStream(stream)
         self._on_event = on_event
         self._ids = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
@@ -64,7 +64,7 @@ class Connection:
         self._tasks = trio.CancelScope()
         self._stream_closed = trio.Event()
         if secret is not None:
-            self._transport.queue(wire.encode_frame(secret))  # Raw: not a Lisp string.
+            self._framed.queue(wire.encode_frame(secret))  # Raw: not a Lisp string.
         nursery.start_soon(self._run, name="SWANK connection")
 
     @property
@@ -102,7 +102,7 @@ class Connection:
         """Queue one whole message, behind those sent before it. This never waits."""
         if self._reason is not None:
             raise self._closed_error()
-        self._transport.queue(wire.encode_frame(wire.dumps(message)))
+        self._framed.queue(wire.encode_frame(wire.dumps(message)))
 
     def send_to_channel(self, channel: int, message: Sexp) -> None:
         self.send((_CHANNEL_SEND, channel, message))
@@ -157,13 +157,13 @@ class Connection:
         finally:
             self._end("the connection's tasks were stopped")
             try:
-                await self._transport.close()
+                await self._framed.close()
             finally:
                 self._stream_closed.set()
 
     async def _write(self) -> None:
         try:
-            await self._transport.write_queued()
+            await self._framed.write_queued()
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             self._linger()  # Let the reader collect what the peer sent before it closed.
         else:
@@ -185,9 +185,9 @@ class Connection:
 
     async def _receive(self, decoder: wire.FrameDecoder) -> bytes | bytearray:
         if not decoder.buffered:
-            return await self._transport.receive()
+            return await self._framed.receive()
         with trio.move_on_after(_STALL_SECONDS):
-            return await self._transport.receive()
+            return await self._framed.receive()
         raise ProtocolError(
             f"it sent {decoder.buffered:,} bytes of a message, then nothing for {_STALL_SECONDS} s"
         )
@@ -232,7 +232,7 @@ class Connection:
     def _end(self, reason: str, garbage: ProtocolError | None = None) -> None:
         if self._reason is None:
             self._reason, self._garbage = reason, garbage
-            self._transport.finish()
+            self._framed.finish()
             for pending in self._pending.values():
                 pending.done.set()
 

@@ -1,1 +1,1 @@
-"""The tools. A file named after a tool holds its arguments, its handler and its text."""
+"""The tools. Each is a module, or a folder if it has helpers, with its name."""

@@ -1,6 +1,5 @@
 """The tools, in the order in which clients list them."""
 
-from swank_bridge.tools.http_request import http_request
 from swank_bridge.tools.lisp_compare import lisp_compare
 from swank_bridge.tools.lisp_compile import lisp_compile
 from swank_bridge.tools.lisp_data import lisp_data
@@ -47,6 +46,5 @@ TOOLS = (
     lisp_tool,
     lisp_view,
     lisp_compare,
-    http_request,
 )
 CORE = TOOLS[:12]

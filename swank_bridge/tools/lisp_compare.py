@@ -6,16 +6,18 @@ from typing import Annotated
 import trio
 
 from swank_bridge import limits
-from swank_bridge.backends.events import Ended, Result, Unwound
-from swank_bridge.backends.interface import Operation
+from swank_bridge.backends.events import Ended, Unwound
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
-from swank_bridge.images.job import Job, Request
 from swank_bridge.images.workspace import Workspace
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import Arguments, Names, Timeout, about, tool
-from swank_bridge.tools.reply import Reply, cut, shorten
-from swank_bridge.tools.results import Values, code_fields, plain_text, values_text
+from swank_bridge.jobs.job import Job, Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.records import Text, Values
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import Arguments, Names, Timeout, about, tool
+from swank_bridge.toolkit.reply import Reply, cut, shorten
+from swank_bridge.toolkit.results import code_fields, values_text
 
 
 class CompareArguments(Arguments):
@@ -40,28 +42,27 @@ async def lisp_compare(call: Call, arguments: CompareArguments) -> Reply:
         images = [_image(workspace, name) for name in arguments.images]
         if len(set(images)) < len(images):
             raise BridgeError("bad-argument", "An image is named twice. Name each one once.")
-        requests = [_request(image, arguments.code) for image in images]
+        invocations = [operations.EVAL(**code_fields(image, arguments.code)) for image in images]
     except BridgeError:
         for name in workspace.images.keys() - known:
             await workspace.remove(workspace.images[name])
         raise
 
-    async def work(_job: Job) -> Result:
+    async def work(_job: Job) -> Text:
         await _require_all(workspace, images, new=workspace.images.keys() - known)
         verdicts: dict[str, _Verdict] = {}
 
-        async def run(image: Image, request: Request) -> None:
-            verdicts[image.name] = await _run(workspace, image, request)
+        async def run(image: Image, invocation: Invocation[Values]) -> None:
+            verdicts[image.name] = await _run(image, invocation, arguments.code)
 
         async with trio.open_nursery() as nursery:
-            for image, request in zip(images, requests, strict=True):
-                nursery.start_soon(run, image, request)
-        return {"text": _report(workspace, images, [verdicts[image.name] for image in images])}
+            for image, invocation in zip(images, invocations, strict=True):
+                nursery.start_soon(run, image, invocation)
+        return Text(text=_report(workspace, images, [verdicts[image.name] for image in images]))
 
-    title = f"compare {arguments.code}"
-    whole = Request(Operation(""), title, plain_text, read_only=True, unseen=True)
+    whole = Request[Text](f"compare {arguments.code}", read_only=True, unseen=True)
     call.confined = any(image.origin.confined for image in images)
-    return await call.follow(images[0].perform(whole, work))
+    return await call.follow(images[0].runner.perform(whole, work))
 
 
 def _image(workspace: Workspace, name: str) -> Image:
@@ -73,11 +74,6 @@ def _image(workspace: Workspace, name: str) -> Image:
         raise BridgeError(
             error.code, f"Nothing was run: {name} is no image or usable profile. {error.message}"
         ) from None
-
-
-def _request(image: Image, code: str) -> Request:
-    fields = code_fields(image, code)
-    return Request(Operation("eval", fields), code, values_text, abort_on_error=True)
 
 
 async def _require_all(workspace: Workspace, images: list[Image], new: set[str]) -> None:
@@ -101,26 +97,26 @@ async def _require_all(workspace: Workspace, images: list[Image], new: set[str])
         )
 
 
-async def _run(workspace: Workspace, image: Image, request: Request) -> _Verdict:
+async def _run(image: Image, invocation: Invocation[Values], code: str) -> _Verdict:
     try:
-        job = image.submit(request)
+        job = image.runner.submit(invocation, Request(code, values_text, abort_on_error=True))
     except BridgeError as error:
         return _Verdict(str(error), {"outcome": object()})
     if job.waiting_on:
-        workspace.commons.note(
+        image.context.note(
             f"The comparison waits on the person in {image.name} ({job.waiting_on})."
         )
-    await image.see_through(job)
+    await image.runner.run_to_end(job)
     output = job.take_output()
     lines = [f"[{stream}]\n{text.strip()}" for stream, text in output.items() if text.strip()]
     facts: dict[str, object] = {"output": output.get("stdout", "").strip()}
     match job.outcome:
-        case dict() as result:
+        case Values() as result:
             lines.append(values_text(result))
             # Lisps break long lines in different places.
             facts["values"] = [
                 (value.text if '"' in value.text else " ".join(value.text.split()), value.ending)
-                for value in Values.model_validate(result).values
+                for value in result.values
             ]
         case Unwound(stop):
             kind = f" (a {stop.standard_type})" * (stop.standard_type not in ("", stop.type))

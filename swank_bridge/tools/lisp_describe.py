@@ -1,12 +1,11 @@
 from typing import Annotated, Literal
 
-from swank_bridge.backends.interface import Operation
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, tool
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import plain_text
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.records import Text
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, about, tool
+from swank_bridge.toolkit.reply import Reply
 from swank_bridge.wire import Keyword
 
 
@@ -33,14 +32,12 @@ async def lisp_describe(call: Call, arguments: DescribeArguments) -> Reply:
     it, a package's exports, a class's slots, the methods of a generic function or class, or
     whether a C name resolves (foreign)."""
     image = call.workspace.image(arguments.image)
-    image.require(Capability.DESCRIBE)
-    request = Request(
-        Operation("describe/name", {"symbol": arguments.symbol, "kind": Keyword(arguments.kind)}),
-        title=f"{arguments.kind} {arguments.symbol}",
-        render=plain_text,
+    request = Request[Text](
+        f"{arguments.kind} {arguments.symbol}",
         package=arguments.package,
         abort_on_error=True,
         read_only=True,
         unseen=True,
     )
-    return await call.run(image, request)
+    describing = operations.DESCRIBE(symbol=arguments.symbol, kind=Keyword(arguments.kind))
+    return await call.run(image, describing, request)

@@ -4,10 +4,10 @@ from swank_bridge import limits
 from swank_bridge.source.definitions import outline
 from swank_bridge.source.edits import Action, Edit, edit
 from swank_bridge.source.files import SourceFile
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InImage, about, needed, tool
-from swank_bridge.tools.editing import Change
-from swank_bridge.tools.reply import Reply
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InImage, about, needed, tool
+from swank_bridge.toolkit.editing import Change
+from swank_bridge.toolkit.reply import Reply
 
 
 class EditArguments(InImage):

@@ -1,14 +1,13 @@
 from typing import Annotated, Literal
 
-from swank_bridge.backends.events import Result
-from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.job import Job, Request
 from swank_bridge.images.link import joinable
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InImage, about, needed, tool
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import plain_text
+from swank_bridge.jobs.job import Job, Request
+from swank_bridge.protocol.person import EditorAction, Wait
+from swank_bridge.protocol.records import Text
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InImage, about, needed, tool
+from swank_bridge.toolkit.reply import Reply
 
 
 class EditorArguments(InImage):
@@ -29,7 +28,7 @@ async def lisp_editor(call: Call, arguments: EditorArguments) -> Reply:
     if action in ("message", "ask"):
         needed(arguments.text or None, "text", action)
 
-    async def work(_job: Job) -> Result:
+    async def work(_job: Job) -> Text:
         if not image.connected:
             await image.status()  # Only a connection tells who is there.
         if image.identity and not joinable(image.profile, image.identity):
@@ -37,11 +36,11 @@ async def lisp_editor(call: Call, arguments: EditorArguments) -> Reply:
                 "no-person", f"SLIME cannot join an image of profile {image.profile.name}."
             )
         return await image.pairing.ask(
-            action, file=arguments.file, line=arguments.line, text=arguments.text
+            EditorAction(action), file=arguments.file, line=arguments.line, text=arguments.text
         )
 
     title = f"{action} {arguments.text or arguments.file or ''}".strip()
-    request = Request(Operation(""), title, plain_text, read_only=True, unseen=True)
-    job = image.perform(request, work)
-    job.waiting_on = "answer" if action == "ask" else "emacs"
+    request = Request[Text](title, read_only=True, unseen=True)
+    job = image.runner.perform(request, work)
+    job.wait_on(Wait.ANSWER if action == "ask" else Wait.EMACS)
     return await call.follow(job)

@@ -1,13 +1,15 @@
 from typing import Annotated, Literal
 
-from swank_bridge.backends.interface import Operation
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Transport
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, tool
-from swank_bridge.tools.lisply_modes import choose_route, eval_by_http
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import code_fields, values_text
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.records import Values
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, about, tool
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.results import code_fields, values_text
 
 
 class EvalArguments(InPackage):
@@ -22,15 +24,23 @@ async def lisp_eval(call: Call, arguments: EvalArguments) -> Reply:
     """Evaluate code in the live Lisp image; returns output and the last form's values. State
     persists, with * ** *** and in-package. An error stops in a live debugger (lisp_debug).
     Past its timeout the code goes on as a job (lisp_job)."""
-    image, mode = await choose_route(call, call.workspace.image(arguments.image), arguments.mode)
-    request = Request(
-        Operation("eval", code_fields(image, arguments.code)),
-        title=arguments.code,
-        render=values_text,
-        package=arguments.package,
-        abort_on_error=arguments.on_error == "abort",
-    )
+    image = call.workspace.image(arguments.image)
+    require_own_mode(image, arguments.mode)
     cancel_late = arguments.on_timeout == "cancel"
-    if mode is Transport.HTTP:
-        return await eval_by_http(call, image, request, cancel_late=cancel_late)
-    return await call.run(image, request, cancel_late=cancel_late)
+    return await call.run(image, *evaluation(image, arguments), cancel_late=cancel_late)
+
+
+def require_own_mode(image: Image, wanted: str | None) -> None:
+    if wanted not in (None, own := image.profile.transport):
+        raise BridgeError(
+            "unsupported",
+            f"Image {image.name} is reached by {own}, not {wanted}. "
+            "Leave mode out, or start an image from a profile with that transport.",
+        )
+
+
+def evaluation(
+    image: Image, arguments: EvalArguments
+) -> tuple[Invocation[Values], Request[Values]]:
+    request = Request(arguments.code, values_text, arguments.package, arguments.on_error == "abort")
+    return operations.EVAL(**code_fields(image, arguments.code)), request

@@ -2,10 +2,10 @@ from typing import Annotated
 
 from swank_bridge.errors import CODES, BridgeError, suggest
 from swank_bridge.profile import Profile, list_profiles
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import Arguments, about, tool
-from swank_bridge.tools.manual import guide, tool_page
-from swank_bridge.tools.reply import Reply
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import Arguments, about, tool
+from swank_bridge.toolkit.manual import guide, tool_page
+from swank_bridge.toolkit.reply import Reply
 
 
 class HelpArguments(Arguments):
@@ -15,15 +15,17 @@ class HelpArguments(Arguments):
 @tool(read_only=True)
 async def lisp_help(call: Call, arguments: HelpArguments) -> Reply:
     """Read the guide to these tools, with notes on the current Lisp; or about one topic."""
-    from swank_bridge.tools.catalog import TOOLS  # It imports this module.
-
     topic = arguments.topic.strip().lower()
-    tools = {one.name: one for one in TOOLS}
+    tools = call.built_in
     profiles = {name.lower(): profile for name, profile in list_profiles().items()}
-    profiles |= {one.profile.name.lower(): one.profile for one in call.workspace.images.values()}
+    current = call.workspace.current
+    # An image's Lisp may be able to do less than its profile allows.
+    for image in filter(None, (*call.workspace.images.values(), current)):
+        narrowed = image.profile.model_copy(update={"capabilities": image.capabilities})
+        profiles[image.profile.name.lower()] = narrowed
     if topic == "guide":
-        current = call.workspace.current
-        here = f"\n\n{profile_text(current.profile)}" if current else ""
+        own = current and profiles[current.profile.name.lower()]
+        here = f"\n\n{profile_text(own)}" if isinstance(own, Profile) else ""
         return Reply(f"{guide()}\nProfiles: {', '.join(profiles)}.{here}")
     if (code := topic.replace("_", "-")) in CODES:
         return Reply(f"{code}: {CODES[code]}")

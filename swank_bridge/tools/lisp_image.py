@@ -3,21 +3,19 @@ from typing import Annotated, Literal
 
 import trio
 
-from swank_bridge.backends.events import Record, Result
-from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.drift import standings
 from swank_bridge.images.image import Image
-from swank_bridge.images.job import Job, Request
-from swank_bridge.images.journal import Entry, latest
-from swank_bridge.images.lisply import drop_orphans
 from swank_bridge.images.replay import replay
-from swank_bridge.images.workspace import Workspace, project_of
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InImage, about, needed, tool
-from swank_bridge.tools.drift import standings
-from swank_bridge.tools.reply import Reply, plural, shorten
-from swank_bridge.tools.results import plain_text
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.jobs.job import Job, Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.person import Activity
+from swank_bridge.protocol.records import Text, Threads
+from swank_bridge.store.journal import Entry, latest
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InImage, about, needed, tool
+from swank_bridge.toolkit.reply import Reply, plural, shorten
 
 
 class ImageArguments(InImage):
@@ -74,7 +72,7 @@ def _line(workspace: Workspace, image: Image) -> str:
     )
     if image.connected and (identity := image.identity):
         state = identity.lisp + f", pid {identity.pid}" * bool(identity.pid)
-        state += f", package {image.package}" * bool(image.package)
+        state += f", package {image.runner.package}" * bool(image.runner.package)
     current = " (current)" if image is workspace.current else ""
     return (
         f"{image.name}{current}: {state}; profile {image.profile.name}, {image.origin.describe()}"
@@ -82,40 +80,35 @@ def _line(workspace: Workspace, image: Image) -> str:
 
 
 async def _as_job(
-    call: Call, image: Image, title: str, work: Callable[[Job], Awaitable[str]]
+    call: Call, image: Image, title: str, work: Callable[[Job], Awaitable[Text]]
 ) -> Reply:
-    async def perform(job: Job) -> Result:
-        return {"text": await work(job)}
-
-    return await call.follow(
-        image.perform(Request(Operation(""), title, plain_text, kind="image"), perform)
-    )
+    return await call.follow(image.runner.perform(Request(title, kind=Activity.IMAGE), work))
 
 
 async def _bring_up(call: Call, image: Image) -> Reply:
     workspace = call.workspace
 
-    async def work(_job: Job) -> str:
+    async def work(_job: Job) -> Text:
         try:
             await image.status()
         except BaseException:
             await workspace.remove(image)
             raise
         workspace.current = image
-        return f"{_line(workspace, image)}\n{image.profile.notes}"
+        return Text(text=f"{_line(workspace, image)}\n{image.profile.notes}")
 
     return await _as_job(call, image, f"start {image.name}", work)
 
 
 async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
-    if image.origin.owned and await image.company.is_there():
+    if image.origin.owned and await image.has_others():
         raise BridgeError(
             "busy",
             f"A person or another agent is in {image.name}, and would lose their work. "
             "Ask them to leave first, or start another image.",
         )
 
-    async def work(job: Job) -> str:
+    async def work(job: Job) -> Text:
         image.restarting = True
         with trio.CancelScope(shield=True):
             await image.disconnect(stop=True)
@@ -128,11 +121,11 @@ async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
             # The call has returned, so nothing would hold the replay to a deadline.
             lines.append("Nothing was replayed: the start used up the timeout. Give a larger one.")
         elif replaying:
-            count, failures = await replay(image, job)
+            count, failures = await replay(image, job, call.workspace.access(image))
             lines.append(f"Replayed {plural(count, 'definition')}; {len(failures)} failed.")
             lines += [f"  {entry.label}: {shorten(why, 300)}" for entry, why in failures]
             lines += image.journal.unreadable
-        return "\n".join(lines) + image.replay_hint() * (not replaying)
+        return Text(text="\n".join(lines) + image.replay_hint() * (not replaying))
 
     return await _as_job(call, image, f"restart {image.name}", work)
 
@@ -140,13 +133,12 @@ async def _restart(call: Call, image: Image, replaying: bool) -> Reply:
 async def _stop(workspace: Workspace, image: Image) -> str:
     if not image.origin.owned:
         done = f"Left {image.name}, and ended our jobs in it. It is not ours, so it keeps running."
-    elif await image.company.is_there():
+    elif await image.has_others():
         done = f"Left {image.name}. It keeps running, because somebody else is in it."
     else:
         await image.disconnect(stop=True)
         done = f"Stopped {image.name}."
     await workspace.remove(image)
-    await drop_orphans(workspace)
     if not workspace.images:
         return f"{done} The next call gets an image as at the start."
     return f"{done} The current image is {workspace.image().name}."
@@ -165,12 +157,11 @@ async def _changes(call: Call, image: Image) -> str:
 
 
 async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry]) -> str:
-    life = image.identity.life if image.identity and image.connected else None
-    newest, project = latest(entries), project_of(call.workspace, image)
+    life, newest, access = image.life, latest(entries), call.workspace.access(image)
     filed: dict[Entry, str] = {}
     with trio.move_on_at(call.deadline) as comparing:
         filed = await trio.to_thread.run_sync(
-            standings, newest, project, image.profile.dialect, abandon_on_cancel=True
+            standings, newest, access, image.profile.dialect, abandon_on_cancel=True
         )
     lines = [f"{lead} {plural(len(newest), 'definition')}:"]
     for entry in newest:
@@ -185,26 +176,13 @@ async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry
     return "\n".join(lines)
 
 
-class Thread(Record):
-    id: int | None = None
-    name: str = ""
-    job: int | None = None
-
-
-class Threads(Record):
-    threads: tuple[Thread, ...] = ()
-
-
 async def _threads(call: Call, image: Image) -> Reply:
-    def render(result: Result) -> str:
+    def render(result: Threads) -> str:
         numbers = {job.key: job.id for job in call.workspace.jobs if job.image == image.name}
         return "\n".join(
             f"{one.id}: {one.name}" + (f" (job={numbers[one.job]})" if one.job in numbers else "")
-            for one in Threads.model_validate(result).threads
+            for one in result.threads
         )
 
-    image.require(Capability.THREADS)
-    return await call.run(
-        image,
-        Request(Operation("threads"), "list the threads", render, read_only=True, unseen=True),
-    )
+    request = Request("list the threads", render, read_only=True, unseen=True)
+    return await call.run(image, operations.THREADS(), request)

@@ -1,14 +1,14 @@
 from typing import Annotated
 
-from swank_bridge.backends.events import Record, Result
-from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, tool
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import code_fields
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.person import Activity
+from swank_bridge.protocol.records import Inspection
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, about, tool
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.results import code_fields
 
 
 class InspectArguments(InPackage):
@@ -20,22 +20,6 @@ class InspectArguments(InPackage):
     frame: Annotated[int | None, about("Its frame; without code, the locals", ge=0)] = None
 
 
-class Part(Record):
-    number: int
-    label: str = ""
-    value: str | None = None
-    state: str = "unbound"  # Said of a part that has no value.
-
-
-class Inspection(Record):
-    handle: str
-    printed: str
-    summary: str = ""
-    page: int = 1
-    pages: int = 1
-    parts: tuple[Part, ...] = ()
-
-
 @tool()
 async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
     """Look inside an object: slots, elements, entries. Give code or a handle, and part to walk
@@ -43,40 +27,33 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
     if arguments.code and arguments.handle:
         raise BridgeError("bad-argument", "Give code or handle, not both.")
     image = call.workspace.image(arguments.image)
-    operation = Operation(
-        "inspector/inspect",
-        {
-            **code_fields(image, arguments.code),
-            "handle": arguments.handle,
-            "part": arguments.part,
-            "page": max(arguments.page, 1),
-            "frame": arguments.frame,
-        },
+    inspecting = operations.INSPECT(
+        **code_fields(image, arguments.code),
+        handle=arguments.handle,
+        part=arguments.part,
+        page=max(arguments.page, 1),
+        frame=arguments.frame,
     )
     named = arguments.code or arguments.handle
     request = Request(
-        operation,
         named or "the stopped job",
         _inspection_text,
         arguments.package,
         read_only=not (arguments.code or arguments.part),  # A part may be computed on demand.
-        kind="inspect",
+        kind=Activity.INSPECT,
     )
     if named and arguments.job is None and arguments.frame is None:
-        image.require(Capability.INSPECTOR)
-        return await call.run(image, request)
+        return await call.run(image, inspecting, request)
     try:
         job = call.workspace.jobs.find_stopped(arguments.job, arguments.image and image.name)
     except BridgeError:
         if arguments.job is None and arguments.frame is None:
             raise BridgeError("bad-argument", "Give code, a handle or a stopped job.") from None
         raise
-    call.image_of(job).require(Capability.INSPECTOR)
-    return await call.command(job, request)
+    return await call.command(job, inspecting, request)
 
 
-def _inspection_text(result: Result) -> str:
-    found = Inspection.model_validate(result)
+def _inspection_text(found: Inspection) -> str:
     lines = [f"[inspect handle={found.handle}] {found.printed}", found.summary]
     for part in found.parts:
         value = f"<{part.state}>" if part.value is None else part.value

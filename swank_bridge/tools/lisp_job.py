@@ -4,12 +4,11 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.job import Job, State
+from swank_bridge.jobs.job import Job, Known, State
 from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InImage, about, tool
-from swank_bridge.tools.persons_debugger import look_for_debuggers
-from swank_bridge.tools.reply import ALL_JOBS, Reply, shorten
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InImage, about, tool
+from swank_bridge.toolkit.reply import ALL_JOBS, Reply, shorten
 
 
 class JobArguments(InImage):
@@ -29,7 +28,7 @@ async def lisp_job(call: Call, arguments: JobArguments) -> Reply:
 
     match arguments.action:
         case "list":
-            await look_for_debuggers(call)
+            await call.workspace.find_debuggers(call.deadline)
             jobs = [job for job in call.workspace.jobs if image in (None, job.image)]
             return Reply("\n".join(_line(call, job) for job in jobs) or "; no jobs", job=ALL_JOBS)
         case "wait":
@@ -38,12 +37,12 @@ async def lisp_job(call: Call, arguments: JobArguments) -> Reply:
             return call.report(job)
         case "input":
             job = find(State.INPUT)
-            call.image_of(job).offer_input(job, _as_input(arguments.text))
+            call.image_of(job).runner.offer_input(job, _as_input(arguments.text))
             return await call.follow(job)
         case "interrupt":
             job = find(State.RUNNING, State.INPUT)
             call.image_of(job).require(Capability.INTERRUPT)
-            call.image_of(job).interrupt(job)
+            call.image_of(job).runner.interrupt(job)
             await call.watch(job)
             return call.report(job)
         case "cancel":
@@ -54,7 +53,9 @@ def _awaited(call: Call, image: str | None) -> Job:
     """Return the newest job that is running or has an uncollected result, or else the newest."""
     jobs = [job for job in call.workspace.jobs if image in (None, job.image)]
     pending = [
-        job for job in jobs if job.state is State.RUNNING or (job.has_result and not job.collected)
+        job
+        for job in jobs
+        if job.state is State.RUNNING or (job.has_result and job.known < Known.OUTCOME)
     ]
     if not jobs:
         raise BridgeError("stale-job", "There is no job to wait for.")
@@ -79,7 +80,7 @@ def _line(call: Call, job: Job) -> str:
         state = f"waiting on the person ({job.waiting_on})"
     elif job.state is State.RUNNING:
         state = f"running for {trio.current_time() - job.started:.0f} s"
-    elif job.has_result and not job.collected:
+    elif job.has_result and job.known < Known.OUTCOME:
         state = "finished, result not collected"
     where = f" in {job.image}" if len(call.workspace.images) > 1 else ""
     return f"job={job.id}{where} {state}: {shorten(job.request.title, 70)}"

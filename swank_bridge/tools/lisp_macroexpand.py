@@ -1,12 +1,13 @@
 from typing import Annotated, Literal
 
-from swank_bridge.backends.interface import Operation
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, tool
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import code_fields, plain_text
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.person import Activity
+from swank_bridge.protocol.records import Text
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, about, tool
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.results import code_fields
 from swank_bridge.wire import Keyword
 
 
@@ -21,13 +22,8 @@ class MacroexpandArguments(InPackage):
 async def lisp_macroexpand(call: Call, arguments: MacroexpandArguments) -> Reply:
     """Show what a macro form expands to, without evaluating the expansion."""
     image = call.workspace.image(arguments.image)
-    image.require(Capability.MACROEXPAND)
-    fields = {**code_fields(image, arguments.code), "depth": Keyword(arguments.depth)}
-    request = Request(
-        Operation("describe/macroexpand", fields),
-        title=arguments.code,
-        kind="macroexpand",
-        render=plain_text,
-        package=arguments.package,
+    code = code_fields(image, arguments.code)
+    request = Request[Text](arguments.code, package=arguments.package, kind=Activity.MACROEXPAND)
+    return await call.run(
+        image, operations.MACROEXPAND(**code, depth=Keyword(arguments.depth)), request
     )
-    return await call.run(image, request)

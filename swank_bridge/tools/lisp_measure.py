@@ -1,14 +1,15 @@
 from typing import Annotated, Literal
 
-from swank_bridge.backends.interface import Operation
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, Names, about, tool
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import code_fields, plain_text
-from swank_bridge.wire import Keyword, Sexp
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.person import Activity
+from swank_bridge.protocol.records import Text
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, Names, about, tool
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.results import code_fields
+from swank_bridge.wire import Keyword
 
 
 class MeasureArguments(InPackage):
@@ -22,17 +23,13 @@ async def lisp_measure(call: Call, arguments: MeasureArguments) -> Reply:
     """Time code, profile its CPU use or allocation, trace functions while it runs, or show memory
     use. For true speeds, define functions with lisp_compile: lisp_eval compiles for debugging."""
     image = call.workspace.image(arguments.image)
-    image.require(Capability.MEASURE)
     if arguments.kind != "memory" and not arguments.code:
         raise BridgeError("bad-argument", f"The kind {arguments.kind} needs the argument code.")
     if (arguments.kind == "trace") != bool(arguments.functions):
         raise BridgeError("bad-argument", "The kind trace, and no other, needs functions.")
-    fields: dict[str, Sexp] = {"kind": Keyword(arguments.kind), "functions": arguments.functions}
-    request = Request(
-        Operation("measure/code", {**fields, **code_fields(image, arguments.code)}),
-        arguments.code or "memory",
-        plain_text,
-        arguments.package,
-        kind=arguments.kind,
+    code, kind = code_fields(image, arguments.code), arguments.kind
+    measuring = operations.MEASURE(kind=Keyword(kind), functions=arguments.functions, **code)
+    request = Request[Text](
+        arguments.code or "memory", package=arguments.package, kind=Activity(kind)
     )
-    return await call.run(image, request)
+    return await call.run(image, measuring, request)

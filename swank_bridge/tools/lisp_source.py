@@ -4,15 +4,14 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.workspace import project_of
 from swank_bridge.source import COMMON_LISP, Syntax, files, position, syntax_of
 from swank_bridge.source.definitions import Definition, find
 from swank_bridge.source.edits import diff, readable_forms
 from swank_bridge.source.indent import reindent
 from swank_bridge.source.repair import apply_fixes, find_fixes, swallowed_definition
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import Arguments, about, needed, tool
-from swank_bridge.tools.reply import Reply, plural
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import Arguments, about, needed, tool
+from swank_bridge.toolkit.reply import Reply, plural
 
 
 class SourceArguments(Arguments):
@@ -30,14 +29,11 @@ async def lisp_source(call: Call, arguments: SourceArguments) -> Reply:
         hint = " lisp_xref finds a name's file." if arguments.name and not arguments.file else ""
         raise BridgeError("bad-argument", f"Give either code or file.{hint}")
     image = call.workspace.current
-    project = project_of(call.workspace, image)
+    access = call.workspace.access(image)
 
     def work() -> str:
         if arguments.file:
-            path = files.locate(arguments.file, project)
-            if why := call.workspace.forbids_reading(path):
-                raise BridgeError("unsupported", why)
-            file = files.read(path)
+            file = access.read(arguments.file)
             return _examine(arguments, file.text, file.syntax, arguments.file)
         dialect = image.profile.dialect if image else "common-lisp"
         if dialect not in files.DIALECTS.values():

@@ -2,13 +2,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from swank_bridge.backends.interface import Operation
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, tool
-from swank_bridge.tools.reply import Reply
-from swank_bridge.tools.results import code_fields, plain_text
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.person import Activity
+from swank_bridge.protocol.records import Picture
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, about, tool
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.results import code_fields
 
 _Pixels = Annotated[int | None, Field(ge=16, le=4_000)]
 
@@ -24,18 +25,11 @@ class ViewArguments(InPackage):
 async def lisp_view(call: Call, arguments: ViewArguments) -> Reply:
     """See a picture. code yields a Gendl object, or a PNG or JPEG as a pathname or octets."""
     image = call.workspace.image(arguments.image)
-    image.require(Capability.VIEW)
-    fields = {
+    viewing = operations.VIEW(
         **code_fields(image, arguments.code),
-        "view": arguments.view,
-        "width": arguments.width,
-        "height": arguments.height,
-    }
-    request = Request(
-        Operation("view/picture", fields),
-        title=arguments.code,
-        render=plain_text,
-        package=arguments.package,
-        kind="view",
+        view=arguments.view,
+        width=arguments.width,
+        height=arguments.height,
     )
-    return await call.run(image, request)
+    request = Request[Picture](arguments.code, package=arguments.package, kind=Activity.VIEW)
+    return await call.run(image, viewing, request)

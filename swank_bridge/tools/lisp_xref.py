@@ -1,16 +1,13 @@
 from functools import partial
 from typing import Annotated, Literal
 
-from swank_bridge.backends.events import Place, Record, Result
-from swank_bridge.backends.interface import Operation
-from swank_bridge.images.job import Request
-from swank_bridge.profile import Capability
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InPackage, about, tool
-from swank_bridge.tools.reply import Reply, shorten
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.records import Reference, References
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InPackage, about, tool
+from swank_bridge.toolkit.reply import Reply, shorten
 from swank_bridge.wire import Keyword
-
-_NEEDS = {"definitions": Capability.DEFINITIONS, "callers": Capability.CALLERS}
 
 
 class XrefArguments(InPackage):
@@ -30,25 +27,13 @@ class XrefArguments(InPackage):
     ] = "definitions"
 
 
-class Reference(Record):
-    name: str
-    place: Place = Place()
-
-
-class References(Record):
-    name: str
-    references: tuple[Reference, ...] = ()
-    omitted: int = 0
-
-
 @tool(read_only=True)
 async def lisp_xref(call: Call, arguments: XrefArguments) -> Reply:
     """Find where a symbol is defined or used in the loaded code, as file:line:column with the
     source line. references, binds and sets are for special variables."""
     image = call.workspace.image(arguments.image)
-    image.require(_NEEDS.get(arguments.kind, Capability.XREF))
+    finding = operations.XREF(symbol=arguments.symbol, kind=Keyword(arguments.kind))
     request = Request(
-        Operation("xref/find", {"symbol": arguments.symbol, "kind": Keyword(arguments.kind)}),
         title=f"{arguments.kind} of {arguments.symbol}",
         render=partial(_references_text, arguments.kind),
         package=arguments.package,
@@ -56,11 +41,10 @@ async def lisp_xref(call: Call, arguments: XrefArguments) -> Reply:
         read_only=True,
         unseen=True,
     )
-    return await call.run(image, request)
+    return await call.run(image, finding, request)
 
 
-def _references_text(kind: str, result: Result) -> str:
-    found = References.model_validate(result)
+def _references_text(kind: str, found: References) -> str:
     # One place may be listed several times: once for each time that a macro copied the call.
     # Several definitions, though, can come from one form.
     unique = {

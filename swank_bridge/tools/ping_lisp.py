@@ -1,10 +1,10 @@
 import trio
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.lisply import known_client
-from swank_bridge.tools.call import Call
-from swank_bridge.tools.declaration import InImage, tool
-from swank_bridge.tools.reply import Reply
+from swank_bridge.protocol.person import Mode
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InImage, tool
+from swank_bridge.toolkit.reply import Reply
 
 
 @tool(read_only=True)
@@ -15,12 +15,11 @@ async def ping_lisp(call: Call, arguments: InImage) -> Reply:
         status = await image.status()
         assert image.identity is not None
         facts = [image.identity.lisp, image.identity.server]
-        if (client := known_client(image)) and str(client.address) not in facts:
-            facts.append(f"Lisply at {client.address}")
+        facts += image.origin.other_routes()
         facts += [f"pid {image.identity.pid}"] * bool(image.identity.pid)
         facts += [f"package {status.package}"] * bool(status.package and image.profile.package)
         facts += ["a person is attached"] * bool(status.people)
-        facts += [f"mode: {image.pairing.mode}"] * (image.pairing.mode != "free")
+        facts += [f"mode: {image.pairing.mode}"] * (image.pairing.mode is not Mode.FREE)
         facts += [f"{status.agents} agents are attached"] * (status.agents > 1)
         return Reply(f"pong: image {image.name}, {', '.join(facts)}")
     doing = "is still starting" if image.link.starting else "is connected but has not answered"

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from swank_bridge.launch.container import ContainerOptions
+from swank_bridge.launch.container.options import ContainerOptions
 from swank_bridge.launch.container.pulling import image_names
 from swank_bridge.profile import load_profile
 from tests.support.containers import REGISTRY, docker

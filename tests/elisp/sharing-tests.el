@@ -85,7 +85,7 @@
   (write-region "{\"format\":" nil (concat (lisply-bridge--records-folder) "torn.json") nil 0)
   (should (equal (mapcar (lambda (record) (file-name-base (car record)))
                          (lisply-bridge--records-for test-project))
-                 '("exact-new" "exact-old" "inner" "outer" "homeless")))
+                 '("exact-new" "exact-old" "outer" "inner" "homeless")))
   (should (= (length (directory-files (lisply-bridge--records-folder) nil "json")) 8)))
 
 (test-with-own-lisp the-program-starts-an-image-and-another

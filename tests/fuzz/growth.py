@@ -14,10 +14,10 @@ from functools import partial
 
 from swank_bridge import wire
 from swank_bridge.errors import BridgeError
+from swank_bridge.protocol.packing import pack, parse_json, unpack
 from swank_bridge.source import find_problem
 from swank_bridge.source.edits import edit, readable_forms
 from swank_bridge.source.indent import reindent
-from swank_bridge.tools.packing import pack, parse_json, unpack
 from tests.fuzz import repl, source
 from tests.fuzz.target import as_text
 from tests.fuzz.targets import TARGETS

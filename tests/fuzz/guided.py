@@ -10,6 +10,7 @@ import atheris
 def main(name, seconds, folder):
     with atheris.instrument_imports(include=["swank_bridge", "sexpdata", "h11"]):
         import swank_bridge.backends.lisply.transport  # noqa: F401
+
         from tests.fuzz.targets import TARGETS
     target, corpus, words = TARGETS[name], Path(folder, name), Path(folder, f"{name}.words")
     corpus.mkdir(parents=True, exist_ok=True)

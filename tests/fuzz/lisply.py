@@ -8,11 +8,11 @@ import httpcore2
 import trio
 from mcp import types
 
-from swank_bridge.backends.interface import HttpAddress
-from swank_bridge.backends.lisply import LisplyClient
 from swank_bridge.errors import BridgeError
-from swank_bridge.tools.lisply_tools import _tool_result
-from swank_bridge.tools.results import values_text
+from swank_bridge.lisply.address import HttpAddress
+from swank_bridge.lisply.client import LisplyClient
+from swank_bridge.lisply.results import tool_result
+from swank_bridge.toolkit.results import values_text
 from tests.fuzz.target import Target, chunks
 
 
@@ -24,7 +24,7 @@ def _client():
 def answering(pieces):
     """Return a client that gets these pieces in answer to every request."""
     client = _client()
-    client._transport._client._transport._pool._network_backend = httpcore2.AsyncMockBackend(pieces)
+    client._http._client._transport._pool._network_backend = httpcore2.AsyncMockBackend(pieces)
     client.tools = {}
     return client
 
@@ -34,8 +34,8 @@ async def _exchange(data):
     with contextlib.suppress(BridgeError):
         values_text(await client.evaluate("1", None))
     with contextlib.suppress(BridgeError):
-        result = _tool_result(await client.call_tool("tool", {}))
-        assert all(value.encode() is not None for value in result.values())
+        result = tool_result(await client.call_tool("tool", {}))
+        assert all(value.encode() is not None for value in result.model_dump().values())
     with contextlib.suppress(BridgeError):
         await client.greet()
     for tool in client.tools.values():  # One that cannot be sent would spoil the whole list.

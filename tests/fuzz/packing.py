@@ -3,7 +3,7 @@
 import json
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.tools.packing import pack, parse_json, unpack, write_json
+from swank_bridge.protocol.packing import pack, parse_json, unpack, write_json
 from tests.fuzz.target import Target, as_text, encoded
 
 

@@ -4,11 +4,11 @@ import contextlib
 import functools
 from pathlib import Path
 
-from swank_bridge.backends.interface import Operation
 from swank_bridge.backends.repl.driver import Driver, StuckError
 from swank_bridge.backends.repl.scanner import LONGEST_SIGN, Scanner
 from swank_bridge.backends.repl.script import Script
 from swank_bridge.profile import Transport, load_profile
+from swank_bridge.protocol import operations
 from tests.fuzz.target import Target, as_text, chunks, encoded
 
 ROOT = Path(__file__).parents[2]
@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 @functools.cache
 def scripts():
-    files = [*ROOT.glob("profiles/*.yaml"), *ROOT.glob("swank_bridge/launch/lisply/*.yaml")]
+    files = [*ROOT.glob("profiles/*.yaml"), *ROOT.glob("swank_bridge/lisply/*.yaml")]
     profiles = [load_profile(str(file)) for file in sorted(files)]
     return {one.name: Script(one) for one in profiles if one.transport is Transport.STDIO}
 
@@ -45,12 +45,12 @@ def drive(script, pieces):
     driver = Driver(script, write=lambda line: None)
     with contextlib.suppress(StuckError):
         for key in (1, 2, 3):
-            driver.start(key, Operation("eval", {"code": "(define a) 2"}), None, "p", key == 2)
+            driver.start(key, operations.EVAL(code="(define a) 2"), None, "p", key == 2)
         for piece in pieces:
             driver.hear(piece)
             if not isinstance(piece, str) and piece.name == "debugger":
-                driver.command(1, Operation("backtrace"))
-                driver.command(1, Operation("restart", {"number": 0}))
+                driver.command(1, operations.BACKTRACE())
+                driver.command(1, operations.RESTART(number=0))
     return list(driver.events)
 
 

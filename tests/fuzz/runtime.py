@@ -6,10 +6,10 @@ import functools
 from pydantic import ConfigDict, TypeAdapter
 
 from swank_bridge import wire
-from swank_bridge.backends import runtime
+from swank_bridge.backends import messages
 from swank_bridge.backends.events import Answered, Finished
-from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
+from swank_bridge.protocol.paths import PathMap
 from tests.fuzz.target import Target, as_text, encoded
 
 _PATHS = PathMap((("/here", "/there"),))
@@ -42,8 +42,8 @@ def check(data):
     match message:
         case [wire.Keyword(kind), *rest]:
             try:
-                events = list(runtime.decode(kind, _PATHS.message(rest)))
-            except runtime.MALFORMED:
+                events = list(messages.decode(kind, rest, _PATHS))
+            except messages.MALFORMED:
                 return
             for event in events:
                 _assert_well_typed(event)

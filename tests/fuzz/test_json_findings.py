@@ -3,7 +3,7 @@
 import pytest
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.tools.packing import pack, parse_json, unpack, write_json
+from swank_bridge.protocol.packing import pack, parse_json, unpack, write_json
 
 
 def test_data_may_have_an_integer_of_any_size():

@@ -20,10 +20,16 @@ async def test_every_tool_that_is_kept_can_be_listed():
     assert (tool.description, tool.schema["properties"]) == ("\ufffd🙂", {"p": {}})
 
 
-@pytest.mark.parametrize("codec", [b"punycode", b"unicode_escape", b"utf-7"])
-async def test_a_codec_of_pythons_is_not_a_charset(codec):
-    client = answering([OK, b"Content-Type: a/b; charset=%b\r\n\r\n" % codec, b"\\ud800 +2AA-"])
-    assert await client.ping() == "\\ud800 +2AA-"
+async def test_the_charset_that_a_response_names_is_used():
+    client = answering([OK, b"Content-Type: text/plain; charset=windows-1252\r\n\r\n", b"\x80"])
+    assert await client.ping() == "€"
+
+
+@pytest.mark.parametrize("codec", [b"hex", b"idna"])
+async def test_a_charset_that_cannot_decode_text_is_an_error(codec):
+    client = answering([OK, b"Content-Type: a/b; charset=%b\r\n\r\n" % codec, b"pong"])
+    with pytest.raises(BridgeError, match="does not speak HTTP"):
+        await client.ping()
 
 
 async def test_a_redirect_with_a_cookie_that_is_not_ascii():

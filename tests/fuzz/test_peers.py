@@ -16,10 +16,10 @@ from tests.support.stock import stock_lisp
 
 # The real program, less patient with a stalled peer.
 IMPATIENT = """
-from swank_bridge.backends.lisply import transport
+from swank_bridge.lisply import http
 from swank_bridge.cli import main
 from swank_bridge.swank import connection
-connection._STALL_SECONDS = transport._STALL_SECONDS = 1
+connection._STALL_SECONDS = http._STALL_SECONDS = 1
 main()
 """
 

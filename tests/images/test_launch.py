@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from swank_bridge.images.directory import process_exists
+from swank_bridge.processes import process_exists
 from tests.support.agent import PROGRAM, environment
 from tests.support.machine import eventually, only_listing, wait_for_exit
 from tests.support.raw import RawClient

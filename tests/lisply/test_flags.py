@@ -1,9 +1,9 @@
 import pytest
 
-from swank_bridge.cli.lisply import lisply_settings, make_plan
-from swank_bridge.cli.lisply_flags import read_flags
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.settings import Settings
+from swank_bridge.lisply.flags import read_flags
+from swank_bridge.lisply.settings import lisply_settings, make_plan
 
 
 def plan(words="", **environment):
@@ -11,7 +11,9 @@ def plan(words="", **environment):
 
 
 def settings(words="", **environment):
-    return lisply_settings(read_flags(words.split(), environment), Settings())
+    return lisply_settings(
+        read_flags(words.split(), environment), plan(words, **environment), Settings()
+    )
 
 
 def test_the_defaults():

@@ -9,6 +9,8 @@ import pytest
 
 from swank_bridge.folders import shipped
 from swank_bridge.profile import Capability, load_profile
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.reference import with_current_protocol
 from swank_bridge.wire import loads
 from tests.support.agent import open_ready_agent
 from tests.support.machine import need
@@ -42,11 +44,13 @@ def test_an_image_has_the_capabilities_of_its_profile(lisp):
     assert found == set(load_profile(name).capabilities) | unpromised
 
 
-def test_signatures_include_the_parts(lisp):
+def declared():
+    return {one.name: set(one.arguments.split()) for one in operations.ALL}
+
+
+def test_a_common_lisp_has_just_the_declared_operations(lisp):
     signatures = call_runtime(lisp[1], "OPERATION-SIGNATURES")
-    assert ["status"] in signatures and ["frame", "frame"] in signatures
-    assert ["test/run", "system", "name", "project"] in signatures
-    assert ["xref/find", "symbol", "kind"] in signatures
+    assert {name: set(arguments) for name, *arguments in signatures} == declared()
 
 
 def test_emacs_opens_a_session_with_the_capabilities_of_its_profile():
@@ -57,9 +61,41 @@ def test_emacs_opens_a_session_with_the_capabilities_of_its_profile():
     assert set(found) == set(load_profile("emacs").capabilities)
 
 
-def test_emacs_lists_its_signatures():
-    signatures = in_emacs("(lisply-swank-operation-signatures)")
-    assert ["status"] in signatures and ["frame", "frame"] in signatures
+def test_emacs_has_the_declared_operations_of_its_capabilities():
+    """It ignores the arguments that it has no use for."""
+    signatures = {
+        name: set(rest) for name, *rest in in_emacs("(lisply-swank-operation-signatures)")
+    }
+    able = {None, *load_profile("emacs").capabilities}
+    served = [op for op in operations.ALL if able & {op.capability, *(op.by_kind or {}).values()}]
+    assert signatures.keys() == {op.name for op in served}
+    assert all(arguments <= declared()[name] for name, arguments in signatures.items())
+
+
+def test_a_profile_cannot_promise_what_the_lisp_lacks(start_agent, tmp_path):
+    need("ecl")
+    (tmp_path / "bold.yaml").write_text("extends: ecl\ncapabilities: [debugger, xref, stepping]\n")
+    agent = start_agent("--profile", tmp_path / "bold.yaml")
+    refusal = agent.xref("car", "references", timeout=300)
+    assert refusal.code == "unsupported" and "no xref capability" in refusal
+    assert "It can do: eval, debugger." in agent.call("lisp_help", topic="bold")
+    assert "no inspector capability" in agent.inspect(code="1")  # Which the Lisp has.
+
+
+def test_a_misspelt_key_in_a_result_is_an_error(start_agent):
+    agent = start_agent()
+    agent.eval(
+        f"""(setf (fdefinition (find-symbol "THREADS-OPERATION" {RUNTIME_PACKAGE}))
+                  (constantly '(:treads ((:name "main")))))""",
+        timeout=300,
+    )
+    reply = agent.image("threads")
+    assert reply.code == "internal" and "breaks the protocol at treads" in reply
+
+
+def test_the_protocol_page_is_current():
+    page = (Path(__file__).parents[2] / "docs/internals/protocol.md").read_text()
+    assert page == with_current_protocol(page), "run scripts/generate"
 
 
 def test_emacs_refuses_an_operation_without_a_docstring():

@@ -21,7 +21,7 @@ def test_the_wheel_holds_every_file_that_is_not_python_and_finds_its_profiles(tm
     def files(pattern):
         return {file.relative_to(ROOT).as_posix() for file in ROOT.glob(pattern)}
 
-    runtime = files("swank_bridge/runtime/**/*.lisp")
+    runtime = files("swank_bridge/runtime/**/*.lisp") | files("swank_bridge/runtime/*.asd")
     shipped = files("profiles/*.yaml") | files("elisp/*.el")
     assert runtime
     missing = (runtime | {f"swank_bridge/shipped/{file}" for file in shipped}) - names

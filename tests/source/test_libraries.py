@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.source import COMMON_LISP, Kind, files, find_problem, position, tokenize
+from swank_bridge.source import COMMON_LISP, Kind, disk, files, find_problem, position, tokenize
 from swank_bridge.source.definitions import find, outline
 from swank_bridge.source.edits import edit, readable_forms
 from swank_bridge.source.indent import reindent
@@ -38,7 +38,7 @@ def installed(suffix):
 @pytest.fixture(scope="module", params=READERS)
 def library(request):
     paths = installed(request.param) or missing(f"Debian's {request.param} libraries")
-    return [files.read(path) for path in paths]
+    return [disk.read(path) for path in paths]
 
 
 def small(library, seed, count):

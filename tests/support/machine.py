@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from swank_bridge.images.directory import process_exists
+from swank_bridge.processes import process_exists
 
 PATIENCE = 120  # Turns a hang into a failure. No test is about how long something takes.
 

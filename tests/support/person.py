@@ -8,7 +8,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from swank_bridge.images.directory import process_exists
+from swank_bridge.processes import process_exists
 from tests.support.agent import PROGRAM, environment
 from tests.support.machine import PATIENCE, eventually, need
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swank_bridge.tools.packing import pack, unpack
+from swank_bridge.protocol.packing import pack, unpack
 
 JSON = st.recursive(
     st.none()

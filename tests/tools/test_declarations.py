@@ -6,8 +6,8 @@ import pytest
 
 from swank_bridge.errors import CODES
 from swank_bridge.profile.support import with_current_table
-from swank_bridge.tools.catalog import TOOLS
-from swank_bridge.tools.manual import reference
+from swank_bridge.server.bridge import built_in_tools
+from swank_bridge.toolkit.manual import reference
 
 ROOT = Path(__file__).parents[2]
 
@@ -50,12 +50,12 @@ def test_help(agent, topic, words):
 
 
 def test_schemas_are_flat():
-    for tool in TOOLS:
-        assert not re.search(r'"(\$ref|\$defs|anyOf|oneOf|allOf|null)"', json.dumps(tool.schema()))
+    for tool in built_in_tools():
+        assert not re.search(r'"(\$ref|\$defs|anyOf|oneOf|allOf|null)"', json.dumps(tool.schema))
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs/reference/tools.md").read_text() == reference(TOOLS), (
+    assert (ROOT / "docs/reference/tools.md").read_text() == reference(built_in_tools()), (
         "run scripts/generate"
     )
 

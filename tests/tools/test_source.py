@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from swank_bridge.tools.catalog import TOOLS
+from swank_bridge.server.bridge import built_in_tools
 from tests.support.agent import open_agent
 
 SHAPES = """\
@@ -134,8 +134,8 @@ def test_what_is_no_source_file(source, project):
 
 
 def test_the_listings_are_short():
-    for tool in TOOLS:
+    for tool in built_in_tools():
         if tool.name in ("lisp_source", "lisp_edit"):
             listing = {"name": tool.name, "description": tool.description}
-            listing |= {"inputSchema": tool.schema(), "annotations": {"readOnlyHint": True}}
+            listing |= {"inputSchema": tool.schema, "annotations": {"readOnlyHint": True}}
             assert len(json.dumps(listing, separators=(",", ":"))) < 650

@@ -4,17 +4,18 @@ import codecs
 import contextlib
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import trio
 
-from swank_bridge.backends.interface import Identity, Listener, Operation, Pipes
+from swank_bridge.backends.interface import Backend, Listener, Pipes
 from swank_bridge.backends.repl.driver import Driver, StuckError
 from swank_bridge.backends.repl.scanner import Piece, Scanner
 from swank_bridge.backends.repl.script import MARK, Script
 from swank_bridge.errors import BridgeError
 from swank_bridge.profile import Capability, Profile
-from swank_bridge.wire import Sexp
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.records import Identity, Record
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _RECENT_CHARACTERS = 1_500
 _GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
 
 
-class ReplBackend:
+class ReplBackend(Backend):
     def __init__(self, profile: Profile, pipes: Pipes, listener: Listener) -> None:
         self._profile = profile
         self._pipes = pipes
@@ -73,18 +74,18 @@ class ReplBackend:
     def start(
         self,
         key: int,
-        operation: Operation,
+        invocation: Invocation[Record],
         *,
         package: str | None,
         current_package: str,
         abort_on_error: bool,
     ) -> None:
         with self._driving() as driver:
-            driver.start(key, operation, package, current_package, abort_on_error)
+            driver.start(key, invocation, package, current_package, abort_on_error)
 
-    def command(self, key: int, operation: Operation) -> None:
+    def command(self, key: int, invocation: Invocation[Record]) -> None:
         with self._driving() as driver:
-            driver.command(key, operation)
+            driver.command(key, invocation)
 
     def send_input(self, key: int, text: str) -> None:
         with self._driving() as driver:
@@ -99,9 +100,6 @@ class ReplBackend:
         with self._driving() as driver:
             driver.cancel(key, level)
         self._interrupt_wanted.set()
-
-    def tell_person(self, kind: str, fields: Mapping[str, Sexp]) -> None:
-        """Nobody can join a REPL."""
 
     async def wait_closed(self) -> str:
         await self._closed.wait()

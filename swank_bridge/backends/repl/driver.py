@@ -9,13 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from swank_bridge.backends import events
-from swank_bridge.backends.events import Answered, Ended, Finished, JobEvent, Outcome, Stop
-from swank_bridge.backends.interface import Operation
+from swank_bridge.backends.events import Answered, Ended, Finished, JobEvent, Outcome
 from swank_bridge.backends.repl.report import Report, read_frames
 from swank_bridge.backends.repl.scanner import SECTIONS, Piece, Sign
 from swank_bridge.backends.repl.script import Script, quoted
 from swank_bridge.backends.repl.tasks import Task, debugger_task, job_task, unsupported
 from swank_bridge.errors import CODES, BridgeError
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.records import Backtrace, Record, Status, Stop, Values
 
 _NO_JOB = 0
 _ABORT_TRIES = 20
@@ -62,13 +64,18 @@ class Driver:
     # What the bridge asks for
 
     def start(
-        self, key: int, operation: Operation, package: str | None, current: str, abort: bool
+        self,
+        key: int,
+        invocation: Invocation[Record],
+        package: str | None,
+        current: str,
+        abort: bool,
     ) -> None:
         self._live.add(key)
         try:
-            if operation.name == "status":
-                return self._emit(key, Finished({"package": current}))
-            task = job_task(self._script, key, operation, package or current)
+            if invocation.operation is operations.STATUS:
+                return self._emit(key, Finished(Status(package=current)))
+            task = job_task(self._script, key, invocation, package or current)
             if task.package != current and "{package}" not in task.command:
                 raise unsupported(self._script, "choosing a package")
         except BridgeError as error:
@@ -77,14 +84,14 @@ class Driver:
         self._queue.append(task)
         return self._advance()
 
-    def command(self, key: int, operation: Operation) -> None:
+    def command(self, key: int, invocation: Invocation[Record]) -> None:
         if not (levels := self._levels_of(key)):
             return
         top = levels[-1]
         try:
             self._queue.append(
                 debugger_task(
-                    self._script, key, operation, top.task.package, top.stop, top.restarts
+                    self._script, key, invocation, top.task.package, top.stop, top.restarts
                 )
             )
         except BridgeError as error:
@@ -209,7 +216,7 @@ class Driver:
         elif task.kind == "backtrace":
             frames = read_frames(self._script.find_all("frame", task.captured))
             shown = frames[int(task.fields["frame"]) :][:_FRAMES]
-            self._conclude(task, {"frames": shown, "depth": len(frames)})
+            self._conclude(task, Backtrace(frames=tuple(shown), depth=len(frames)))
         elif task.kind == "restart":
             self._conclude(task, BridgeError("lisp-error", "The restart did not leave the level."))
         elif report.has_returned is False:
@@ -247,7 +254,7 @@ class Driver:
             elif task.forms:
                 self._type(task)
             else:
-                self._conclude(task, {})
+                self._conclude(task, Values())
 
     def _type(self, task: Task) -> None:
         self._active, self._report = task, Report(self._script)

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from swank_bridge.backends.events import Frame, Place, Restart, Result, Stop
 from swank_bridge.backends.repl.scanner import Sign
 from swank_bridge.backends.repl.script import Script
+from swank_bridge.protocol.records import Frame, Place, Restart, Stop, Value, Values
 
 _CHARACTERS = 1_000_000
 _VALUES = 100
@@ -64,12 +64,12 @@ class Report:
         self._open.dropped += len(text) - len(kept)
         self._room -= len(kept)
 
-    def values(self) -> Result:
-        return {
-            "values": [{"text": value.text} for value in self._values],
-            "omitted": self._omitted,
-            "in_output": "value" not in self._script.patterns,
-        }
+    def values(self) -> Values:
+        return Values(
+            values=tuple(Value(text=value.text) for value in self._values),
+            omitted=self._omitted,
+            in_output="value" not in self._script.patterns,
+        )
 
     def stop(self, level: int, progress: str) -> tuple[Stop, list[str]]:
         """Describe the error. The list has the REPL's own name for each restart that it offers."""

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from swank_bridge.backends.events import Stop
-from swank_bridge.backends.interface import Operation
 from swank_bridge.backends.repl.script import Script, quoted
 from swank_bridge.errors import BridgeError
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.records import Record, Stop
 from swank_bridge.source import split_forms, syntax_of
 
 
@@ -39,39 +40,46 @@ class Task:
         return script.fill(self.command, form=self.form, code=code, package=package, **self.fields)
 
 
-def job_task(script: Script, key: int, operation: Operation, package: str) -> Task:
-    if operation.name != "eval":
-        raise unsupported(script, operation.name)
-    return Task(key, "eval", script.commands.evaluate, _forms(script, operation), package=package)
+def job_task(script: Script, key: int, invocation: Invocation[Record], package: str) -> Task:
+    if invocation.operation is not operations.EVAL:
+        raise unsupported(script, invocation.operation.name)
+    return Task(key, "eval", script.commands.evaluate, _forms(script, invocation), package=package)
 
 
 def debugger_task(
-    script: Script, key: int, operation: Operation, package: str, stop: Stop, restarts: list[str]
+    script: Script,
+    key: int,
+    invocation: Invocation[Record],
+    package: str,
+    stop: Stop,
+    restarts: list[str],
 ) -> Task:
-    commands, arguments = script.commands, operation.arguments
+    commands, arguments = script.commands, invocation.arguments
     task = Task(key, "eval", "", package=str(arguments.get("package") or package), in_debugger=True)
     task.fields["frame"] = str(arguments.get("frame") or 0)
     command = None
-    match operation.name:
-        case "frame-eval":
+    match invocation.operation:
+        case operations.FRAME_EVAL:
             command, task.forms = (
                 commands.frame_eval or commands.evaluate,
-                _forms(script, operation),
+                _forms(script, invocation),
             )
-        case "backtrace" if "frame" in script.patterns:
+        case operations.BACKTRACE if "frame" in script.patterns:
             command, task.kind = commands.backtrace, "backtrace"
-        case "restart" if not restarts:  # The one that we offer where the REPL has none.
+        case operations.RESTART if not restarts:  # The one that we offer where the REPL has none.
             command, task.kind, task.aborts = commands.abort, "restart", True
-        case "restart":
+        case operations.RESTART:
             command, task.kind = commands.restart, "restart"
             number = int(str(arguments["number"]))
             task.fields["number"] = restarts[number]
             task.aborts = stop.restarts[number].name == "ABORT"
             if arguments.get("code"):
-                command, task.forms = commands.restart_with, [" ".join(_forms(script, operation))]
+                command, task.forms = commands.restart_with, [" ".join(_forms(script, invocation))]
     if command is None:
         with_value = task.kind == "restart" and arguments.get("code")
-        raise unsupported(script, "a restart with a value" if with_value else operation.name)
+        raise unsupported(
+            script, "a restart with a value" if with_value else invocation.operation.name
+        )
     task.command = command
     return task
 
@@ -85,11 +93,11 @@ def unsupported(script: Script, what: str) -> BridgeError:
     )
 
 
-def _forms(script: Script, operation: Operation) -> list[str]:
+def _forms(script: Script, invocation: Invocation[Record]) -> list[str]:
     # A REPL cannot be asked for a second opinion: it would wait for the rest of the form.
-    if doubt := operation.arguments.get("doubt"):
+    if doubt := invocation.arguments.get("doubt"):
         raise BridgeError("syntax", str(doubt))
-    code = str(operation.arguments["code"])
+    code = str(invocation.arguments["code"])
     if (syntax := syntax_of(script.profile.dialect)) is None:
         return [code.strip()] if code.strip() else []
     try:

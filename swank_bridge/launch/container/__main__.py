@@ -8,28 +8,28 @@ from pathlib import Path
 import trio
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.launch.container.tenancy import Tenancy, in_turn
+from swank_bridge.launch.container.leases import Leases, in_turn
 
 
-async def keep(tenancy: Tenancy) -> None:
+async def keep(leases: Leases) -> None:
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(_watch, tenancy, nursery.cancel_scope)
+        nursery.start_soon(_watch, leases, nursery.cancel_scope)
         with trio.open_signal_receiver(signal.SIGTERM) as signals:  # From `swank-bridge stop`.
             await anext(signals)
-            await tenancy.remove()
+            await leases.remove()
         nursery.cancel_scope.cancel()
 
 
-async def _watch(tenancy: Tenancy, scope: trio.CancelScope) -> None:
-    while tenancy.folder.exists():
-        if not tenancy.leased():
+async def _watch(leases: Leases, scope: trio.CancelScope) -> None:
+    while leases.folder.exists():
+        if not leases.leased():
             with contextlib.suppress(BridgeError):  # An engine that is down may come back.
                 async with in_turn():
-                    await tenancy.collect()
-            await trio.sleep(1.5 if tenancy.folder.exists() else 0)
+                    await leases.collect()
+            await trio.sleep(1.5 if leases.folder.exists() else 0)
         await trio.sleep(0.25)
     scope.cancel()
 
 
-if __name__ == "__main__" and (found := Tenancy.read(Path(sys.argv[1]))):
+if __name__ == "__main__" and (found := Leases.read(Path(sys.argv[1]))):
     trio.run(keep, found)

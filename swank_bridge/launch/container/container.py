@@ -1,10 +1,10 @@
 """One container, which several origins may share."""
 
 import contextlib
-import logging
 import os
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,19 +16,17 @@ from swank_bridge.folders import state_folder
 from swank_bridge.launch.container import starting
 from swank_bridge.launch.container.engine import Facts
 from swank_bridge.launch.container.foreground import Foreground
+from swank_bridge.launch.container.leases import ID, OWNER, PLAN, Leases, in_turn, owner
 from swank_bridge.launch.container.options import ContainerOptions
 from swank_bridge.launch.container.plan import Plan, make_plan
 from swank_bridge.launch.container.pulling import image_names, obtain
-from swank_bridge.launch.container.tenancy import OWNER, PLAN, TENANCY, Tenancy, in_turn, owner
 from swank_bridge.profile import Profile
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Hold:
     plan: Plan
-    tenancy: Tenancy
+    leases: Leases
     lease: int
     keeper: int
     facts: Facts
@@ -38,7 +36,13 @@ class Container:
     started = False  # Whether this bridge started it, rather than found it running.
 
     def __init__(
-        self, profile: Profile, options: ContainerOptions, project: Path | None, *, keep: bool
+        self,
+        profile: Profile,
+        options: ContainerOptions,
+        project: Path | None,
+        note: Callable[[str], None],
+        *,
+        keep: bool,
     ) -> None:
         self.profile, self.options, self.kept = profile, options, keep
         self._project = project
@@ -47,7 +51,7 @@ class Container:
         self._turn = trio.Lock()
         self._foreground = Foreground()
         self._progress = ""
-        self._notes: list[str] = []
+        self.note = note
 
     # What is known of it
 
@@ -68,15 +72,6 @@ class Container:
 
     def latest_line(self) -> str:
         return self._progress
-
-    def note(self, text: str) -> None:
-        log.info("%s", text)
-        self._notes.append(text)
-
-    def take_notes(self) -> list[str]:
-        """Return what the agent has yet to be told, such as which image was used."""
-        notes, self._notes = self._notes, []
-        return notes
 
     def ignored(self) -> list[str]:
         """Name the settings that have no effect if an existing service is used instead."""
@@ -108,11 +103,11 @@ class Container:
         engine, nudge = self._hold.plan.engine, not self.profile.repl.setup
         return await self._foreground.attach(engine, self._hold.facts, nudge=nudge)
 
-    async def obituary(self, patience: float) -> str | None:
+    async def exit_report(self, patience: float) -> str | None:
         deadline = trio.current_time() + patience
         while hold := self._hold:
             try:
-                ended = await starting.obituary(hold.plan.engine, hold.facts)
+                ended = await starting.exit_report(hold.plan.engine, hold.facts)
             except BridgeError as error:
                 return error.message
             if ended or trio.current_time() >= deadline:
@@ -140,7 +135,7 @@ class Container:
 
     async def _acquire(self, user: object, *, start: bool) -> bool:
         async with self._turn:
-            if await self.obituary(0):
+            if await self.exit_report(0):
                 await self._let_go()
             try:
                 if self._hold is None:
@@ -176,8 +171,8 @@ class Container:
             seconds = self.profile.container.timeout
             await starting.await_services(plan, hold.facts, seconds, self._report)
             if self.kept:
-                hold.tenancy.keep()
-            self.kept = hold.tenancy.kept  # Perhaps at another bridge's wish.
+                hold.leases.keep()
+            self.kept = hold.leases.kept  # Perhaps at another bridge's wish.
 
     def _report(self, line: str) -> None:
         self._progress = line
@@ -185,36 +180,36 @@ class Container:
     async def _reuse(self, plan: Plan, digest: str) -> None:
         """Join a container that matches, and clear up after keepers that were killed."""
         for facts in await plan.engine.labelled({OWNER: owner(), PLAN: digest}):
-            tenancy = Tenancy.read(state_folder("containers") / facts.label(TENANCY))
-            if tenancy and not facts.running:
-                await tenancy.remove()
-            elif tenancy and self._hold is None:
-                self._hold = _Hold(plan, tenancy, tenancy.lease(), tenancy.keeper(), facts)
+            leases = Leases.read(state_folder("containers") / facts.label(ID))
+            if leases and not facts.running:
+                await leases.remove()
+            elif leases and self._hold is None:
+                self._hold = _Hold(plan, leases, leases.lease(), leases.keeper(), facts)
                 self.note(f"Reused container {facts.name}, which runs with the same settings.")
-        for tenancy in Tenancy.all():
+        for leases in Leases.all():
             with contextlib.suppress(BridgeError, FileNotFoundError):
-                if not await tenancy.collect():
-                    tenancy.keeper()
+                if not await leases.collect():
+                    leases.keeper()
 
     async def _start(self, plan: Plan, digest: str, image: str) -> None:
         self._report(f"starting {image}")
         people = tuple(plan.services[n].port for n in ("swank", "telnet") if n in plan.services)
-        tenancy = Tenancy.create(plan.engine, people)
-        labels = {OWNER: owner(), PLAN: digest, TENANCY: tenancy.folder.name}
+        leases = Leases.create(plan.engine, people)
+        labels = {OWNER: owner(), PLAN: digest, ID: leases.folder.name}
         flags = [f"--label={name}={value}" for name, value in labels.items()]
         if not self.options.name:
             stem = re.sub(r"[^A-Za-z0-9_.-]", "-", self.profile.name)
-            flags.append(f"--name=swank-bridge-{stem}-{tenancy.folder.name}")
-        lease = tenancy.lease()
+            flags.append(f"--name=swank-bridge-{stem}-{leases.folder.name}")
+        lease = leases.lease()
         with trio.CancelScope(shield=True):  # The engine would carry on without us.
             try:
-                keeper = tenancy.keeper()
+                keeper = leases.keeper()
                 facts = await starting.run(plan, image, flags)
             except BaseException:
                 os.close(lease)
-                await tenancy.remove()
+                await leases.remove()
                 raise
-        self._hold, self.started = _Hold(plan, tenancy, lease, keeper, facts), True
+        self._hold, self.started = _Hold(plan, leases, lease, keeper, facts), True
 
     # Leaving it
 
@@ -235,7 +230,7 @@ class Container:
             self.note(f"Container {hold.facts.name} was not stopped: somebody else is in it.")
             if self._users:
                 with contextlib.suppress(FileNotFoundError):
-                    hold.lease = hold.tenancy.lease()
+                    hold.lease = hold.leases.lease()
                     self._hold, self.started = hold, started
 
     async def _discard(self, *, even_if_kept: bool) -> bool:
@@ -246,7 +241,7 @@ class Container:
             for pause in (0, 0.3) if hold else ():  # Our own connection may still be closing.
                 await trio.sleep(pause)
                 async with in_turn():
-                    if hold and await hold.tenancy.collect(even_if_kept=even_if_kept):
+                    if hold and await hold.leases.collect(even_if_kept=even_if_kept):
                         return True
         return False
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.protocol.paths import PathMap
 
 
 @dataclass(frozen=True)

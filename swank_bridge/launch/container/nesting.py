@@ -6,8 +6,8 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from swank_bridge.backends.paths import PathMap
 from swank_bridge.launch.container.engine import Engine
+from swank_bridge.protocol.paths import PathMap
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,19 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
-from swank_bridge.backends.interface import LOOPBACK, Endpoint, SwankAddress
+from swank_bridge.backends.interface import LOOPBACK, Pipes, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.container import Container
+from swank_bridge.launch.container.options import ContainerOptions
 from swank_bridge.launch.container.plan import services
 from swank_bridge.launch.container.sockets import is_taken
-from swank_bridge.launch.origin import Origin
+from swank_bridge.launch.origin import Listening, Origin
+from swank_bridge.launch.recorded import for_profile, profile_web_address
+from swank_bridge.profile import Profile, Transport
+from swank_bridge.protocol.records import Identity
 
 
 class ContainerOrigin(Origin):
@@ -31,12 +37,23 @@ class ContainerOrigin(Origin):
     def describe(self) -> str:
         return self.container.describe()
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress | Pipes:
         await self.container.ensure(self)
         return self.container.swank_address()
 
-    async def obituary(self, patience: float) -> str | None:
-        return await self.container.obituary(patience)
+    def listening(self, identity: Identity) -> Listening | None:
+        container = self.container
+        if self.reconnects and container.keeper and container.swank_address().host in LOOPBACK:
+            return Listening(container.swank_address(), container.keeper, container.name)
+        return None
+
+    def web_address(self) -> tuple[str, int] | None:
+        if self.owned:
+            return self.container.address("http")
+        return profile_web_address(self.container.profile)
+
+    async def exit_report(self, patience: float) -> str | None:
+        return await self.container.exit_report(patience)
 
     def latest_line(self) -> str:
         return self.container.latest_line()
@@ -53,7 +70,7 @@ class ContainerRepl(ContainerOrigin):
 
     reconnects = False
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress | Pipes:
         await self.container.ensure(self)
         return await self.container.repl()
 
@@ -63,7 +80,6 @@ class ServiceOrContainer(ContainerOrigin):
 
     def __init__(self, container: Container) -> None:
         super().__init__(container)
-        self.on_offer: Callable[[], SwankAddress | None] = lambda: None  # In the directory.
         self._service: SwankAddress | None = None
 
     @property
@@ -73,7 +89,7 @@ class ServiceOrContainer(ContainerOrigin):
     def describe(self) -> str:
         return f"attached at {self._service}" if self._service else super().describe()
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress | Pipes:
         known, self._service = self._service, await self._existing()
         self.owned = self._service is None
         if self._service is None:
@@ -85,9 +101,9 @@ class ServiceOrContainer(ContainerOrigin):
             )
         return self._service
 
-    async def obituary(self, patience: float) -> str | None:
+    async def exit_report(self, patience: float) -> str | None:
         if (service := self._service) is None:
-            return await super().obituary(patience)
+            return await super().exit_report(patience)
         if service.host in LOOPBACK and not is_taken(service.port):
             return f"Nothing listens at {service} any more."
         return None
@@ -95,9 +111,9 @@ class ServiceOrContainer(ContainerOrigin):
     async def _existing(self) -> SwankAddress | None:
         if self.container.name:
             return None
-        if not self.container.options.image and (offer := self.on_offer()):
-            return offer
         profile = self.container.profile
+        if not (self.container.options.image or profile.launch) and (offer := for_profile(profile)):
+            return offer
         if (swank := services(profile, self.container.options).get("swank")) is None:
             return None
         if profile.host not in LOOPBACK:  # No container of ours would be there.
@@ -109,3 +125,22 @@ class ServiceOrContainer(ContainerOrigin):
                 return None
         # Looking has cleared away any container of ours that nobody needed.
         return SwankAddress(profile.host, swank.host_port) if is_taken(swank.host_port) else None
+
+
+def container_for(
+    profile: Profile,
+    options: ContainerOptions,
+    project: Path | None,
+    note: Callable[[str], None],
+    *,
+    keep: bool,
+) -> Container | None:
+    """Return a container for this profile, or None if neither it nor the options name an image."""
+    asked_for = options.profile == profile.name.lower()
+    if options.profile and not asked_for:
+        options = replace(options, image=None, base=None, branch=None, impl=None, name=None)
+    if not (profile.container.image or (asked_for and (options.image or options.base))):
+        return None
+    return Container(
+        profile, options, project, note, keep=keep and profile.transport is not Transport.STDIO
+    )

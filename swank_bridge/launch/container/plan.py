@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.engine import Engine
 from swank_bridge.launch.container.mounts import locate, path_map, writer
@@ -15,6 +14,7 @@ from swank_bridge.launch.container.options import SERVICES, ContainerOptions
 from swank_bridge.launch.container.pulling import image_names
 from swank_bridge.profile import Profile
 from swank_bridge.profile.schema import check_image, check_memory, check_mount
+from swank_bridge.protocol.paths import PathMap
 
 _USUAL_PORTS = {"http": 9080, "https": 9443, "swank": 4200, "telnet": 4023}
 _ALWAYS = ("--detach", "--interactive", "--init", "--security-opt=no-new-privileges")

@@ -60,11 +60,11 @@ async def await_services(
     with trio.move_on_after(seconds):
         while awaited:
             sockets = await read_sockets(plan.engine, facts)
-            if sockets is None and (ended := await obituary(plan.engine, facts)):
+            if sockets is None and (ended := await exit_report(plan.engine, facts)):
                 raise BridgeError("start-failed", f"{facts.image} did not start. {ended}")
             for port, name in list(awaited.items()):
                 if (where := address(plan, facts, port)) is None:
-                    if ended := await obituary(plan.engine, facts):
+                    if ended := await exit_report(plan.engine, facts):
                         raise BridgeError("start-failed", f"{facts.image} did not start. {ended}")
                     raise BridgeError(
                         "start-failed", f"The container's network cannot publish its {name} port."
@@ -99,7 +99,7 @@ async def _stays_open(host: str, port: int) -> bool:
     return False
 
 
-async def obituary(engine: Engine, facts: Facts) -> str | None:
+async def exit_report(engine: Engine, facts: Facts) -> str | None:
     """Say how the container ended, if it has."""
     if (now := await engine.inspect(facts.id)) is None:
         return f"The container {facts.name} was removed."

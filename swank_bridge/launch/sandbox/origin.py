@@ -8,18 +8,18 @@ from pathlib import Path
 
 import trio
 
-from swank_bridge.backends.interface import Endpoint, SwankAddress
+from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.backends.swank import SwankBackend
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.process import LocalProcess
-from swank_bridge.launch.sandbox import walls
+from swank_bridge.launch.sandbox import bubblewrap
 from swank_bridge.launch.sandbox.caps import MIB, Caps, process_table, wait_for_excess
 from swank_bridge.launch.sandbox.compiled import compiled_folder
-from swank_bridge.launch.sandbox.door import Door
 from swank_bridge.launch.sandbox.entry import CACHE, COMPILED, HOME, SCRATCH
+from swank_bridge.launch.sandbox.sockets import SocketPool
 from swank_bridge.launch.spawning import kill_group
 from swank_bridge.profile import Profile, Transport, install_hint
 from swank_bridge.wire import Sexp
@@ -45,10 +45,10 @@ class Sandboxed(LocalProcess):
             )
         super().__init__(profile, project, swank=swank, keep=False)
         self._nursery = nursery
-        self._bubblewrap = walls.find_bubblewrap()
+        self._bubblewrap = bubblewrap.find_bubblewrap()
         self._caps = Caps.from_environment()
         self._mounts: tuple[str, ...] = ()
-        self._door: Door | None = None
+        self._pool: SocketPool | None = None
         self._guard: trio.Process | None = None
         self._watch = trio.CancelScope()
         self._killed_for: str | None = None
@@ -60,7 +60,7 @@ class Sandboxed(LocalProcess):
     def describe(self) -> str:
         return f"in a sandbox: no network, and only {SCRATCH} can be written"
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress:
         swank = find_swank(self._swank)
         if self._address is None and swank and self._launch.boots:
             self._mounts = ()
@@ -77,29 +77,28 @@ class Sandboxed(LocalProcess):
         compiler._mounts = ("--bind", str(folder), HOME)
         try:
             address = await LocalProcess.reach(compiler)
-            assert isinstance(address, SwankAddress)
             backend = await SwankBackend.connect(self._nursery, address, lambda _key, _event: None)
             await backend.aclose()
         finally:
             await compiler.release()
 
     async def _start(self) -> SwankAddress:
-        self._door, self._killed_for = Door(), None
-        door = self._door
+        self._pool, self._killed_for = SocketPool(), None
+        pool = self._pool
         try:
             address = await super()._start()
         except BridgeError as error:
-            if self._process is None or door.collect():
+            if self._process is None or pool.collect():
                 raise
             raise BridgeError(
                 "unsupported",
                 "The sandbox could not be set up, so no Lisp was started. It needs bubblewrap "
                 f"0.8 or newer, and a system that allows user namespaces.{self._last_words()}",
             ) from error
-        door.collect()
-        door.port, door.secret = address.port, address.secret
+        pool.collect()
+        pool.port, pool.secret = address.port, address.secret
         self._start_watching()
-        return SwankAddress(address.host, address.port, remote=True, opener=door)
+        return SwankAddress(address.host, address.port, remote=True, opener=pool)
 
     def _start_watching(self) -> None:
         async def watch(table: Path, scope: trio.CancelScope) -> None:
@@ -129,21 +128,21 @@ class Sandboxed(LocalProcess):
             f"To install it: {install_hint(self._profile)}",
         )
 
-    def _confined_command(self, door: int) -> list[str]:
+    def _confined_command(self, channel: int) -> list[str]:
         program, caps = self._program(), self._caps
-        readable = [*walls.installation(program), *walls.chosen_folders()]
+        readable = [*bubblewrap.installation(program), *bubblewrap.chosen_folders()]
         readable += filter(None, (find_swank(self._swank), self._project))
         return [
-            *(*_PARENT, self._bubblewrap, *walls.walls(readable, self._launch.env, caps)),
+            *(*_PARENT, self._bubblewrap, *bubblewrap.arguments(readable, self._launch.env, caps)),
             *(*self._mounts, "--chdir", str(self._project or HOME), "--"),
-            *(str(walls.PYTHON), "-I", "-S", str(walls.ENTRY)),
-            *map(str, (door, caps.processes, caps.scratch * MIB, program.resolve())),
+            *(str(bubblewrap.PYTHON), "-I", "-S", str(bubblewrap.ENTRY)),
+            *map(str, (channel, caps.processes, caps.scratch * MIB, program.resolve())),
             *self._command()[1:],
         ]
 
     async def _spawn(self, log: ProcessLog) -> trio.Process:
-        assert self._door is not None
-        with self._door.inside as inside, trio.CancelScope(shield=True):
+        assert self._pool is not None
+        with self._pool.inside as inside, trio.CancelScope(shield=True):
             self._process = process = await trio.lowlevel.open_process(
                 self._confined_command(inside.fileno()),
                 stdin=subprocess.PIPE,
@@ -162,19 +161,19 @@ class Sandboxed(LocalProcess):
             self._killed_for = reason
             kill_group(self._process)
 
-    async def obituary(self, patience: float) -> str | None:
-        obituary = await super().obituary(patience)
-        if obituary and self._killed_for:
+    async def exit_report(self, patience: float) -> str | None:
+        ending = await super().exit_report(patience)
+        if ending and self._killed_for:
             return f"The Lisp was killed: {self._killed_for}.{self._last_words()}"
-        return obituary
+        return ending
 
     async def release(self) -> None:
         """End it, since nobody else could ever reach it."""
         self._watch.cancel()
         self.kill("it was stopped")
-        door, guard, self._door, self._guard = self._door, self._guard, None, None
-        if door:
-            door.close()
+        pool, guard, self._pool, self._guard = self._pool, self._guard, None, None
+        if pool:
+            pool.close()
         with trio.CancelScope(shield=True):
             if self._process:
                 await self._process.wait()

@@ -10,9 +10,9 @@ from typing import IO, Self
 
 import trio
 
-from swank_bridge.backends.paths import PathMap
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.protocol.paths import PathMap
 
 LOGIN_SECONDS = 20
 RETRY_SECONDS = 1

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import trio
 
-from swank_bridge.backends.interface import Endpoint, SwankAddress
-from swank_bridge.backends.runtime import plist
+from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.backends.messages import plist
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import RUNTIME
 from swank_bridge.launch.booted import Booted
@@ -23,7 +23,7 @@ from swank_bridge.wire import Sexp, dumps
 log = logging.getLogger(__name__)
 
 _ENDED = re.compile(f"{MARK}ended (\\d+)\n".encode())
-_FAREWELL_SECONDS = 4
+_LAST_MESSAGE_SECONDS = 4
 
 
 class RemoteProcess(Booted):
@@ -56,7 +56,7 @@ class RemoteProcess(Booted):
     def describe(self) -> str:
         return f"launched on {self._host.destination}"
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress:
         if self._address is None or self._ended.is_set():
             await self.stop()
             try:
@@ -153,7 +153,7 @@ class RemoteProcess(Booted):
             "cl-swank), or give its folder there with --swank."
         )
 
-    async def obituary(self, patience: float) -> str | None:
+    async def exit_report(self, patience: float) -> str | None:
         with trio.move_on_after(patience):
             await self._ended.wait()
         if self._log and self._ended.is_set():
@@ -166,7 +166,7 @@ class RemoteProcess(Booted):
     async def stop(self) -> None:
         await self._part("stop")
 
-    async def _part(self, farewell: str) -> None:
+    async def _part(self, message: str) -> None:
         """If the keeper does not hear this, the lease runs out."""
         keeper, output = self._keeper, self._log
         self._keeper = self._log = self._address = None
@@ -174,7 +174,7 @@ class RemoteProcess(Booted):
         if output:
             output.close()
         if keeper:
-            with trio.move_on_after(_FAREWELL_SECONDS, shield=True):
-                await keeper.call(farewell)
+            with trio.move_on_after(_LAST_MESSAGE_SECONDS, shield=True):
+                await keeper.call(message)
                 await keeper.wait_ended()
             await keeper.aclose()

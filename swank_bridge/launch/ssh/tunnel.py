@@ -2,7 +2,7 @@
 
 import trio
 
-from swank_bridge.backends.interface import Endpoint, SwankAddress
+from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.origin import Origin
 from swank_bridge.launch.ssh.host import (
@@ -68,5 +68,5 @@ class AttachedThere(Origin):
     def describe(self) -> str:
         return f"attached at {self._tunnel.address} through {self._host.destination}"
 
-    async def reach(self) -> Endpoint:
+    async def reach(self) -> SwankAddress:
         return self._tunnel.address

@@ -1,7 +1,7 @@
 ;;;; JSON-shaped data into and out of the image.
 ;;;;
 ;;;; The bridge reads and writes the JSON itself. What travels is the packed text that
-;;;; tools/packing.py describes, because printing and reading floats is slow in most Lisps.
+;;;; protocol/packing.py describes, because printing and reading floats is slow in most Lisps.
 
 (in-package #:swank-bridge-runtime)
 

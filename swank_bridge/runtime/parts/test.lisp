@@ -1,4 +1,4 @@
-;;;; Listing and running tests. tools/lisp_test.py describes the results.
+;;;; Listing and running tests. protocol/records.py describes the results.
 
 (in-package #:swank-bridge-runtime)
 

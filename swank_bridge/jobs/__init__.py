@@ -1,0 +1,1 @@
+"""Jobs: their states, their numbers, and running them in one image."""

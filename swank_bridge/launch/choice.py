@@ -1,0 +1,101 @@
+"""Where a bridge's images run, by its flags: here, in a container, in a sandbox or behind SSH.
+
+A new place to run a Lisp is an `Origin` in a folder of its own, a few lines in this file, and its
+flags in cli/parser.py.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import trio
+
+from swank_bridge.backends.interface import LOOPBACK, SwankAddress
+from swank_bridge.errors import BridgeError
+from swank_bridge.launch.container.options import ContainerOptions
+from swank_bridge.launch.container.origin import ContainerRepl, ServiceOrContainer, container_for
+from swank_bridge.launch.origin import Attached, Origin
+from swank_bridge.launch.process import LocalProcess
+from swank_bridge.launch.recorded import Expected
+from swank_bridge.launch.repl import ReplProcess
+from swank_bridge.launch.sandbox import Sandboxed
+from swank_bridge.launch.ssh import AttachedThere, Host, RemoteProcess
+from swank_bridge.profile import Profile, Transport
+from swank_bridge.store.images import running_images
+
+# A flag, the program that it needs, and Debian's package of that. `doctor` looks for them.
+PROGRAMS = (("--ssh", "ssh", "openssh-client"), ("--sandbox", "bwrap", "bubblewrap"))
+
+
+@dataclass(frozen=True)
+class LaunchOptions:
+    """Each field takes the value of the flag with its name."""
+
+    project: Path | None = None
+    connect: str | None = None
+    swank: Path | None = None
+    keep: bool = False
+    container: ContainerOptions = field(default_factory=ContainerOptions)
+    ssh: str | None = None
+    ssh_path: Sequence[str] = ()
+    sandbox: bool = False
+
+    @property
+    def names_a_place(self) -> bool:
+        return bool(self.connect or self.ssh or self.sandbox)
+
+    @property
+    def remote_host(self) -> Host | None:
+        return None if self.ssh is None else Host.parse(self.ssh, self.ssh_path)
+
+    def check(self) -> None:
+        """Refuse flags that name two places at once."""
+        given = {
+            "--sandbox": self.sandbox,
+            "--ssh": self.remote_host,
+            "--connect": self.connect,
+            "--keep": self.keep,
+            "a container image": self.container.image,
+        }
+        for flag, others in (
+            ("--sandbox", ("--ssh", "--connect", "--keep", "a container image")),
+            ("--ssh", ("--keep", "a container image")),
+        ):
+            if given[flag] and (other := next(filter(given.get, others), None)):
+                raise BridgeError(
+                    "bad-argument", f"{flag} does not go with {other}. Leave one out."
+                )
+        if self.ssh_path and not self.ssh:
+            raise BridgeError("bad-argument", "--ssh-path needs --ssh.")
+
+
+def to_launch(
+    profile: Profile, options: LaunchOptions, nursery: trio.Nursery, note: Callable[[str], None]
+) -> Origin:
+    project, swank = options.project, options.swank
+    if options.sandbox:
+        # With --ssh, --swank names a folder of the other machine.
+        return Sandboxed(nursery, profile, project, swank=None if options.ssh else swank)
+    if host := options.remote_host:
+        if profile.launch is None and (port := profile.ports.swank_host or profile.ports.swank):
+            return AttachedThere(host, SwankAddress(profile.host, port))
+        return RemoteProcess(nursery, host, profile, project, swank=swank)
+    is_repl = profile.transport is Transport.STDIO
+    if container := container_for(profile, options.container, project, note, keep=options.keep):
+        return ContainerRepl(container) if is_repl else ServiceOrContainer(container)
+    if profile.launch is None:
+        return Expected(profile)
+    if is_repl:
+        if options.keep:
+            note(f"Profile {profile.name} is a plain REPL, and cannot be kept.")
+        return ReplProcess(profile, project)
+    return LocalProcess(profile, project, swank=swank, keep=options.keep)
+
+
+def to_attach(address: SwankAddress, options: LaunchOptions) -> Origin:
+    if host := options.remote_host:
+        return AttachedThere(host, address)
+    for record in running_images() if address.host in LOOPBACK else ():
+        if record.port == address.port:  # It is a listener of ours, and wants its secret.
+            return Attached(replace(address, host=record.host, secret=record.secret))
+    return Attached(address)

@@ -1,0 +1,158 @@
+"""The Lisply protocol."""
+
+import contextlib
+import json
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import trio
+
+from swank_bridge import limits
+from swank_bridge.errors import BridgeError
+from swank_bridge.lisply.address import HttpAddress
+from swank_bridge.lisply.response import BODY_BYTES, HttpResponse, Refusal
+from swank_bridge.protocol.records import Value, Values
+
+log = logging.getLogger(__name__)
+
+_PING_SECONDS = 5
+_LIST_SECONDS = 2
+_SCHEMA_DEPTH = 50
+
+
+@dataclass(frozen=True)
+class ExtraTool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+class Evaluated(Values):
+    stdout: str
+
+
+class LisplyClient:
+    def __init__(self, address: HttpAddress) -> None:
+        from swank_bridge.lisply.http import HttpClient  # It is slow to import.
+
+        self.address = address
+        self.tools: dict[str, ExtraTool] = {}
+        self._http = HttpClient(address)
+
+    async def fetch(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str] | None = None,
+        body: str | None = None,
+    ) -> HttpResponse:
+        fields = {"content-type": "application/json"} if body else {}
+        content = None if body is None else body.encode(errors="replace")
+        return await self._http.fetch(method, path, fields | dict(headers or {}), content)
+
+    async def _ask(self, endpoint: str, posted: Mapping[str, Any] | None = None) -> HttpResponse:
+        path = "/".join(filter(None, (self.address.prefix.strip("/"), endpoint.lstrip("/"))))
+        body = None if posted is None else json.dumps(posted, ensure_ascii=False)
+        response = await self.fetch("GET" if body is None else "POST", f"/{path}", body=body)
+        if response.status in (401, 403):
+            what = "refused our secret" if self.address.secret else "wants a secret"
+            raise BridgeError(
+                "connect-failed",
+                f"{self.address} {what} (HTTP {response.status}). "
+                "Set GENDL_LISPLY_SECRET or GENDL_LISPLY_SECRET_FILE to the backend's.",
+            )
+        if not response.whole:
+            raise BridgeError("limit", f"{response.url} sent more than {BODY_BYTES:,} bytes.")
+        return response
+
+    async def ping(self) -> str:
+        with trio.move_on_after(_PING_SECONDS):
+            response = await self._ask(self.address.ping_endpoint)
+            if response.status != 200 or not response.body:
+                raise _not_lisply(response, "--ping-endpoint")
+            return response.text.strip()
+        raise BridgeError(
+            "timeout",
+            f"{self.address} did not answer a ping in {_PING_SECONDS} s. "
+            "It is busy, or is not a Lisply backend.",
+        )
+
+    async def greet(self) -> None:
+        """Check that the backend answers, and learn its tools. It need not list any."""
+        await self.ping()
+        with trio.move_on_after(_LIST_SECONDS), contextlib.suppress(BridgeError):
+            listed = ((await self._ask("tools/list")).json_object() or {}).get("tools")
+            tools = filter(None, map(_extra_tool, listed if isinstance(listed, list) else []))
+            self.tools = {tool.name: tool for tool in list(tools)[: limits.REGISTERED_TOOLS]}
+
+    async def evaluate(self, code: str, package: str | None) -> Evaluated:
+        posted = {"code": code} | ({"package": package} if package else {})
+        response = await self._ask(self.address.eval_endpoint, posted)
+        reply = response.json_object() or {}
+        if "success" not in reply and "error" not in reply:
+            raise _not_lisply(response, "--lisp-eval-endpoint")
+        stdout = _text(reply.get("stdout"))
+        if not reply.get("success"):
+            error = _text(reply.get("error")) or "The backend gave no reason."
+            raise Refusal(f"{error}, Stdout: {stdout}" if stdout else error)
+        return Evaluated(values=(Value(text=_text(reply.get("result"))),), stdout=stdout)
+
+    async def docs(self, name: str) -> HttpResponse:
+        dots_only = not name.strip(".")
+        word = name.replace(".", "%2E") if dots_only else quote(name, safe="", errors="replace")
+        return await self._ask(f"docs/{word}")
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> HttpResponse:
+        response = await self._ask("tools/call", {"name": name, "arguments": dict(arguments)})
+        if response.status == 404:  # An older backend has an endpoint for each tool.
+            return await self._ask(name.replace("_", "-"), dict(arguments))
+        return response
+
+
+def _not_lisply(response: HttpResponse, flag: str) -> BridgeError:
+    return BridgeError(
+        "connect-failed",
+        f"{response.url} does not answer as Lisply does, but with {response.summary()}. "
+        f"Check the port, --endpoint-prefix and {flag}.",
+    )
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _object(value: object) -> dict[str, Any]:
+    return dict(value) if isinstance(value, dict) else {}
+
+
+def _nests_beyond(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return depth == 0 or any(_nests_beyond(one, depth - 1) for one in inner)
+
+
+def _extra_tool(entry: object) -> ExtraTool | None:
+    """Make an entry fit for MCP clients, which refuse a whole list for one bad tool."""
+    name = entry.get("name") if isinstance(entry, dict) else None
+    if not (isinstance(entry, dict) and isinstance(name, str)) or not re.fullmatch(
+        r"[\w-]{1,64}", name, re.ASCII
+    ):
+        log.warning("The backend lists a tool with no usable name: %.200r", entry)
+        return None
+    schema = _object(entry.get("inputSchema") or entry.get("parameters"))
+    if _nests_beyond(schema, _SCHEMA_DEPTH):
+        log.warning("The schema of the backend's tool %s nests too deeply.", name)
+        return None
+    # A Lisp's encoder writes an empty object or array as null, or as the other one.
+    properties, required = _object(schema.get("properties")), schema.pop("required", None)
+    schema |= {"type": "object", "properties": {k: _object(v) for k, v in properties.items()}}
+    if isinstance(required, list) and required:
+        schema["required"] = list(map(str, required))
+    return ExtraTool(name, _text(entry.get("description"))[:2_000], schema)

@@ -1,0 +1,260 @@
+"""The origins of Lisply images: an address, or a service that is found or else started."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+
+import trio
+
+from swank_bridge.backends.interface import Backend, Listener, Pipes
+from swank_bridge.backends.swank import SwankBackend
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.launch.choice import LaunchOptions
+from swank_bridge.launch.container.container import Container
+from swank_bridge.launch.container.leases import Leases
+from swank_bridge.launch.container.origin import container_for
+from swank_bridge.launch.origin import Origin
+from swank_bridge.lisply.address import HttpAddress
+from swank_bridge.lisply.backend import LisplyBackend
+from swank_bridge.lisply.client import LisplyClient
+from swank_bridge.lisply.plan import Plan
+from swank_bridge.lisply.response import Absent
+from swank_bridge.profile import Profile, Transport
+from swank_bridge.protocol.person import Mode
+from swank_bridge.tools.lisp_eval import require_own_mode
+
+_ROUTES_SECONDS = 15  # A new server may listen before it has its endpoints.
+_SWANK_UNKNOWN = "No SWANK port was named (--swank-host-port, or ports.swank in a profile)."
+
+
+class HttpOrigin(Origin):
+    """A Lisply backend at an address."""
+
+    def __init__(self, *addresses: HttpAddress) -> None:
+        self.client: LisplyClient | None = None  # If HTTP answered.
+        self.why_no_http = ""
+        self.why_no_swank = ""  # Set while the connection is by HTTP.
+        self.looked = trio.Event()  # Set once the backend has been looked for.
+        self._addresses = addresses
+
+    def describe(self) -> str:
+        return f"attached at {self._addresses[0].host_and_port}"
+
+    async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
+        if failure := await self._find_http(self._addresses):
+            raise failure
+        return self._by_http(nursery, profile, listener, "Its profile's transport is http.")
+
+    def _by_http(
+        self, nursery: trio.Nursery, profile: Profile, listener: Listener, why: str
+    ) -> Backend:
+        assert self.client is not None
+        self.why_no_swank = why
+        return LisplyBackend(nursery, profile, self.client, listener, why)
+
+    async def _find_http(self, addresses: tuple[HttpAddress, ...]) -> BridgeError | None:
+        """Set `client`, or return the most telling reason for there being none."""
+        self.client, failures = None, []
+        for address in addresses:
+            try:
+                client = LisplyClient(address)
+                await client.greet()
+                self.client = client
+                break
+            except BridgeError as error:
+                failures.append(error)
+        self.looked.set()
+        if self.client:
+            return None
+        off = Absent("connect-failed", "Its HTTP service is turned off.")
+        failure = min(failures, key=lambda error: isinstance(error, Absent), default=off)
+        self.why_no_http = failure.message
+        return failure
+
+    def route(
+        self, workspace: Workspace, image: Image, wanted: str | None
+    ) -> tuple[Image, Transport]:
+        """Return the image to evaluate in, and the way to it."""
+        require_own_mode(image, wanted)
+        return image, Transport.HTTP
+
+
+class Service(HttpOrigin):
+    """Its connection is SWANK if the Lisp serves that, and else HTTP."""
+
+    def __init__(self, plan: Plan, options: LaunchOptions, note: Callable[[str], None]) -> None:
+        super().__init__(*plan.http)
+        self.plan = plan
+        self._spare = container_for(
+            plan.profile, options.container, options.project, note, keep=options.keep
+        )
+        self.container: Container | None = None  # The spare one, once it has come to that.
+        self._note = note
+        self._ignored = plan.container_settings
+
+    @property
+    def port(self) -> int | None:
+        if self.container:
+            return (where := self.container.address("swank")) and where[1]
+        return self.plan.swank.port if self.plan.swank else None
+
+    def describe(self) -> str:
+        if self.container:
+            return self.container.describe()
+        return f"an existing service at {self.client.address if self.client else self.plan.swank}"
+
+    def other_routes(self) -> list[str]:
+        return [f"Lisply at {self.client.address}"] if self.client and not self.why_no_swank else []
+
+    async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
+        """SWANK is tried by connecting for good: a probe would use up a one-client listener."""
+        self.why_no_swank = ""
+        if self.container or await self._rejoin():
+            return await self._connect_to_container(nursery, listener)
+        no_http, no_swank = await self._find_http(self.plan.http), _SWANK_UNKNOWN
+        backend: Backend | None = None
+        try:
+            if self.plan.swank:
+                backend = await SwankBackend.connect(nursery, self.plan.swank, listener)
+        except BridgeError as error:
+            no_swank = error.message + " Then lisp_image restart connects." * bool(self.client)
+        if backend or no_http is None:
+            self._tell_of_ignored()
+            return backend or self._by_http(nursery, profile, listener, no_swank)
+        if not isinstance(no_http, Absent):
+            raise no_http  # Something is there, so the port is not free.
+        if reason := self._why_no_start():
+            raise BridgeError(
+                "connect-failed",
+                f"{no_http.message} {no_swank} No container was started: {reason}.",
+            )
+        return await self._connect_to_container(nursery, listener)
+
+    def _why_no_start(self) -> str:
+        if not self.plan.is_local:
+            return "the host is not this machine"
+        if self._spare is None:
+            return "no image is named"
+        return "" if self._spare.options.auto_start else "auto-start is off"
+
+    def _tell_of_ignored(self) -> None:
+        if self._ignored:
+            self._note(
+                f"Using {self.describe()}. No container was started, so these were ignored: "
+                f"{', '.join(self._ignored)}."
+            )
+        self._ignored = ()
+
+    async def _rejoin(self) -> bool:
+        """Take a share in another bridge's container, which would otherwise end with that one."""
+        with contextlib.suppress(BridgeError):  # An existing service needs no engine.
+            if self._spare and self.plan.is_local and any(Leases.all()):
+                return await self._spare.rejoin(self)
+        return False
+
+    async def _connect_to_container(self, nursery: trio.Nursery, listener: Listener) -> Backend:
+        assert self._spare is not None
+        self.container = container = self._spare
+        self.owned, self.kept = True, container.kept
+        await container.ensure(self)
+        addresses = tuple(
+            replace(wanted, host=found[0], port=found[1])
+            for wanted in self.plan.http
+            if (found := container.address(wanted.scheme))
+        )
+        patience = trio.current_time() + _ROUTES_SECONDS * bool(container.started and addresses)
+        while await self._find_http(addresses) and trio.current_time() < patience:
+            if ending := await container.exit_report(0.25):
+                raise BridgeError("start-failed", ending)
+        no_swank = BridgeError("start-failed", f"The container serves no SWANK. {self.why_no_http}")
+        why = "START_SWANK is off."
+        if container.address("swank"):
+            try:
+                return await SwankBackend.connect(nursery, container.swank_address(), listener)
+            except BridgeError as error:
+                no_swank, why = error, error.message
+        if self.client is None:
+            raise no_swank
+        return self._by_http(nursery, self.plan.profile, listener, why)
+
+    def route(
+        self, workspace: Workspace, image: Image, wanted: str | None
+    ) -> tuple[Image, Transport]:
+        """Any other way than the one wanted is announced."""
+        obstacles = {
+            Transport.HTTP: "" if self.client else self.why_no_http,
+            Transport.SWANK: self.why_no_swank and f"SWANK is not connected. {self.why_no_swank}",
+            Transport.STDIO: self._why_no_repl(image),
+        }
+        first = Transport(wanted or Transport.HTTP)
+        mode = next(way for way in (first, *obstacles) if not obstacles[way])
+        if mode is not first and (wanted or not image.runner.used):
+            self._note(f"Mode {first} fell back to {mode}. {obstacles[first]}")
+        if mode is Transport.STDIO and self.plan.repl:
+            repls = [one for one in workspace.images.values() if one.origin.parent is self]
+            name = f"{self.plan.name}-stdio"
+            image = repls[0] if repls else workspace.add(name, self.plan.repl, RawRepl(self))
+        return image, mode
+
+    def _why_no_repl(self, image: Image) -> str:
+        if self.plan.repl is None:
+            return "--no-use-stdio bans it."
+        if not (self.container and self.container.started):
+            return "Only a container that this bridge started has a REPL that it can reach."
+        if image.pairing.mode is not Mode.FREE:
+            return "The person is holding your work back, and would not see the REPL."
+        return ""
+
+    async def exit_report(self, patience: float) -> str | None:
+        return await self.container.exit_report(patience) if self.container else None
+
+    def latest_line(self) -> str:
+        return self.container.latest_line() if self.container else ""
+
+    async def release(self) -> None:
+        if self.container:
+            await self.container.release(self)
+
+    async def stop(self) -> None:
+        if self.container:
+            await self.container.stop(self)
+
+
+class RawRepl(Origin):
+    """The foreground REPL of a service's container, which lives and ends with the service."""
+
+    def __init__(self, service: Service) -> None:
+        self.parent = self._service = service
+
+    def describe(self) -> str:
+        return f"the REPL of {self._service.plan.name}"
+
+    async def reach(self) -> Pipes:
+        assert self._service.container is not None
+        return await self._service.container.repl()
+
+    async def exit_report(self, patience: float) -> str | None:
+        return await self._service.exit_report(patience) or "The REPL's streams were closed."
+
+
+class Origins:
+    """The origins that Lisply has made for one bridge."""
+
+    def __init__(self) -> None:
+        self._made: dict[Origin | None, HttpOrigin] = {}
+
+    def add(self, origin: HttpOrigin) -> HttpOrigin:
+        self._made[origin] = origin
+        return origin
+
+    def of(self, image: Image) -> HttpOrigin | None:
+        return self._made.get(image.origin)
+
+    def client_of(self, image: Image) -> LisplyClient | None:
+        """Return a client for the web server in an image's Lisp, if we know where that is."""
+        if origin := self.of(image) or self._made.get(image.origin.parent):
+            return origin.client
+        where = image.origin.web_address()
+        return LisplyClient(HttpAddress(*where)) if where else None

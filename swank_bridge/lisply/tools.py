@@ -1,0 +1,99 @@
+"""The tools that ask an image's web server: any request, its documents, and those that it lists."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.jobs.job import Request
+from swank_bridge.lisply.client import LisplyClient
+from swank_bridge.lisply.origins import Origins
+from swank_bridge.lisply.requests import perform, reach
+from swank_bridge.lisply.results import body_result, raw_result, tool_result
+from swank_bridge.protocol.records import Text
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import OR_AS_JSON, InImage, about, tool
+from swank_bridge.toolkit.reply import Reply
+
+
+def _as_text(given: object) -> object:
+    return json.dumps(given, ensure_ascii=False) if isinstance(given, dict | list) else given
+
+
+class HttpArguments(InImage):
+    path: str
+    method: str = "GET"
+    body: Annotated[str | None, BeforeValidator(_as_text)] = None
+    content: Annotated[str | None, BeforeValidator(_as_text)] = None  # Another name for the body.
+    headers: Annotated[dict[str, str] | None, OR_AS_JSON] = None
+    raw: Annotated[bool, Field(alias="rawResponse")] = False
+
+
+class DocsArguments(InImage):
+    doc_id: Annotated[str, about("An id from get_docs_list")]
+
+
+class WebTools:
+    def __init__(self, origins: Origins) -> None:
+        self._origins = origins
+        self.request_tool = tool()(self.http_request)
+        self.docs_tools = (
+            tool(read_only=True)(self.get_docs_list),
+            tool(read_only=True)(self.get_docs),
+        )
+
+    async def http_request(self, call: Call, arguments: HttpArguments) -> Reply:
+        """Request a path from the Lisp's own web server. rawResponse adds status and headers."""
+        method = arguments.method.strip().upper()
+
+        async def ask(client: LisplyClient) -> Text:
+            body = arguments.content or arguments.body
+            response = await client.fetch(method, arguments.path.strip(), arguments.headers, body)
+            return raw_result(response) if arguments.raw else body_result(response)
+
+        image = call.workspace.image(arguments.image)
+        return await self._ask(call, image, f"{method} {arguments.path}", ask)
+
+    async def get_docs_list(self, call: Call, arguments: InImage) -> Reply:
+        """List the documents that the backend offers."""
+        return await self.get_docs(call, DocsArguments(image=arguments.image, doc_id="list"))
+
+    async def get_docs(self, call: Call, arguments: DocsArguments) -> Reply:
+        """Read one of the backend's documents."""
+
+        async def ask(client: LisplyClient) -> Text:
+            return body_result(await client.docs(arguments.doc_id))
+
+        image = call.workspace.image(arguments.image)
+        return await self._ask(call, image, f"docs {arguments.doc_id}", ask, read_only=True)
+
+    async def forward(self, image: Image, name: str, call: Call, given: Mapping[str, Any]) -> Reply:
+        async def ask(client: LisplyClient) -> Text:
+            return tool_result(await client.call_tool(name, given))
+
+        return await self._ask(call, image, name, ask)
+
+    async def _ask(
+        self,
+        call: Call,
+        image: Image,
+        title: str,
+        ask: Callable[[LisplyClient], Awaitable[Text]],
+        *,
+        read_only: bool = False,
+    ) -> Reply:
+        call.workspace.access(image).require_network()
+        await reach(call, image)
+        if (client := self._origins.client_of(image)) is None:
+            origin = self._origins.of(image)
+            why = "It needs `swank-bridge lisply`, or a profile with ports.http."
+            raise BridgeError(
+                "unsupported",
+                f"Image {image.name} has no HTTP service that we know of. "
+                f"{origin.why_no_http if origin else why}",
+            )
+        request = Request[Text](title, lambda result: result.text, read_only=read_only)
+        return await perform(call, image, request, lambda: ask(client))

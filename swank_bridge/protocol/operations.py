@@ -1,0 +1,65 @@
+"""Every operation of the runtime. Each one's docstring, in the runtime, says what it does.
+
+`doubt` goes with `code`: it is what we found wrong with the code by the standard syntax.
+"""
+
+from swank_bridge.protocol import records as r
+from swank_bridge.protocol.capabilities import Capability as Can
+from swank_bridge.protocol.invocation import Operation
+
+STATUS = Operation("status", "", r.Status)
+THREADS = Operation("threads", "", r.Threads, Can.THREADS)
+EVAL = Operation("eval", "code doubt", r.Values)
+
+BACKTRACE = Operation("backtrace", "frame", r.Backtrace)
+FRAME = Operation("frame", "frame", r.FrameAndLocals, Can.FRAME_LOCALS)
+FRAME_EVAL = Operation("frame-eval", "code doubt frame package", r.Values, Can.FRAME_EVAL)
+RESTART = Operation("restart", "number code doubt frame", r.Values)
+RETURN = Operation("return", "code doubt frame", r.Values, Can.FRAME_RETURN)
+RETRY_FRAME = Operation("retry-frame", "frame code doubt", r.Values, Can.FRAME_RETRY)
+STEP = Operation("step", "how", r.Record, Can.STEPPING)
+
+PEOPLE_STOPPED = Operation("people-stopped", "", r.Debuggers, Can.PAIRING)
+SHOW = Operation("show", "", r.Shown, Can.PAIRING)
+# Its result is that of the operation that it runs in the person's debugger.
+PEEK = Operation("sldb/peek", "thread operation arguments", r.Record, Can.PAIRING)
+HAND_OVER = Operation("sldb/hand-over", "", r.Record, Can.PAIRING)
+TAKE_OVER = Operation("sldb/take-over", "thread key", r.Record, Can.PAIRING)
+QUIT = Operation("sldb/quit", "", r.Record, Can.PAIRING)
+
+INSPECT = Operation(
+    "inspector/inspect", "code doubt handle frame part page", r.Inspection, Can.INSPECTOR
+)
+DESCRIBE = Operation("describe/name", "symbol kind", r.Text, Can.DESCRIBE)
+MACROEXPAND = Operation("describe/macroexpand", "code doubt depth", r.Text, Can.MACROEXPAND)
+XREF = Operation(
+    "xref/find",
+    "symbol kind",
+    r.References,
+    Can.XREF,
+    by_kind={"definitions": Can.DEFINITIONS, "callers": Can.CALLERS},
+)
+VIEW = Operation("view/picture", "code doubt view width height", r.Picture, Can.VIEW)
+MEASURE = Operation("measure/code", "kind code doubt functions", r.Text, Can.MEASURE)
+
+GET_DATA = Operation("data/get", "code doubt", r.Bulk, Can.DATA)
+SET_DATA = Operation("data/set", "name bulk", r.Text, Can.DATA)
+REGISTER_TOOL = Operation("tool/register", "code doubt properties", r.Registration, Can.DATA)
+CALL_TOOL = Operation("tool/call", "code package needs newer properties bulk", r.Values, Can.DATA)
+
+COMPILE_CODE = Operation("compile/code", "code doubt load", r.Compilation, Can.COMPILE)
+COMPILE_FILE = Operation("compile/file", "file load", r.Compilation, Can.COMPILE, "file")
+COMPILE_REGION = Operation("compile/region", "file text start", r.Compilation, Can.COMPILE, "file")
+READ_SYSTEM = Operation("compile/system", "file", r.Text, Can.SYSTEMS, "file")
+
+LOAD_SYSTEM = Operation("system/load", "system project", r.Compilation, Can.SYSTEMS, "project")
+LIST_SYSTEMS = Operation("system/list", "project", r.Systems, Can.SYSTEMS, "project")
+DESCRIBE_SYSTEM = Operation("system/describe", "system project", r.System, Can.SYSTEMS, "project")
+GRAPH_SYSTEM = Operation("system/graph", "system project", r.Graph, Can.SYSTEMS, "project")
+SEARCH_SYSTEMS = Operation("system/search", "system", r.Text, Can.SYSTEMS)
+QUICKLOAD = Operation("system/quickload", "system project", r.Compilation, Can.SYSTEMS, "project")
+
+LIST_TESTS = Operation("test/list", "system name project", r.Cases, Can.TESTS, "project")
+RUN_TESTS = Operation("test/run", "system name project", r.Run, Can.TESTS, "project")
+
+ALL: list[Operation[r.Record]] = [one for one in vars().values() if isinstance(one, Operation)]

@@ -1,0 +1,289 @@
+"""The results of the runtime's operations."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+# Fields of these types get our names for the image's files, from the PathMap that validation has
+# as its context. What the agent's own code prints or returns is a plain `str`, and is left alone.
+AS_FILE = AfterValidator(lambda name, info: info.context.to_host(name) if info.context else name)
+AS_PROSE = AfterValidator(lambda text, info: info.context.in_prose(text) if info.context else text)
+FileName = Annotated[str, AS_FILE]
+Prose = Annotated[str, AS_PROSE]
+
+
+class Record(BaseModel):
+    """Data from a Lisp. A NIL field is not sent, so one that may be NIL needs a default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Identity(Record):
+    """The answer to the request that opens a session."""
+
+    lisp: str
+    server: str
+    life: str  # Differs between two images, even at one address.
+    channel: int = 0
+    pid: int | None = None
+    # A Lisp that cannot read its socket while it computes names a signal that makes it look.
+    signal: str | None = None
+    capabilities: tuple[str, ...] | None = None  # A REPL cannot tell, and its profile decides.
+
+
+class Text(Record):
+    text: Prose = ""
+
+
+class Picture(Text):
+    media_type: str
+    base64: str
+
+
+class Bulk(Record):
+    bulk: str  # As packing.py describes.
+
+
+class Status(Record):
+    package: str = ""
+    people: int = 0
+    agents: int = 1
+
+
+class Thread(Record):
+    id: int | None = None
+    name: str = ""
+    job: int | None = None
+
+
+class Threads(Record):
+    threads: tuple[Thread, ...] = ()
+
+
+class Value(Record):
+    text: str
+    # These are set when `text` is only the start of the printed value.
+    handle: str = ""
+    size: str = ""
+    ending: str = ""
+
+
+class Values(Record):
+    values: tuple[Value, ...] = ()
+    omitted: int = 0
+    in_output: bool = False  # The REPL's profile cannot tell values from output.
+
+
+class Place(Record):
+    """Where some code is. Code that came from no file has only its `source`."""
+
+    file: FileName | None = None
+    line: int | None = None
+    column: int | None = None
+    source: str = ""
+    stale: bool = False  # The file has changed, so the line is at best the function's first.
+
+    def __str__(self) -> str:
+        where = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+        return f"{where} (file changed since it was loaded)" if self.stale else where
+
+
+# The debugger
+
+
+class Frame(Record):
+    number: int
+    call: str
+    place: Place = Place()
+    folded: int = 0  # How many more frames of the same function follow.
+
+
+class Backtrace(Record):
+    frames: tuple[Frame, ...] = ()
+    depth: int = 0
+
+
+class Local(Record):
+    name: str
+    value: str
+
+
+class Locals(Record):
+    locals: tuple[Local, ...] = ()
+    more_locals: int = 0
+
+
+class FrameAndLocals(Locals):
+    frame: Frame
+
+
+class Restart(Record):
+    name: str
+    description: str = ""
+
+
+class Stop(Backtrace, Locals):
+    """One level of the debugger, with its top frames and the first one's locals."""
+
+    level: int
+    type: str
+    standard_type: str = ""  # Its nearest ancestor that the language itself defines.
+    message: str = ""
+    near: tuple[str, ...] = ()
+    progress: str = ""  # Such as "form 2 of 3".
+    restarts: tuple[Restart, ...] = ()
+    callee: str = ""  # The Lisp's own function that frame 0 called.
+
+
+class Shown(Record):
+    stop: Stop
+
+
+class Debugger(Record):
+    """A debugger that the person is in."""
+
+    thread: int
+    type: str
+    offered: bool = False
+    name: str = ""  # The thread's.
+
+
+class Debuggers(Record):
+    debuggers: tuple[Debugger, ...] = ()
+
+
+# Looking things up
+
+
+class Part(Record):
+    number: int
+    label: str = ""
+    value: str | None = None
+    state: str = "unbound"  # Said of a part that has no value.
+
+
+class Inspection(Record):
+    handle: str
+    printed: str
+    summary: str = ""
+    page: int = 1
+    pages: int = 1
+    parts: tuple[Part, ...] = ()
+
+
+class Reference(Record):
+    name: str
+    place: Place = Place()
+
+
+class References(Record):
+    name: str
+    references: tuple[Reference, ...] = ()
+    omitted: int = 0
+
+
+class Registration(Record):
+    package: str
+
+
+# Compiling, and systems
+
+
+class Tally(Record):
+    severity: str
+    count: int
+
+
+class Compilation(Record):
+    """The notes themselves have gone to the job's warnings."""
+
+    name: str = ""  # Of the system, if one was loaded.
+    files: int = 0
+    notes: tuple[Tally, ...] = ()
+    foreign: int = 0  # Style warnings in other people's libraries, which are not among the notes.
+    loaded: bool = False
+    failed: bool = False
+
+
+class System(Record):
+    name: str
+    version: str = ""
+    description: str = ""
+    license: str = ""
+    file: FileName = ""
+    loaded: bool = False
+    needs: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+class Systems(Record):
+    systems: tuple[System, ...] = ()
+    broken: tuple[Prose, ...] = ()
+    loaded: tuple[str, ...] = ()
+    findable: tuple[str, ...] = ()
+
+
+class Node(Record):
+    name: str
+    missing: bool = False
+    needs: tuple[str, ...] = ()
+
+
+class Graph(Record):
+    nodes: tuple[Node, ...]  # The root is first.
+
+
+# Tests. These are the same for every framework.
+
+
+class Failure(Record):
+    """A check that failed, or an error. Each field is printed text, and any may be absent."""
+
+    form: str = ""
+    expected: str = ""
+    actual: str = ""
+    condition: str = ""  # Its type and its report.
+    message: str = ""
+
+
+class Case(Record):
+    name: str
+    suite: str = ""
+    place: Place | None = None
+
+
+class Verdict(Case):
+    status: Literal["failed", "error", "skipped", "expected-failure"]
+    failures: tuple[Failure, ...] = ()
+    omitted: int = 0  # Failures that were not sent.
+    reason: str = ""  # Why it was skipped.
+
+
+class Selection(Record):
+    systems: tuple[str, ...] = ()
+    frameworks: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()  # Tests that are still in the image, but no longer in a file.
+    outside: tuple[str, ...] = ()  # Tests of the system that are not in the suite that it runs.
+    unreached: tuple[str, ...] = ()  # Other test systems of the same .asd file.
+    opaque: bool = False  # The tests can only be run as a whole, and give no verdict.
+
+
+class Cases(Selection):
+    tests: tuple[Case, ...] = ()
+    omitted: int = 0
+
+
+class Returned(Record):
+    """What a system's own method for test-op returned, printed."""
+
+    system: str
+    value: str
+
+
+class Run(Selection):
+    """It counts tests, not checks."""
+
+    passed: int = 0
+    verdicts: tuple[Verdict, ...] = ()  # One for each test that did not pass.
+    unchecked: tuple[str, ...] = ()  # Those that passed without making a check.
+    returned: tuple[Returned, ...] = ()  # Of an opaque run.

@@ -1,0 +1,235 @@
+"""One call of a tool: its deadline, its progress, and its wait for a job."""
+
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import trio
+
+from swank_bridge.backends.events import Ended, Outcome, Unwound
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.jobs.job import Job, Known, Request, State
+from swank_bridge.profile import Capability
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.person import Activity, Wait
+from swank_bridge.protocol.records import Picture, Record
+from swank_bridge.surrogates import scrub
+from swank_bridge.toolkit.manual import Description
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.stops import stop_text
+
+# Takes the seconds waited so far and a line about what is happening.
+Progress: TypeAlias = Callable[[float, str], Awaitable[None]]
+
+_PROGRESS_SECONDS = 0.5
+_CANCEL_SECONDS = 2
+_R = TypeVar("_R", bound=Record)
+_WAITS: dict[Wait | None, str] = {
+    Wait.PAUSED: "The person has paused you; it will run when they resume",
+    Wait.APPROVAL: "Waiting for the person's approval",
+    Wait.HANDED_OVER: "The person has its debugger",
+    Wait.ANSWER: "Waiting for the person's answer",
+    Wait.EMACS: "Waiting for the person's Emacs, which is busy",
+}
+
+
+@dataclass
+class Call:
+    workspace: Workspace
+    timeout: float
+    progress: Progress | None = None
+    built_in: Mapping[str, Description] = field(default_factory=dict)  # The tools, by name.
+    confined: bool = False  # Whether its job reaches into a sandbox from an image outside.
+
+    def __post_init__(self) -> None:
+        self.started = trio.current_time()
+        self.allow(self.timeout)
+
+    def allow(self, seconds: float) -> None:
+        self.timeout, self.deadline = seconds, self.started + seconds
+
+    def image_of(self, job: Job) -> Image:
+        return self.workspace.image(job.image)
+
+    async def run(
+        self,
+        image: Image,
+        invocation: Invocation[_R],
+        request: Request[_R],
+        *,
+        cancel_late: bool = False,
+    ) -> Reply:
+        """Start a job and tell where it stands at the deadline."""
+        return await self.follow(image.runner.submit(invocation, request), cancel_late=cancel_late)
+
+    async def follow(self, job: Job, *, cancel_late: bool = False) -> Reply:
+        """Wait for a job that this call has set going."""
+        image = self.image_of(job)
+        await self.watch(job, on_cancel=lambda: image.runner.cancel(job))
+        if cancel_late and job.state is State.RUNNING:
+            reply = await self.cancel(job)
+            if job.outcome == Ended("cancelled"):
+                late = f"The job was cancelled after {self.timeout:g} s, as on_timeout=cancel asks."
+                reply.body, reply.is_error = str(BridgeError("timeout", late)), True
+            return reply
+        return self.report(job)
+
+    async def command(self, job: Job, invocation: Invocation[_R], request: Request[_R]) -> Reply:
+        """Have a stopped job do something, once it has answered earlier callers."""
+        with trio.move_on_at(self.deadline if job.turn.locked() else math.inf) as patience:
+            await job.turn.acquire()
+        if patience.cancelled_caught:
+            raise BridgeError("busy", f"Job {job.id} is still serving another call. Try again.")
+        try:
+            self.require_idle(job)
+            image, level = self.image_of(job), len(job.stops)
+            image.runner.command(job, invocation, request)
+            await self.watch(job, on_cancel=lambda: image.runner.cancel(job, level))
+            return self.report(job)
+        finally:
+            job.turn.release()
+
+    def require_idle(self, job: Job) -> None:
+        if job.stops and job.state is not State.STOPPED:
+            doing = _WAITS.get(job.waiting_on, f"It is {job.state} inside its debugger")
+            raise BridgeError("busy", f"Job {job.id} is occupied. {doing}. See lisp_job.")
+        self.workspace.jobs.find(job.id, State.STOPPED)
+
+    async def cancel(self, job: Job) -> Reply:
+        self.image_of(job).runner.cancel(job)
+        self.deadline = trio.current_time() + _CANCEL_SECONDS
+        await self.watch(job)
+        reply = self.report(job)
+        if job.state is State.RUNNING:
+            reply.body += (
+                "\nIt was told to stop, but is in cleanup forms or has interrupts off. "
+                "Cancel it again; lisp_image restart is the last resort."
+            )
+        return reply
+
+    async def watch(self, job: Job, on_cancel: Callable[[], None] | None = None) -> None:
+        """Wait until the job settles or the deadline passes, sending progress meanwhile."""
+        await self._wait(job, on_cancel)
+        image = self.workspace.images.get(job.image)
+        if job.state is State.RUNNING and image and (self.confined or image.origin.confined):
+            await self._enforce_deadline(image, job, on_cancel or partial(image.runner.cancel, job))
+
+    async def _enforce_deadline(self, image: Image, job: Job, cancel: Callable[[], None]) -> None:
+        """In a sandbox no job runs on past its call, even if the Lisp has to go with it."""
+        if image.link.starting and job.request.kind is Activity.IMAGE:
+            return  # It is only waiting for the Lisp.
+        cancel()
+        self.deadline = trio.current_time() + _CANCEL_SECONDS
+        await self._wait(job, None)
+        # A job that the bridge performs ends at once, whether or not its delegate does.
+        last = job.delegate or job
+        await self._wait(last, None)
+        if last.state is State.RUNNING:
+            image.origin.kill(f"job {job.id} passed its deadline, and would not be cancelled")
+            self.deadline += _CANCEL_SECONDS
+            await self._wait(last, None)
+            if last.outcome:
+                job.explain(last.outcome)
+        elif job.outcome == Ended("cancelled"):
+            why = "in a sandbox none outlasts its call. Give a larger timeout."
+            job.explain(
+                BridgeError("timeout", f"The job was cancelled after {self.timeout:g} s: {why}")
+            )
+
+    async def _wait(self, job: Job, on_cancel: Callable[[], None] | None) -> None:
+        told = 0
+        try:
+            with job.watched():
+                while job.state is State.RUNNING and trio.current_time() < self.deadline:
+                    with trio.move_on_at(
+                        min(self.deadline, trio.current_time() + _PROGRESS_SECONDS)
+                    ):
+                        await job.settled()
+                    if self.progress and job.state is State.RUNNING:
+                        printed = sum(text.length for text in job.output.values())
+                        line, told = self._sign_of_life(job, printed > told), printed
+                        with trio.move_on_at(self.deadline):
+                            await self.progress(trio.current_time() - self.started, scrub(line))
+        except trio.Cancelled:
+            if on_cancel:
+                on_cancel()
+            raise
+
+    def _sign_of_life(self, job: Job, has_printed: bool) -> str:
+        if has_printed:
+            return "\n".join(text.latest()[-500:].strip() for text in job.output.values())
+        image = self.workspace.images.get(job.image)
+        if image and image.link.starting:
+            return f"Starting {image.name}. {image.origin.latest_line()}".strip()
+        return _WAITS.get(job.waiting_on) or job.doing or f"Job {job.id} is running"
+
+    def report(self, job: Job) -> Reply:
+        """Tell where the job stands, behind the output that has not been shown yet."""
+        reply = self._standing(job)
+        reply.output, reply.job = dict(job.take_output().items()), job.id
+        if job.state is State.DONE and not job.known:
+            self.workspace.jobs.forget(job)
+        job.make_known(Known.OUTCOME if job.state is State.DONE else Known.NUMBER)
+        return reply
+
+    def _standing(self, job: Job) -> Reply:
+        if job.outcome is not None:
+            return _outcome_reply(job, job.outcome, job.request.render)
+        if answer := job.take_answer():
+            return _outcome_reply(job, *answer)
+        if job.state is State.STOPPED:
+            return debugger_reply(self.image_of(job), job)
+        if job.state is State.INPUT:
+            return Reply(f"[input job={job.id}] Answer with lisp_job input, or cancel it.")
+        if job.state is State.PERSON:
+            return Reply(f"; job {job.id} is the person's debugger: lisp_debug show reads it")
+        if job.waiting_on:
+            return Reply(
+                f"[running job={job.id}] {_WAITS[job.waiting_on]}. lisp_job can wait or cancel."
+            )
+        image = self.workspace.images.get(job.image)
+        doing = (
+            f"Image {job.image} is starting"
+            if image and image.link.starting
+            else job.doing or "Still going"
+        )
+        return Reply(
+            f"[running job={job.id}] {doing} after {trio.current_time() - job.started:.1f} s. "
+            "lisp_job can wait, interrupt or cancel."
+        )
+
+
+def debugger_reply(image: Image, job: Job, *, whole: bool = False) -> Reply:
+    stop = job.stops[-1]
+    can_retry = Capability.FRAME_RETRY in image.capabilities and stop.frames
+    ways = "restart, abort, or fix the code and retry_frame" if can_retry else "restart or abort"
+    return Reply(
+        f"[debugger job={job.id} level={stop.level}] {stop_text(stop, live=True, whole=whole)}\n"
+        f"Go on with lisp_debug: {ways}.",
+        is_error=True,
+        job=job.id,
+    )
+
+
+def _outcome_reply(job: Job, outcome: Outcome, render: Callable[[Any], str]) -> Reply:
+    match outcome:
+        case BridgeError():
+            return Reply.failure(outcome)
+        case Unwound(stop):
+            return Reply.failure(BridgeError("lisp-error", stop_text(stop, live=False)))
+        case Ended("released") if job.persons:  # SWANK ends their threads when they leave.
+            return Reply(f"; job {job.id} is over: its thread took a restart, or the person left")
+        case Ended("released"):
+            return Reply(f"; job {job.id} is over: its thread took the restart")
+        case Ended("cancelled") if job.persons:
+            return Reply(f"; job {job.id} is the person's again")
+        case Ended(how):
+            return Reply(f"; job {job.id} {how}")
+    try:
+        return Reply(render(outcome), pictures=[outcome] if isinstance(outcome, Picture) else [])
+    except BridgeError as error:
+        return Reply.failure(error)

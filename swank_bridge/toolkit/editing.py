@@ -1,0 +1,160 @@
+"""A change to a file, as a job: the person allows it, it is written, and the image takes it."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+
+from swank_bridge.backends.events import STREAMS, Output
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.access import Access
+from swank_bridge.images.image import Image
+from swank_bridge.jobs.job import Job, Request, State, plain_text
+from swank_bridge.profile import Capability
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.invocation import Invocation
+from swank_bridge.protocol.person import Activity, EditorAction, EditorAnswer, Wait
+from swank_bridge.protocol.records import Compilation, Record, Text
+from swank_bridge.source import position
+from swank_bridge.source.edits import Edit, diff
+from swank_bridge.source.files import SourceFile
+from swank_bridge.source.tree import parse
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.results import compilation_text
+
+_REFRESH_SECONDS = 3
+_NOT_IN_IMAGE = "The file is changed, and the image is not"
+
+
+@dataclass(frozen=True)
+class Change:
+    call: Call
+    image: Image
+    file: str
+    make: Callable[[SourceFile], Edit]
+    compile: bool = True
+    may_be_new: bool = False
+    # Says what the image keeps of the old text, given whether it took the new.
+    remarks: Callable[[SourceFile, Edit, bool], list[str]] = lambda *_: []
+
+    async def carry_out(self) -> Reply:
+        """Try it out first, so that the person is asked only about an edit that can be made."""
+        old = self._access.read_to_edit(self.file, may_be_new=self.may_be_new)
+        edit = await trio.to_thread.run_sync(self.make, old)
+        old.encode(edit.text)
+        await self._meet_the_person()
+        request = Request[Text](
+            diff(old.text, edit.text, self.file) or f"edit {self.file}",
+            kind=Activity.EDIT,
+            file=str(old.path),
+            line=position(edit.text, edit.start)[0],
+        )
+        return await self.call.follow(self.image.runner.perform(request, self._work))
+
+    @property
+    def _access(self) -> Access:
+        return self.call.workspace.access(self.image)
+
+    async def _meet_the_person(self) -> None:
+        """Only a connection tells who is in an image that is not ours, and what they allow."""
+        if self.image.connected or self.image.origin.owned:
+            return
+        with trio.move_on_at(self.call.deadline):
+            await self.image.status()
+            return
+        raise BridgeError("timeout", f"{self.image.name} is not reached yet. Nothing was written.")
+
+    async def _work(self, job: Job) -> Text:
+        job.wait_on(Wait.EMACS)
+        unsaved = await self._ask_everyone(EditorAction.UNSAVED, job)
+        job.wait_on(None)
+        if any(answer.unsaved for answer in unsaved):
+            raise BridgeError(
+                "declined",
+                f"The person has unsaved changes to {self.file} in Emacs, so nothing was written. "
+                "Ask them to save it, with lisp_editor ask.",
+            )
+        old, edit = await self._access.rewrite(self.file, self.make, may_be_new=self.may_be_new)
+        changes = diff(old.text, edit.text, self.file)
+        try:
+            await self._refresh(job)
+            taken, outcome = await self._load(job, old, edit)
+        except BridgeError as error:
+            raise BridgeError(error.code, f"{error.message}\n{changes}".rstrip()) from None
+        except trio.Cancelled:
+            self.image.context.note(f"{self.file} was written before its edit was cancelled.")
+            raise
+        lines = [changes or f"{self.file} has that already.", outcome]
+        return Text(text="\n".join(filter(None, lines + self.remarks(old, edit, taken))))
+
+    async def _ask_everyone(self, action: EditorAction, job: Job) -> list[EditorAnswer]:
+        answers = []
+        for image in list(self.call.workspace.images.values()):
+            try:
+                if image.pairing.present:
+                    answers.append(await image.pairing.ask(action, file=job.request.file))
+            except BridgeError as error:
+                if error.code not in ("bad-argument", "no-person"):  # Not shared, or just left.
+                    raise
+        return answers
+
+    async def _refresh(self, job: Job) -> None:
+        with trio.move_on_after(_REFRESH_SECONDS), contextlib.suppress(BridgeError):
+            await self._ask_everyone(EditorAction.REFRESH, job)
+            return
+        self.image.context.note(f"The person's Emacs may still show the old {self.file}.")
+
+    async def _load(self, job: Job, old: SourceFile, edit: Edit) -> tuple[bool, str]:
+        """Return whether the image took the new text, and what to say about it."""
+        is_system = old.path.suffix.lower() == ".asd"
+        if edit.start == edit.end:
+            return False, ""
+        if not self.compile:
+            return False, f"{_NOT_IN_IMAGE}, as compile=false asks."
+        capability = Capability.SYSTEMS if is_system else Capability.COMPILE
+        if capability not in self.image.capabilities or self.image.profile.dialect != old.dialect:
+            return False, f"{_NOT_IN_IMAGE}: {self.image.name} cannot compile it."
+        invocation: Invocation[Record] = (
+            operations.READ_SYSTEM(file=str(old.path))
+            if is_system
+            else await trio.to_thread.run_sync(_region, old, edit)
+        )
+        request = Request[Any](
+            f"compile the edit of {self.file}",
+            plain_text if is_system else compilation_text,
+            read_only=True,  # The person allowed this with the edit.
+            kind=Activity.COMPILE,
+            file=job.request.file,
+            line=job.request.line,
+        )
+        journalled = self.image.journal.added
+        try:
+            loading = self.image.runner.submit(invocation, request)
+        except BridgeError as error:
+            raise BridgeError(error.code, f"{_NOT_IN_IMAGE}. {error.message}") from None
+        reply = await Call(self.call.workspace, math.inf).follow(loading)
+        for stream in STREAMS:
+            if text := reply.output.get(stream):
+                job.apply(Output(stream, text))
+        if isinstance(loading.outcome, Record) and not reply.is_error:
+            with contextlib.suppress(OSError):  # The agent has been told that it is not saved.
+                self.image.journal.file_under(str(old.path), edit.text, journalled)
+            return True, reply.body
+        if loading.state is not State.DONE:
+            lead = "The file is changed, and the image is not yet: loading it has stopped."
+            raise BridgeError("compile-failed", f"{lead}\n{reply.body}")
+        code = loading.outcome.code if isinstance(loading.outcome, BridgeError) else None
+        why = reply.body.partition("] ")[2] if reply.is_error else "Compiling was stopped."
+        raise BridgeError(code or "compile-failed", f"{_NOT_IN_IMAGE}. {why}")
+
+
+def _region(old: SourceFile, edit: Edit) -> Invocation[Compilation]:
+    """A definition in a wrapper, such as let or eval-when, is compiled with all of that."""
+    forms = parse(edit.text, old.syntax)
+    touched = [form for form in forms if form.end > edit.start and form.start < edit.end]
+    text = edit.text[: touched[-1].end]
+    return operations.COMPILE_REGION(file=str(old.path), text=text, start=touched[0].start)

@@ -1,0 +1,60 @@
+"""What is written for the agent, and the reference pages that are made from the declarations."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from swank_bridge.errors import CODES
+
+INSTRUCTIONS = """\
+A live Lisp image whose state persists between calls. A person may be working in it too.
+Start with lisp_eval. An error stops in a debugger with its stack intact: fix it there with
+lisp_debug, or abort it. Code that outlasts its timeout goes on as a job: see lisp_job.
+Ask the image (lisp_describe, lisp_xref, lisp_inspect) rather than guess.
+Shared arguments: image (default: the current one), package (for this call only; in-package
+lasts), timeout (seconds, default 30). lisp_help has a short guide."""
+
+_SHARED = {
+    "image": "Default: the current image",
+    "package": "For this call only",
+    "timeout": "Seconds; default 30",
+}
+
+
+@dataclass(frozen=True)
+class Description:
+    """A tool as clients see it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    read_only: bool = False
+
+
+def guide() -> str:
+    return Path(__file__).with_name("guide.md").read_text(encoding="utf-8")
+
+
+def tool_page(tool: Description) -> str:
+    schema = tool.schema
+    lines = [f"## {tool.name}", "", tool.description + " Read-only." * tool.read_only, ""]
+    lines += ["| Argument | Value | Notes |", "|---|---|---|"]
+    for name, field in schema["properties"].items():
+        required = " (required)" * (name in schema.get("required", ()))
+        value = ", ".join(field.get("enum", [field["type"]]))
+        notes = field.get("description") or _SHARED.get(name, "")
+        lines.append(f"| `{name}`{required} | {value} | {notes} |")
+    return "\n".join(lines)
+
+
+def reference(tools: Iterable[Description]) -> str:
+    """Return docs/reference/tools.md."""
+    codes = "\n".join(f"| `{code}` | {meaning} |" for code, meaning in CODES.items())
+    pages = [
+        "# Tool reference\n\nMade from the tools' declarations by `scripts/generate`. "
+        "[The guide](../../swank_bridge/toolkit/guide.md) explains the replies.",
+        *map(tool_page, tools),
+        f"## Error codes\n\n| Code | Meaning |\n|---|---|\n{codes}",
+    ]
+    return "\n\n".join(pages) + "\n"

@@ -1,0 +1,148 @@
+"""All the tools, and the one way to call them."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import trio
+
+from swank_bridge import limits
+from swank_bridge.errors import BridgeError, suggest
+from swank_bridge.images.workspace import Workspace
+from swank_bridge.jobs.job import Known, State
+from swank_bridge.protocol.records import Picture
+from swank_bridge.toolkit.call import Call, Progress
+from swank_bridge.toolkit.declaration import Tool
+from swank_bridge.toolkit.reply import ALL_JOBS, Reply, shorten
+
+log = logging.getLogger(__name__)
+
+_INLINE_BACKGROUND = 600
+_SETTLE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Response:
+    text: str
+    is_error: bool
+    pictures: list[Picture] = field(default_factory=list)
+    tools_changed: bool = False
+
+
+class ToolSource(Protocol):
+    """Tools that come and go while the server runs."""
+
+    def tools(self) -> Iterable[Tool]: ...
+
+    async def settle(self) -> None:
+        """Wait for tools that are about to come."""
+
+
+class Toolbox:
+    def __init__(
+        self, workspace: Workspace, built_in: Sequence[Tool], offered: Iterable[Tool]
+    ) -> None:
+        self.workspace = workspace
+        self.offered = {tool.name: tool for tool in offered}
+        self.sources: list[ToolSource] = []  # Of two tools with one name, the later source's wins.
+        self.prefix = f"{prefix}__" if (prefix := workspace.settings.tool_prefix) else ""
+        self._built_in = {tool.name: tool for tool in built_in}
+        self._announced: dict[str, Tool] | None = None
+
+    async def listed(self) -> list[Tool]:
+        tools = self.offered | await self._settled()
+        return [replace(tool, name=self.prefix + name) for name, tool in tools.items()]
+
+    async def _settled(self) -> dict[str, Tool]:
+        """Give the sources a moment to list their tools: many clients ask for ours only once."""
+        with trio.move_on_after(_SETTLE_SECONDS):
+            for source in self.sources:
+                await source.settle()
+        return self._changeable()
+
+    def _changeable(self) -> dict[str, Tool]:
+        found = {tool.name: tool for source in self.sources for tool in source.tools()}
+        return {name: tool for name, tool in found.items() if name.lower() not in self._built_in}
+
+    def tools_changed(self) -> bool:
+        """Say whether the list differs from what it was when this was last asked."""
+        before, self._announced = self._announced, self._changeable()
+        return before != self._announced
+
+    async def _find(self, name: str) -> Tool:
+        if name.lower().startswith(self.prefix.lower()):
+            name = name[len(self.prefix) :]
+        if tool := self.offered.get(name.lower()) or self._changeable().get(name):
+            return tool
+        late = await self._settled()
+        if tool := late.get(name) or late.get(name.lower()):
+            return tool
+        if name.lower() in self._built_in:
+            flag = "--read-only" if self.workspace.settings.read_only else "--tools"
+            raise BridgeError(
+                "unsupported", f"This server was started with {flag}, without {name}."
+            )
+        names = [self.prefix + known for known in self.offered | late]
+        raise BridgeError("bad-argument", f"There is no tool {name}. {suggest(name, names)}")
+
+    async def call(
+        self, name: str, given: Mapping[str, Any], progress: Progress | None = None
+    ) -> Response:
+        """Run a tool. Whatever goes wrong, short of cancellation, there is an answer."""
+        log.debug("%s %.500r", name, given)
+        workspace, settings = self.workspace, self.workspace.settings
+        try:
+            workspace.refresh()
+            tool = await self._find(name)
+            timeout = settings.eval_timeout if tool.name == "lisp_eval" else None
+            timeout = timeout or settings.default_timeout or limits.DEFAULT_TIMEOUT_SECONDS
+            reply = await tool.run(Call(workspace, timeout, progress, self._built_in), given)
+        except BridgeError as error:
+            reply = Reply.failure(error)
+        except Exception as error:
+            log.exception("%s failed", name)
+            reply = Reply.failure(BridgeError("internal", f"{error!r}. The log has the details."))
+        changed = self.tools_changed()
+        notes = [*workspace.context.notes, *self._job_notes(reply), *self._background_notes(reply)]
+        workspace.context.notes.clear()
+        text = reply.fit(notes, workspace.texts)
+        workspace.texts.end_reply()
+        return Response(text, reply.is_error, reply.pictures, changed)
+
+    def _job_notes(self, reply: Reply) -> list[str]:
+        """Name the jobs that need the agent: they may hold locks, or a result."""
+        notes, stopped = [], []
+        for job in self.workspace.jobs.current():
+            if reply.job in (job.id, ALL_JOBS) or job.watchers:
+                continue
+            if job.state is State.STOPPED:
+                what = job.stops[0].type
+                stopped.append(f"job {job.id} ({what}{f', {job.request.title}' * (job.key < 0)})")
+            elif job.state is State.INPUT:
+                notes.append(f"Job {job.id} is waiting for input: lisp_job input.")
+            elif job.has_result:
+                job.make_known(Known.FINISHED)
+                title = shorten(job.request.title, 40)
+                notes.append(f"Job {job.id} has finished, {title}: lisp_job wait job={job.id}.")
+        if stopped:
+            notes.append(
+                f"Stopped in the debugger: {', '.join(stopped)}. lisp_debug show or abort."
+            )
+        return notes
+
+    def _background_notes(self, reply: Reply) -> list[str]:
+        """Show a little new background output in the reply, and point to more than a little."""
+        notes = []
+        for image in self.workspace.images.values():
+            image.link.read_background()
+            fresh = image.link.background.length - image.link.background_told
+            image.link.background_told += fresh
+            if 0 < fresh <= _INLINE_BACKGROUND and image is self.workspace.current:
+                reply.output["background"] = image.link.background.text()[-fresh:]
+            elif fresh:
+                notes.append(
+                    f"{image.name} printed {fresh:,} characters outside any job: "
+                    f"lisp_output handle=background image={image.name}."
+                )
+        return notes

@@ -1,0 +1,32 @@
+"""Rules of the code's structure that import-linter cannot state."""
+
+import re
+import sys
+from pathlib import Path
+
+from swank_bridge.images.settings import Settings
+from swank_bridge.server.bridge import open_bridge
+from tests.support.machine import need
+
+PACKAGE = Path(__file__).parents[2] / "swank_bridge"
+
+
+def test_nobody_asks_an_origin_or_a_backend_for_its_class():
+    for path in PACKAGE.rglob("*.py"):
+        assert not re.search(r"isinstance\([^,]*(origin|backend)\b", path.read_text()), path
+
+
+async def test_a_plain_evaluation_calls_nothing_of_lisplys(home, monkeypatch):
+    need("sbcl")
+    monkeypatch.setenv("SWANK_BRIDGE_HOME", str(home))
+    files = set()
+    async with open_bridge(Settings(profile="sbcl")) as toolbox:
+        await toolbox.call("ping_lisp", {"timeout": 300})
+        sys.setprofile(lambda frame, *_: files.add(Path(frame.f_code.co_filename)))
+        try:
+            response = await toolbox.call("lisp_eval", {"code": "(+ 1 2)"})
+        finally:
+            sys.setprofile(None)
+    folders = {file.parent for file in files}
+    assert response.text == "=> 3"
+    assert PACKAGE / "jobs" in folders and PACKAGE / "lisply" not in folders
