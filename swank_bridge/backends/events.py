@@ -49,6 +49,13 @@ class Doing:
 
 
 @dataclass(frozen=True, slots=True)
+class Remark:
+    """A line for the end of the job's next reply, such as one about drift."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class WantsInput:
     pass
 
@@ -108,6 +115,7 @@ JobEvent: TypeAlias = (
     | PackageChanged
     | Adopted
     | Doing
+    | Remark
     | WantsInput
     | Stopped
     | Resumed

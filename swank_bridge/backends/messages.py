@@ -80,6 +80,8 @@ def decode(kind: str, items: Any, paths: PathMap) -> Iterator[JobEvent]:
             yield events.Resumed(message["level"])
         case "doing":
             yield events.Doing(message["text"])
+        case "note" | "drift":
+            yield events.Remark(f"[{kind}] {paths.in_prose(message['text'])}")
         case "input":
             yield events.WantsInput()
         case "defined":

@@ -50,6 +50,7 @@ def _image_flags() -> argparse.ArgumentParser:
         help="core, all (the default), or names with commas",
     )
     add("--read-only", action="store_true", help="only tools that run none of the caller's code")
+    add("--no-sync", dest="sync", action="store_false", help="only report files that have changed")
     add("--keep", action="store_true", help="leave a launched image running at the end")
     return flags
 

@@ -22,6 +22,7 @@ from swank_bridge.protocol import operations
 from swank_bridge.protocol.person import FromPerson
 from swank_bridge.protocol.records import Identity, Status
 from swank_bridge.store.journal import Entry, Journal, latest
+from swank_bridge.wire import Keyword
 
 
 class Image:
@@ -148,6 +149,11 @@ class Image:
                 fresh = f"This is a fresh image: {self.name} lost its state."
                 self.context.note(fresh + self.replay_hint())
         self.restarting = False
+        if Capability.COMPILE in self.capabilities:
+            project = self.context.project or self.origin.project
+            # The runtime itself only reports while a person is there.
+            mode = Keyword("apply" if self.origin.owned and self.context.sync else "report")
+            self.runner.following = {"sync": mode, "root": str(project) if project else None}
         self.pairing.introduce()
         self.runner.start_waiting_jobs()
 

@@ -10,6 +10,7 @@ class Settings(LaunchOptions):
     profile: str | None = None
     tools: str = "all"
     read_only: bool = False
+    sync: bool = True
     tool_prefix: str | None = None  # Tools are then listed as PREFIX__NAME.
     # In seconds, for a call that names no timeout. lisp_eval prefers the second.
     default_timeout: float | None = None

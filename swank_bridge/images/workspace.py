@@ -47,7 +47,7 @@ class Workspace:
         self.texts = TextStore()
         self.registry = Registry(_tools_key(settings))
         self.plugins: list[Plugin] = []
-        self.context = Context(nursery, settings.project)
+        self.context = Context(nursery, settings.project, settings.sync)
         self.jobs = self.context.jobs
         self._watch = RecordWatch()
         self._offers_seen: set[tuple[int, int]] = set()

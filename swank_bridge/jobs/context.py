@@ -12,6 +12,7 @@ from swank_bridge.jobs.table import JobTable
 class Context:
     nursery: trio.Nursery
     project: Path | None
+    sync: bool = True  # Whether an image of ours follows the files by itself.
     agent_name: str = "agent"
     jobs: JobTable = field(default_factory=JobTable)
     notes: list[str] = field(default_factory=list)  # For the next reply to carry.

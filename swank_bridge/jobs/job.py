@@ -93,6 +93,7 @@ class Job:
     stops: list[Stop] = field(default_factory=list)
     last_stop: Stop | None = None
     output: dict[Stream, Transcript] = field(default_factory=dict)  # Not yet shown.
+    remarks: list[str] = field(default_factory=list)  # Not yet shown.
     answer: Answer | None = None  # To a command, if not yet shown.
     outcome: Outcome | None = None
     watchers: int = 0  # Calls that are waiting on it.
@@ -119,6 +120,8 @@ class Job:
                 self.output.setdefault(stream, Transcript()).add(text)
             case events.Doing(text):
                 self.doing = text
+            case events.Remark(text):
+                self.remarks.append(text)
             case events.Resumed(level):
                 del self.stops[level - 1 :]
             case events.Stopped(stop):
@@ -188,6 +191,10 @@ class Job:
     def take_answer(self) -> Answer | None:
         answer, self.answer = self.answer, None
         return answer
+
+    def take_remarks(self) -> list[str]:
+        remarks, self.remarks = self.remarks, []
+        return remarks
 
     def take_output(self) -> dict[Stream, str]:
         output, self.output = self.output, {}

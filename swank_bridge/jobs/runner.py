@@ -5,6 +5,7 @@ A job may be submitted at any time. If there is no connection, it waits for one.
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -22,6 +23,7 @@ from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.paths import SAME_PATHS
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Record
+from swank_bridge.wire import Sexp
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +63,7 @@ class Runner:
         self.backend: Backend | None = None
         self.package = ""
         self.jobs: dict[int, Job] = {}  # By key: those that the backend has, or is about to.
+        self.following: dict[str, Sexp] = {}  # Arguments for each operation that runs code.
         self.used = False  # Whether the agent has run code in the image.
         self.unreported_loss: BridgeError | None = None
         self._connect = connect
@@ -75,7 +78,7 @@ class Runner:
         if loss := self.unreported_loss:
             self.unreported_loss = None
             raise BridgeError(loss.code, f"Nothing was evaluated. {loss.message}")
-        job = self.context.jobs.create(self.name, request, invocation)
+        job = self.context.jobs.create(self.name, request, self._followed(invocation, request))
         self.used |= not (request.internal or request.read_only)
         if self.backend:
             self._begin(job)
@@ -83,6 +86,11 @@ class Runner:
             self._waiting.append(job)
             self._connect()
         return job
+
+    def _followed(self, invocation: Invocation[_R], request: Request[_R]) -> Invocation[_R]:
+        if invocation.operation.follows and not (request.internal or request.read_only):
+            return replace(invocation, arguments={**invocation.arguments, **self.following})
+        return invocation
 
     def _check(self, invocation: Invocation[Record] | None) -> None:
         if invocation and invocation.capability:
@@ -184,7 +192,10 @@ class Runner:
         self.supervisor.admit(
             job,
             request,
-            partial(self._send, lambda backend: backend.command(job.key, invocation)),
+            partial(
+                self._send,
+                lambda backend: backend.command(job.key, self._followed(invocation, request)),
+            ),
             lambda error: self.apply(job, events.Answered(error)),
         )
 

@@ -23,6 +23,9 @@ class Operation(Generic[_R]):
     capability: Capability | None = None
     paths: str = ""  # The arguments that name files.
     by_kind: Mapping[str, Capability] | None = None  # For a `kind` that needs another capability.
+    # Whether it runs code, so that the image should first follow the project's files. It is then
+    # also given `sync`, which is :apply or :report, and `root`, the project's folder.
+    follows: bool = False
 
     def __call__(self, **arguments: Sexp) -> "Invocation[_R]":
         if unknown := arguments.keys() - self.arguments.split():
@@ -44,7 +47,7 @@ class Invocation(Generic[_R]):
 
     def arguments_for(self, paths: PathMap) -> dict[str, Sexp]:
         """Return the arguments, with the image's names for files."""
-        named = self.operation.paths.split()
+        named = ["root", *self.operation.paths.split()]
         return {
             name: paths.to_image(value) if name in named and isinstance(value, str) else value
             for name, value in self.arguments.items()

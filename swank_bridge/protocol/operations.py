@@ -9,14 +9,16 @@ from swank_bridge.protocol.invocation import Operation
 
 STATUS = Operation("status", "", r.Status)
 THREADS = Operation("threads", "", r.Threads, Can.THREADS)
-EVAL = Operation("eval", "code doubt", r.Values)
+EVAL = Operation("eval", "code doubt", r.Values, follows=True)
 
 BACKTRACE = Operation("backtrace", "frame", r.Backtrace)
 FRAME = Operation("frame", "frame", r.FrameAndLocals, Can.FRAME_LOCALS)
-FRAME_EVAL = Operation("frame-eval", "code doubt frame package", r.Values, Can.FRAME_EVAL)
-RESTART = Operation("restart", "number code doubt frame", r.Values)
-RETURN = Operation("return", "code doubt frame", r.Values, Can.FRAME_RETURN)
-RETRY_FRAME = Operation("retry-frame", "frame code doubt", r.Values, Can.FRAME_RETRY)
+FRAME_EVAL = Operation(
+    "frame-eval", "code doubt frame package", r.Values, Can.FRAME_EVAL, follows=True
+)
+RESTART = Operation("restart", "number code doubt frame", r.Values, follows=True)
+RETURN = Operation("return", "code doubt frame", r.Values, Can.FRAME_RETURN, follows=True)
+RETRY_FRAME = Operation("retry-frame", "frame code doubt", r.Values, Can.FRAME_RETRY, follows=True)
 STEP = Operation("step", "how", r.Record, Can.STEPPING)
 
 PEOPLE_STOPPED = Operation("people-stopped", "", r.Debuggers, Can.PAIRING)
@@ -28,10 +30,16 @@ TAKE_OVER = Operation("sldb/take-over", "thread key", r.Record, Can.PAIRING)
 QUIT = Operation("sldb/quit", "", r.Record, Can.PAIRING)
 
 INSPECT = Operation(
-    "inspector/inspect", "code doubt handle frame part page", r.Inspection, Can.INSPECTOR
+    "inspector/inspect",
+    "code doubt handle frame part page",
+    r.Inspection,
+    Can.INSPECTOR,
+    follows=True,
 )
 DESCRIBE = Operation("describe/name", "symbol kind", r.Text, Can.DESCRIBE)
-MACROEXPAND = Operation("describe/macroexpand", "code doubt depth", r.Text, Can.MACROEXPAND)
+MACROEXPAND = Operation(
+    "describe/macroexpand", "code doubt depth", r.Text, Can.MACROEXPAND, follows=True
+)
 XREF = Operation(
     "xref/find",
     "symbol kind",
@@ -39,17 +47,32 @@ XREF = Operation(
     Can.XREF,
     by_kind={"definitions": Can.DEFINITIONS, "callers": Can.CALLERS},
 )
-VIEW = Operation("view/picture", "code doubt view width height", r.Picture, Can.VIEW)
-MEASURE = Operation("measure/code", "kind code doubt functions", r.Text, Can.MEASURE)
+VIEW = Operation("view/picture", "code doubt view width height", r.Picture, Can.VIEW, follows=True)
+MEASURE = Operation("measure/code", "kind code doubt functions", r.Text, Can.MEASURE, follows=True)
 
-GET_DATA = Operation("data/get", "code doubt", r.Bulk, Can.DATA)
+GET_DATA = Operation("data/get", "code doubt", r.Bulk, Can.DATA, follows=True)
 SET_DATA = Operation("data/set", "name bulk", r.Text, Can.DATA)
 REGISTER_TOOL = Operation("tool/register", "code doubt properties", r.Registration, Can.DATA)
-CALL_TOOL = Operation("tool/call", "code package needs newer properties bulk", r.Values, Can.DATA)
+CALL_TOOL = Operation(
+    "tool/call", "code package needs newer properties bulk", r.Values, Can.DATA, follows=True
+)
 
-COMPILE_CODE = Operation("compile/code", "code doubt load", r.Compilation, Can.COMPILE)
-COMPILE_FILE = Operation("compile/file", "file load", r.Compilation, Can.COMPILE, "file")
-COMPILE_REGION = Operation("compile/region", "file text start", r.Compilation, Can.COMPILE, "file")
+COMPILE_CODE = Operation(
+    "compile/code", "code doubt load", r.Compilation, Can.COMPILE, follows=True
+)
+# `text` is the file as the bridge reads it, if the bridge can.
+COMPILE_FILE = Operation("compile/file", "file text load", r.Compilation, Can.COMPILE, "file")
+# After an edit. `text` ends with the new forms, which begin at `start`, and `rest` follows it.
+# `before` is the whole file as it was.
+COMPILE_REGION = Operation(
+    "compile/region",
+    "file text start rest before project",
+    r.Compilation,
+    Can.COMPILE,
+    "file project",
+)
+SYNC = Operation("sync/apply", "project", r.Text, Can.COMPILE, "project")
+RESETS = Operation("sync/resets", "file", r.Resets, Can.SYSTEMS, "file")
 READ_SYSTEM = Operation("compile/system", "file", r.Text, Can.SYSTEMS, "file")
 
 LOAD_SYSTEM = Operation("system/load", "system project", r.Compilation, Can.SYSTEMS, "project")

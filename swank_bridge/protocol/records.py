@@ -203,6 +203,13 @@ class Compilation(Record):
     foreign: int = 0  # Style warnings in other people's libraries, which are not among the notes.
     loaded: bool = False
     failed: bool = False
+    synced: Prose = ""  # What was done to bring the image in line with the files.
+
+
+class Resets(Record):
+    """What loading a whole file again would do to the image's data."""
+
+    variables: tuple[str, ...] = ()
 
 
 class System(Record):
@@ -287,3 +294,4 @@ class Run(Selection):
     verdicts: tuple[Verdict, ...] = ()  # One for each test that did not pass.
     unchecked: tuple[str, ...] = ()  # Those that passed without making a check.
     returned: tuple[Returned, ...] = ()  # Of an opaque run.
+    drift: Prose = ""  # How the image differs from what the files would build.

@@ -31,7 +31,13 @@ def _operation_rows() -> typing.Iterator[list[str]]:
         paths = one.paths.split()
         arguments = [f"**{name}**" if name in paths else name for name in one.arguments.split()]
         result = "" if one.result is records.Record else one.result.__name__
-        yield [f"`{one.name}`", ", ".join(arguments), result, one.capability or ""]
+        yield [
+            f"`{one.name}`",
+            ", ".join(arguments),
+            result,
+            one.capability or "",
+            "yes" * one.follows,
+        ]
 
 
 def _record_rows() -> typing.Iterator[list[str]]:
@@ -57,7 +63,7 @@ def _capability_rows() -> typing.Iterator[list[str]]:
 def with_current_protocol(page: str) -> str:
     words = (person.ToPerson, person.FromPerson, person.EditorAction, person.Mode, person.Wait)
     tables = [
-        _table("Operations", "Name Arguments Result Capability", _operation_rows()),
+        _table("Operations", "Name Arguments Result Capability Syncs", _operation_rows()),
         _table("Results", "Record Fields", _record_rows()),
         _table("Capabilities", "Capability Operations", _capability_rows()),
         _table(

@@ -171,6 +171,7 @@ class Call:
         """Tell where the job stands, behind the output that has not been shown yet."""
         reply = self._standing(job)
         reply.output, reply.job = dict(job.take_output().items()), job.id
+        reply.remarks = job.take_remarks()
         if job.state is State.DONE and not job.known:
             self.workspace.jobs.forget(job)
         job.make_known(Known.OUTCOME if job.state is State.DONE else Known.NUMBER)

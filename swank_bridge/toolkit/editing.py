@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -111,8 +112,6 @@ class Change:
     async def _load(self, job: Job, old: SourceFile, edit: Edit) -> tuple[bool, str]:
         """Return whether the image took the new text, and what to say about it."""
         is_system = old.path.suffix.lower() == ".asd"
-        if edit.start == edit.end:
-            return False, ""
         if not self.compile:
             return False, f"{_NOT_IN_IMAGE}, as compile=false asks."
         capability = Capability.SYSTEMS if is_system else Capability.COMPILE
@@ -121,7 +120,7 @@ class Change:
         invocation: Invocation[Record] = (
             operations.READ_SYSTEM(file=str(old.path))
             if is_system
-            else await trio.to_thread.run_sync(_region, old, edit)
+            else await trio.to_thread.run_sync(_region, old, edit, self._access.project)
         )
         request = Request[Any](
             f"compile the edit of {self.file}",
@@ -152,9 +151,16 @@ class Change:
         raise BridgeError(code or "compile-failed", f"{_NOT_IN_IMAGE}. {why}")
 
 
-def _region(old: SourceFile, edit: Edit) -> Invocation[Compilation]:
+def _region(old: SourceFile, edit: Edit, project: Path | None) -> Invocation[Compilation]:
     """A definition in a wrapper, such as let or eval-when, is compiled with all of that."""
     forms = parse(edit.text, old.syntax)
     touched = [form for form in forms if form.end > edit.start and form.start < edit.end]
-    text = edit.text[: touched[-1].end]
-    return operations.COMPILE_REGION(file=str(old.path), text=text, start=touched[0].start)
+    start, end = (touched[0].start, touched[-1].end) if touched else (edit.start, edit.start)
+    return operations.COMPILE_REGION(
+        file=str(old.path),
+        text=edit.text[:end],
+        start=start,
+        rest=edit.text[end:],
+        before=old.text,
+        project=str(project),
+    )

@@ -21,6 +21,7 @@ class Reply:
     body: str
     is_error: bool = False
     output: dict[str, str] = field(default_factory=dict)  # Goes first, a section for each key.
+    remarks: list[str] = field(default_factory=list)  # Lines that go after the body.
     pictures: list[Picture] = field(default_factory=list)
     job: int | None = None  # The job that it is about, which then needs no reminder.
 
@@ -30,9 +31,13 @@ class Reply:
 
     def fit(self, notes: list[str], store: TextStore) -> str:
         """Return the whole text. What does not fit is stored, and the cut gives its handle."""
-        if not (notes or self.output) and len(self.body) < limits.REPLY_CHARACTERS - _HEADING:
+        if (
+            not (notes or self.output or self.remarks)
+            and len(self.body) < limits.REPLY_CHARACTERS - _HEADING
+        ):
             return scrub(self.body)
-        ending = cut("\n".join(f"[note] {note}" for note in notes), _NOTES_CHARACTERS, store)
+        lines = [*self.remarks, *(f"[note] {note}" for note in notes)]
+        ending = cut("\n".join(lines), _NOTES_CHARACTERS, store)
         # A text may have millions of characters, so it is not copied for the sake of trimming it.
         sections = {name: text for name, text in self.output.items() if text and not text.isspace()}
         room = limits.REPLY_CHARACTERS - len(ending) - _HEADING * (len(sections) + 1)

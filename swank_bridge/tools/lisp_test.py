@@ -58,6 +58,10 @@ def _returned_text(one: Returned) -> str:
 
 
 def _run_text(run: Run) -> str:
+    return _verdict_text(run) + f"\n[drift] {run.drift}" * bool(run.drift)
+
+
+def _verdict_text(run: Run) -> str:
     if run.opaque and not run.verdicts:
         lead = (
             f"Outcome unknown{_origin(run)}: no tests of a known framework were found, and "

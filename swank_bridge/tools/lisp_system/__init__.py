@@ -18,7 +18,7 @@ from swank_bridge.tools.lisp_system.dependencies import graph_text, why_text
 
 class SystemArguments(InImage):
     action: Literal[
-        "load", "list", "describe", "graph", "why", "search", "quickload", "add_dependency"
+        "load", "sync", "list", "describe", "graph", "why", "search", "quickload", "add_dependency"
     ]
     system: Annotated[str | None, about("Default: the project's")] = None
     dependency: Annotated[str | None, about("For why and add_dependency")] = None
@@ -29,11 +29,11 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
     """Work with ASDF systems; the project's are found by themselves. graph names cycles; why
     tells how system needs dependency; search and quickload use Quicklisp."""
     image, action = call.workspace.image(arguments.image), arguments.action
-    image.require(Capability.SYSTEMS)
     system = None if action == "list" else arguments.system
     if action in ("search", "quickload", "add_dependency"):
         needed(system, "system", action)
     if action == "add_dependency":
+        image.require(Capability.SYSTEMS)
         dependency = needed(arguments.dependency, "dependency", action)
         return await add_dependency(call, image, system or "", dependency)
     operation, render = _OPERATIONS[action]
@@ -76,6 +76,7 @@ def _describe_text(system: System) -> str:
 
 _OPERATIONS: dict[str, tuple[Operation[Record], Callable[[Any], str]]] = {
     "load": (operations.LOAD_SYSTEM, _load_text),
+    "sync": (operations.SYNC, plain_text),
     "quickload": (operations.QUICKLOAD, _load_text),
     "list": (operations.LIST_SYSTEMS, _list_text),
     "describe": (operations.DESCRIBE_SYSTEM, _describe_text),
