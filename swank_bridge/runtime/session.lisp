@@ -202,6 +202,10 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
   "End the current operation with one of the bridge's error codes."
   (throw 'refusal (list :code code :message (apply #'format nil control arguments))))
 
+(defun follow-files (arguments)
+  (loop for (key value) on arguments by #'cddr
+        unless (member key '(:sync :root)) append (list key value)))
+
 (defun attempt (name arguments)
   "Run an operation. Return (:result PLIST) or (:code CODE :message TEXT).
 Backtraces end at this function's frame."
@@ -209,6 +213,7 @@ Backtraces end at this function's frame."
     (let ((slash (position #\/ name))
           (*interruptible* t))
       (run-actions)
+      (setf arguments (follow-files arguments))
       (when slash
         (require-part (subseq name 0 slash))
         (require-library-parts))

@@ -280,7 +280,7 @@ has true source locations."
   (check-syntax code doubt)
   (compile-and-journal code 0 load "<code>"))
 
-(define-operation "compile/file" (file load)
+(define-operation "compile/file" (file text load)
   "Compile FILE, leaving no compiled file behind. With LOAD, load the result."
   (let* ((path (require-file file))
          (result (compile-and-load path load)))
@@ -291,7 +291,7 @@ has true source locations."
                               *package* (constantly nil))))
     result))
 
-(define-operation "compile/region" (file text start)
+(define-operation "compile/region" (file text start rest before project)
   "Compile and load the forms of TEXT from offset START on, as a part of FILE.
 TEXT is the file's text up to the end of those forms."
   (let ((path (require-file file)))
