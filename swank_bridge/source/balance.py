@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from swank_bridge.source.foreign import lex
 from swank_bridge.source.positions import position
 from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
 
@@ -30,7 +31,7 @@ class Problem:
 def find_problem(text: str, syntax: Syntax = COMMON_LISP) -> Problem | None:
     """Return the first thing in `text` that is left open or closed twice, if there is one."""
     opened: list[int] = []  # Where the last character of each opener is.
-    for kind, start, end in tokenize(text, syntax):
+    for kind, start, end in lex(text, syntax):
         if kind is _OPEN:
             opened.append(end - 1)
         elif kind is _CLOSE:

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.source.definitions import Definition, find, outline
+from swank_bridge.source.balance import find_problem
+from swank_bridge.source.definitions import find
+from swank_bridge.source.foreign import has_own_syntax, lex, mask
+from swank_bridge.source.marks import inherit, refuse_shared_guard
+from swank_bridge.source.outlines import Definition, outline, outline_of
+from swank_bridge.source.positions import position
 from swank_bridge.source.repair import apply_fixes, diagnose, find_fixes
 from swank_bridge.source.tokens import Kind, Syntax, tokenize
 from swank_bridge.source.tree import Node, newline_of, parse
@@ -41,14 +46,27 @@ def readable_forms(text: str, syntax: Syntax, name: str) -> list[Definition]:
 
 def edit(text: str, syntax: Syntax, file: str, action: Action, name: str, code: str) -> Edit:
     """Carry out an action of lisp_edit on `text`. `file` names it in error messages."""
+    done = _carry_out(text, syntax, file, action, name, code)
+    if problem := find_problem(done.text, syntax):  # Only unknown reader syntax can lead to this.
+        raise BridgeError(
+            "syntax",
+            f"After this edit, the forms of {file} could not be told apart from line "
+            f"{problem.line} on, because of its own reader syntax. Nothing was written.",
+        )
+    return done
+
+
+def _carry_out(text: str, syntax: Syntax, file: str, action: Action, name: str, code: str) -> Edit:
     if action != "delete":
-        code = _prepare(code, syntax, newline_of(text))
+        code = _prepare(code, syntax, text)
     if action == "replace" and (repaired := _replace_broken(text, syntax, file, name, code)):
         return repaired
     forms = readable_forms(text, syntax, file)
     if action == "append":
         return _append(text, code, _footer(text, syntax, forms))
     target = find(forms, name, syntax)
+    if action in ("insert_after", "delete"):
+        refuse_shared_guard(target.node)
     match action:
         case "replace":
             return _replace(text, syntax, target, code)
@@ -66,15 +84,23 @@ def diff(old: str, new: str, name: str) -> str:
     return "\n".join(line.removesuffix("\n") for line in lines)
 
 
-def _prepare(code: str, syntax: Syntax, newline: str) -> str:
+def _prepare(code: str, syntax: Syntax, text: str) -> str:
+    """Return the code as it is to stand in `text`, or refuse it."""
     code = code.removeprefix("\ufeff").replace("\r\n", "\n")
-    forms = readable_forms(code, syntax, "code")
+    masked = mask(code, syntax, text)
+    for doubt in masked.doubts:
+        if doubt.suspect or not (mask(text, syntax).doubts or has_own_syntax(text)):
+            why = "seems unbalanced" if doubt.suspect else "is unbalanced by this file's syntax"
+            line = position(code, doubt.start)[0]
+            raise BridgeError("syntax", f"code:{line}: this form, with {doubt.marker}, {why}.")
+    readable = masked.text if masked.doubts and not find_problem(masked.text, syntax) else code
+    forms = readable_forms(readable, syntax, "code")
     if not forms:
         raise BridgeError("bad-argument", "The code holds no form. To remove one, use delete.")
     if forms[0].top.text.startswith("```"):
         raise BridgeError("syntax", "The code is in a Markdown fence. Send it bare.")
     end = forms[-1].top.end  # Strip only after this: a character literal may end in a space.
-    return (code[:end].lstrip(_BLANKS) + code[end:].rstrip()).replace("\n", newline)
+    return (code[:end].lstrip(_BLANKS) + code[end:].rstrip()).replace("\n", newline_of(text))
 
 
 def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "") -> Edit:
@@ -84,12 +110,12 @@ def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "
 
 def blank_after_atom(text: str, at: int, syntax: Syntax) -> str:
     """Return a space if an atom ends at `at`, so that inserted text does not join onto it."""
-    return " " * any(kind is Kind.ATOM and end == at for kind, _, end in tokenize(text, syntax))
+    return " " * any(kind is Kind.ATOM and end == at for kind, _, end in lex(text, syntax))
 
 
 def _separator(text: str, at: int, code: str, syntax: Syntax) -> str:
     """Return the space or newline that keeps `code` apart from the text that follows at `at`."""
-    *_, (kind, _, _) = tokenize(code, syntax)
+    *_, (kind, _, _) = tokenize(mask(code, syntax, text).text, syntax)
     if _BLANK_LINE.match(text, at):
         return ""
     return newline_of(text) if kind is Kind.COMMENT else " " * (kind is Kind.ATOM)
@@ -97,7 +123,10 @@ def _separator(text: str, at: int, code: str, syntax: Syntax) -> str:
 
 def _replace(text: str, syntax: Syntax, target: Definition, code: str) -> Edit:
     node = target.node
-    start = node.start if parse(code, syntax)[0].guard else node.body
+    start = node.start
+    if node.marks:
+        forms = outline_of(parse(code, syntax, text), syntax)
+        code = inherit(target, code, [form for form in forms if form.node is form.top])
     lead, tail = blank_after_atom(text, start, syntax), _separator(text, node.end, code, syntax)
     done = _splice(text, start, node.end, lead, code, tail)
     return Edit(done.text, done.start, done.end, target)
@@ -126,7 +155,7 @@ def _spacing(text: str, node: Node) -> str:
 def _insert_before(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
     """Insert above the form and the comments just before it, but below a file's header."""
     at = node.start
-    comments = [(s, e) for kind, s, e in tokenize(text[:at], syntax) if kind is Kind.COMMENT]
+    comments = [(s, e) for kind, s, e in lex(text, syntax) if kind is Kind.COMMENT and s < at]
     for start, end in reversed(comments):
         if not re.fullmatch(r"\n[ \t]*", text[end:at]) or _line_before(text, start).strip():
             break

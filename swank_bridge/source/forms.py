@@ -1,6 +1,7 @@
 """Where one top-level form ends and the next begins."""
 
-from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
+from swank_bridge.source.foreign import lex
+from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax
 
 # Each is followed by two expressions: a feature or metadata, and then the form that it applies to.
 _TWO_PART_PREFIXES = ("#+", "#-", "^", "#^")
@@ -14,7 +15,7 @@ def split_forms(text: str, syntax: Syntax = COMMON_LISP) -> list[str]:
     forms = []
     depth = pending = 0  # `pending` counts features, metadata and discarded forms still to come.
     first: int | None = None
-    for kind, start, end in tokenize(text, syntax):
+    for kind, start, end in lex(text, syntax):
         if kind in (Kind.COMMENT, Kind.BLOCK_COMMENT):
             continue
         if first is None and not pending and kind is not Kind.DISCARD:

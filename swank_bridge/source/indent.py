@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.source.definitions import outline
-from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
-from swank_bridge.source.tree import COMMENTS, GUARDS
+from swank_bridge.source.foreign import lex
+from swank_bridge.source.outlines import outline
+from swank_bridge.source.tokens import COMMENTS, COMMON_LISP, Kind, Syntax
+from swank_bridge.source.tree import GUARDS
 
 
 def _table(*groups: str) -> dict[str, int]:
@@ -76,7 +77,7 @@ def reindent(text: str, syntax: Syntax) -> str:
     lists: list[_List] = []
     last_end = now = was = 0  # The last two are columns, in the new text and in the old.
     added = 0
-    for kind, start, end in tokenize(text, syntax):
+    for kind, start, end in lex(text, syntax):
         gap, token = text[last_end:start], text[start:end]
         was = _advance(was, gap)
         above, newline, blanks = gap.rpartition("\n")

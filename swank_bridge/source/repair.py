@@ -8,13 +8,16 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from swank_bridge.errors import BridgeError
 from swank_bridge.source.balance import find_problem
+from swank_bridge.source.foreign import Doubt, lex, mask
 from swank_bridge.source.positions import position
-from swank_bridge.source.tokens import Kind, Syntax, tokenize
-from swank_bridge.source.tree import COMMENTS, column
+from swank_bridge.source.tokens import COMMENTS, Kind, Syntax
+from swank_bridge.source.tree import column
 
 _MAX_FIXES = 40
 _MAX_TRIES = 12
+_MAX_DOUBTS = 10
 _MISMATCH = 1_000  # Outweighs any number of oddly indented lines.
 _CLOSERS = {"(": ")", "[": "]"}
 
@@ -85,7 +88,12 @@ def diagnose(text: str, syntax: Syntax, name: str) -> str | None:
 
 
 def swallowed_definition(text: str, syntax: Syntax) -> int | None:
-    """Return the line of a definition that starts in column 0 but is inside another one."""
+    """Return the line of a definition that starts in column 0 but is inside another one.
+
+    Raises BridgeError if the text's own reader syntax makes it impossible to tell.
+    """
+    if doubts := mask(text, syntax).doubts:
+        raise BridgeError("unsupported", _cannot_tell(text, doubts))
     depth, in_definition = 0, False
     for form in _forms(text, syntax):
         defines = text.startswith("(def", form[0].start)
@@ -97,6 +105,17 @@ def swallowed_definition(text: str, syntax: Syntax) -> int | None:
     return None
 
 
+def _cannot_tell(text: str, doubts: tuple[Doubt, ...]) -> str:
+    lines = ["Cannot tell whether these forms are balanced: they have reader syntax of their own."]
+    for doubt in sorted(doubts, key=lambda one: not one.suspect)[:_MAX_DOUBTS]:
+        verdict = ", and probably unbalanced" * doubt.suspect
+        line = position(text, doubt.start)[0]
+        lines.append(f"  line {line}, with {doubt.marker}{verdict}: {_line(text, doubt.start)}")
+    if len(doubts) > _MAX_DOUBTS:
+        lines.append(f"  and {len(doubts) - _MAX_DOUBTS} more")
+    return "\n".join([*lines, "The other forms are balanced. Compiling it will tell."])
+
+
 def _line(text: str, offset: int) -> str:
     start = max(text.rfind("\n", 0, offset) + 1, offset - 120)
     return text[start : offset + 120].partition("\n")[0].strip()
@@ -104,7 +123,7 @@ def _line(text: str, offset: int) -> str:
 
 def _unterminated_string(text: str, syntax: Syntax) -> int | None:
     """Find a string that spans lines and seems to end only at the next string's opening quote."""
-    for kind, start, end in tokenize(text, syntax):
+    for kind, start, end in lex(text, syntax):
         string = text[start:end] if kind is Kind.STRING else ""
         if "\n(def" in string or ("\n" in string and re.match(r"[^\s)]", text[end : end + 1])):
             return start
@@ -115,7 +134,7 @@ def _forms(text: str, syntax: Syntax) -> list[list[_Token]]:
     """Split the tokens into probable top-level forms, at each list that opens in column 0."""
     forms: list[list[_Token]] = []
     last_end = origin = 0  # `origin` is where column 0 would be if the line had no tabs.
-    for kind, start, end in tokenize(text, syntax):
+    for kind, start, end in lex(text, syntax):
         if kind in COMMENTS:
             continue
         starts_line = not forms or text.find("\n", last_end, start) >= 0

@@ -3,8 +3,9 @@
 from itertools import pairwise
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.source.definitions import Definition, designated, tidy
 from swank_bridge.source.edits import Edit, blank_after_atom
+from swank_bridge.source.names import designated, tidy
+from swank_bridge.source.outlines import Definition
 from swank_bridge.source.tokens import COMMON_LISP
 from swank_bridge.source.tree import Node, column, newline_of, words
 

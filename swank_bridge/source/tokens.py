@@ -21,6 +21,7 @@ class Kind(Enum):
 # A kind, a start and an end. A plain tuple, because a megabyte of source has 200,000 of them.
 Token: TypeAlias = tuple[Kind, int, int]
 
+COMMENTS = (Kind.COMMENT, Kind.BLOCK_COMMENT)
 NEVER = "(?!)"
 
 
@@ -50,7 +51,7 @@ COMMON_LISP = Syntax(
         Kind.STRING: STRING,
         Kind.COMMENT: r";[^\n]*",
         Kind.BLOCK_COMMENT: r"#\|",
-        Kind.PREFIX: r"""['`]|,[@.]?|#[0-9]*+(?:['.=+-]|[AaCcPpSs]?(?=[("]))""",
+        Kind.PREFIX: r"""['`]|,[@.]?|#[0-9]*+(?:['.=+-]|[A-Za-z?!$%&@^_~]?(?=[("]))""",
         # A character such as #\( needs no rule of its own: it is a # and an escape.
         Kind.ATOM: rf"""(?:[^{WHITESPACE}()"'`,;|\\]++|\\.|\|[^|\\]*(?:\\.[^|\\]*)*\|)+""",
         Kind.UNFINISHED: r'["|\\]',
@@ -60,11 +61,11 @@ COMMON_LISP = Syntax(
 )
 
 
-def tokenize(text: str, syntax: Syntax = COMMON_LISP) -> Iterator[Token]:
-    """Yield the tokens of `text`, without whitespace. Nothing follows an `UNFINISHED` one."""
+def tokenize(text: str, syntax: Syntax = COMMON_LISP, at: int = 0) -> Iterator[Token]:
+    """Yield the tokens of `text[at:]`, without blanks. Nothing follows an `UNFINISHED` one."""
     search, kinds = syntax.token.search, syntax.kinds
     block_comment, unfinished = Kind.BLOCK_COMMENT, Kind.UNFINISHED
-    end = 0
+    end = at
     while match := search(text, end):
         kind = kinds[match.lastindex]
         start, end = match.span()

@@ -1,20 +1,34 @@
 """Forms as a tree of offsets into their text. Nothing is interned or evaluated."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from swank_bridge.source.tokens import Kind, Syntax, tokenize
+from swank_bridge.source.foreign import lex, mask
+from swank_bridge.source.tokens import COMMENTS, Kind, Syntax, tokenize
 
-COMMENTS = (Kind.COMMENT, Kind.BLOCK_COMMENT)
 GUARDS = ("#+", "#-")
+
+
+class Mark(NamedTuple):
+    """A #+feature or an annotation, before the form that it applies to."""
+
+    start: int
+    end: int
+    word: str = ""  # The annotation's name.
+
+    @property
+    def is_guard(self) -> bool:
+        return not self.word
 
 
 @dataclass(slots=True, eq=False)
 class Node:
     source: str = field(repr=False)
-    start: int  # Where the form starts, including any #+feature.
-    body: int  # Where it starts without the features. A quote counts as part of the body.
+    start: int  # Where the form starts, including its marks.
+    body: int  # Where it starts without them. A quote counts as part of the body.
     end: int
     items: list["Node"] = field(default_factory=list)
+    marks: tuple[Mark, ...] = ()
 
     @property
     def text(self) -> str:
@@ -22,7 +36,8 @@ class Node:
 
     @property
     def guard(self) -> str:
-        return " ".join(self.source[self.start : self.body].split())
+        guards = (self.source[mark.start : mark.end] for mark in self.marks if mark.is_guard)
+        return " ".join(" ".join(guards).split())
 
     @property
     def is_list(self) -> bool:
@@ -38,30 +53,37 @@ class _Level:
     start: int | None = None
     body: int | None = None
     features: int = 0
+    guard_start: int = 0
+    marks: list[Mark] | None = None
 
     def begin(self, at: int, *, guard: bool) -> None:
         if self.start is None:
             self.start = at
         if self.body is None and not guard and not self.features:
             self.body = at
+        if guard and not self.features:
+            self.guard_start = at
         self.features += guard
 
     def end(self, text: str, at: int, items: list[Node]) -> None:
         if self.features:
             self.features -= 1
+            if self.body is None and not self.features:
+                self.marks = self.marks or []
+                self.marks.append(Mark(self.guard_start, at))
         else:
             assert self.start is not None and self.body is not None
-            self.items.append(Node(text, self.start, self.body, at, items))
-            self.start = self.body = None
+            self.items.append(Node(text, self.start, self.body, at, items, tuple(self.marks or ())))
+            self.start = self.body = self.marks = None
 
 
-def parse(text: str, syntax: Syntax) -> list[Node]:
-    """Return the top-level forms of a balanced text.
+def parse(text: str, syntax: Syntax, context: str | None = None) -> list[Node]:
+    """Return the top-level forms of a balanced text. `context` is the file that it is meant for.
 
     Raises ValueError if the text ends where a form must follow, as after a quote.
     """
     levels = [_Level([])]
-    for kind, start, end in tokenize(text, syntax):
+    for kind, start, end in tokenize(mask(text, syntax, context).text, syntax):
         if kind is Kind.CLOSE:
             items = levels.pop().items
             levels[-1].end(text, end, items)
@@ -78,7 +100,7 @@ def parse(text: str, syntax: Syntax) -> list[Node]:
 
 def words(text: str, syntax: Syntax) -> list[str]:
     """Return the text of each token, leaving out comments."""
-    return [text[start:end] for kind, start, end in tokenize(text, syntax) if kind not in COMMENTS]
+    return [text[start:end] for kind, start, end in lex(text, syntax) if kind not in COMMENTS]
 
 
 def column(text: str, offset: int) -> int:

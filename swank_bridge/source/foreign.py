@@ -1,0 +1,238 @@
+"""Common Lisp text that uses reader syntax of its own, made readable by the standard tokenizer.
+
+A form with such syntax is read in several ways, and the reading that ends where the layout says
+that a form ends is taken. If none does, the form is opaque up to the next list in column 0.
+What was skipped is masked as a string of the same length, so that offsets hold in both texts.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+
+from swank_bridge.source.literals import literal_end
+from swank_bridge.source.tokens import COMMENTS, COMMON_LISP, Kind, Syntax, Token, tokenize
+
+_DISPATCH = r"#(?:<<|[Rr]|[0-9]*+[^\s0-9\\'()*:.=#+|<BbOoXxRrCcAaSsPp-])"
+_BEFORE_A_FORM = re.compile(r"#[_$]\w|#[0-9]*+[^\s\"][(\"]")
+_BRACKETS = "[{«“"
+_PUNCTUATION = "$~!?^%"
+_DECLARED = re.compile(r"macro-char(?:acter)?\s+#\\([^\w\s()\"';#`,|\\])", re.IGNORECASE)
+_SWITCH = re.compile(
+    r"\((?:[\w.-]++::?)?(?:in-readtable|use-syntax|set[fq]\s+\*readtable\*"
+    r"|set-(?:dispatch-)?macro-character|(?:file-)?enable-[\w-]*?(?:syntax|reader|literal))",
+    re.IGNORECASE,
+)
+_NEXT_FORM = re.compile(r"^(?:\(|#[+-]|@\w)", re.MULTILINE)
+_LAST_CLOSER = re.compile(r".*\)(?=[ \t\r]*+(?:;[^()]*+)?$)|.*?\)(?=[ \t]++;)")
+_GAP = re.compile(r"(?:[ \t\r\f]*+(?:;[^\n]*+)?(?:\n|\Z))++([ \t]*+)")
+_STEPS_PER_CHARACTER = 20  # Guessing may rescan the text, and must stay linear.
+_STEPS_PER_FAILED_GUESS = 2_000
+
+
+class _Odds(IntEnum):
+    """How likely a marker is to start text that is not made of Lisp's tokens."""
+
+    NONE = 0  # No marker is this likely, so a reading that asks for it is the standard one.
+    LIKELY = 1  # As #?r/ or #>END.
+    POSSIBLE = 2  # A macro character that the text itself sets.
+    UNLIKELY = 3  # As #L(, #_name or [, which mostly read ordinary forms.
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A form that is not balanced by the standard syntax, but may be by its own."""
+
+    start: int
+    end: int
+    marker: str  # How the unknown syntax begins.
+    suspect: bool = False  # Each literal's end was found, and still it does not balance.
+
+
+@dataclass(frozen=True)
+class Masked:
+    text: str
+    doubts: tuple[Doubt, ...] = ()
+
+
+def mask(text: str, syntax: Syntax, context: str | None = None) -> Masked:
+    """Hide the text's own syntax. `context` is the file that it is to be a part of."""
+    if syntax is not COMMON_LISP:
+        return Masked(text)
+    return _masked(text, text if context is None else context)
+
+
+def lex(text: str, syntax: Syntax) -> Iterator[Token]:
+    """Tokenize, giving each stretch of unknown syntax as a string."""
+    return tokenize(mask(text, syntax).text, syntax)
+
+
+def has_own_syntax(text: str) -> bool:
+    """Whether Common Lisp text changes the readtable, or uses a # syntax that is not standard."""
+    dispatch = re.compile(_DISPATCH)
+    return bool(_SWITCH.search(text)) or any(
+        dispatch.match(text, start) for _, start, _ in tokenize(text)
+    )
+
+
+@lru_cache(maxsize=4)
+def _masked(text: str, context: str) -> Masked:
+    declared = "".join(sorted(set(_DECLARED.findall(context))))
+    characters = _BRACKETS + declared + _PUNCTUATION * bool(_SWITCH.search(context))
+    marker = re.compile(f"{_DISPATCH}|[{re.escape(characters)}]")
+    return _Reader(text, marker, declared).read() if marker.search(text) else Masked(text)
+
+
+@dataclass
+class _Reading:
+    end: int = 0  # It stays 0 if the form does not end properly when it is read this way.
+    depth: int = 0  # How many enclosing lists are then still open.
+    literals: list[tuple[int, int]] = field(default_factory=list)
+    unexplained: bool = False  # Whether it passed a marker that may start anything.
+
+
+class _Reader:
+    def __init__(self, text: str, marker: re.Pattern[str], declared: str) -> None:
+        self._text, self._marker, self._declared = text, marker, declared
+        self._steps = _STEPS_PER_CHARACTER * len(text) + 100 * _STEPS_PER_FAILED_GUESS
+        self._hidden: list[tuple[int, int]] = []
+        self._doubts: list[Doubt] = []
+
+    def read(self) -> Masked:
+        text, at, depth = self._text, 0, 0
+        while self._steps > 0 and (found := self._next_marked_form(at, depth)):
+            at, depth = self._read_form(*found)
+        pieces: list[str] = []
+        last = 0
+        for start, end in self._hidden:
+            inside = re.sub(r"[^\s]", "x", text[start + 1 : end - 1])
+            pieces += text[last:start], f'"{inside}"'
+            last = end
+        return Masked("".join(pieces) + text[last:], tuple(self._doubts))
+
+    def _odds(self, at: int) -> _Odds:
+        if not self._marker.match(self._text, at):
+            return _Odds.NONE
+        if self._text[at] == "#":
+            return _Odds.UNLIKELY if _BEFORE_A_FORM.match(self._text, at) else _Odds.LIKELY
+        return _Odds.POSSIBLE if self._text[at] in self._declared else _Odds.UNLIKELY
+
+    def _next_marked_form(self, at: int, depth: int) -> tuple[int, int, int] | None:
+        """Return where the form with the next marker starts, its depth, and the marker's place."""
+        form, outer = None, depth
+        for kind, start, _ in tokenize(self._text, COMMON_LISP, at):
+            if depth <= 0 or (kind is Kind.OPEN and self._text[start - 1] == "\n"):
+                form, outer = start, max(depth, 0)
+            if self._marker.match(self._text, start):
+                return (start, depth, start) if form is None else (form, outer, start)
+            depth = max(depth + (kind is Kind.OPEN) - (kind is Kind.CLOSE), 0)
+        return None
+
+    def _read_form(self, start: int, depth: int, marker: int) -> tuple[int, int]:
+        """Settle how one form is read. Return where to go on, and the depth there."""
+        guessed, standard, eager = (
+            self._try(start, depth, marker, odds)
+            for odds in (_Odds.LIKELY, _Odds.NONE, _Odds.UNLIKELY)
+        )
+        name = self._text[marker : marker + 1 + (self._text[marker] == "#")]
+        is_plain = standard.end and not standard.unexplained
+        if ended := [
+            one for one in ([standard] if is_plain else [guessed, standard, eager]) if one.end
+        ]:
+            best = min(ended, key=lambda one: one.end)
+            self._hidden += best.literals
+            if standard.end != best.end:
+                self._doubts.append(Doubt(start, best.end, name))
+            return best.end, best.depth
+        if standard.unexplained and (opaque := self._opaque_end(marker)):
+            self._hide_form(start, marker, opaque)
+            self._doubts.append(Doubt(start, opaque, name, suspect=not eager.unexplained))
+            return opaque, depth
+        return self._skip(start, depth, marker)
+
+    def _try(self, start: int, outer: int, marker: int, trusted: _Odds) -> _Reading:
+        """Read from `start`, taking markers with the odds `trusted` or better for literals."""
+        text, reading, depth = self._text, _Reading(), outer
+        sibling = "\n" + text[start : start + 4]  # As (def, which is never inside its like.
+        margin = len(text[max(start - 200, 0) : start].rpartition("\n")[2])
+        tokens = tokenize(text, COMMON_LISP, start)
+        while self._steps > 0 and (token := next(tokens, None)):
+            kind, at, end = token
+            self._steps -= end - at
+            if odds := self._odds(at):
+                if odds <= trusted and (literal := self._literal_end(at)):
+                    reading.literals.append((at, literal))
+                    kind, end, tokens = Kind.STRING, literal, tokenize(text, COMMON_LISP, literal)
+                else:
+                    reading.unexplained |= odds is not _Odds.UNLIKELY
+            elif at > marker and (
+                text.startswith(sibling, at - 1)
+                or (reading.unexplained and text.find(sibling, at, end) >= 0)
+            ):
+                break
+            depth += (kind is Kind.OPEN) - (kind is Kind.CLOSE)
+            if depth < 0 or kind is Kind.UNFINISHED:
+                break
+            if depth <= outer and end > marker and kind not in (Kind.PREFIX, *COMMENTS):
+                gap = _GAP.match(text, end)
+                if gap and (len(gap[1]) <= margin or not reading.unexplained):
+                    reading.end, reading.depth = end, depth
+                    break
+        return reading
+
+    def _literal_end(self, at: int) -> int | None:
+        end = literal_end(self._text, at)
+        self._steps -= end - at if end else _STEPS_PER_FAILED_GUESS
+        return end
+
+    def _opaque_end(self, marker: int) -> int | None:
+        """Return the end of the last line of code, ending in a ), before a form in column 0."""
+        text, at = self._text, marker
+        while at < len(text) and self._steps > 0:
+            following = _NEXT_FORM.search(text, at + 1)
+            stop = following.start() if following else len(text)
+            self._steps -= stop - at
+            end = _code_end(text[at:stop])
+            if end is not None and at + end > marker + 2:
+                return at + end
+            at = stop
+        return None
+
+    def _hide_form(self, start: int, marker: int, end: int) -> None:
+        """Leave the list and its whole elements before the marker, which name the form."""
+        if self._text[start] != "(":
+            self._hidden.append((start, end))
+            return
+        kept, depth = start + 1, 0
+        for kind, at, after in tokenize(self._text, COMMON_LISP, start):
+            if at >= marker:
+                break
+            depth += (kind is Kind.OPEN) - (kind is Kind.CLOSE)
+            if depth == 1 and kind not in (Kind.PREFIX, *COMMENTS):
+                kept = after
+        self._hidden.append((kept, end - 1))
+
+    def _skip(self, start: int, depth: int, marker: int) -> tuple[int, int]:
+        """Leave an unbalanced form as it is, and go on at the next list in column 0."""
+        for kind, at, _ in tokenize(self._text, COMMON_LISP, start):
+            if at > marker and kind is Kind.OPEN and self._text[at - 1] == "\n":
+                return at, depth
+            depth = max(depth + (kind is Kind.OPEN) - (kind is Kind.CLOSE), 0)
+        return len(self._text), depth
+
+
+def _code_end(text: str) -> int | None:
+    """Return where the ) is that ends the text's code, if one does, leaving out comments."""
+    end = len(text)
+    while True:
+        while end and text[end - 1].isspace():
+            end -= 1
+        start = text.rfind("\n", 0, end) + 1
+        if text.endswith("|#", 0, end) and (opener := text.rfind("\n#|", 0, end)) >= 0:
+            end = opener
+        elif start and text[start:end].lstrip().startswith(";"):
+            end = start
+        else:
+            closer = _LAST_CLOSER.match(text[start:end])
+            return start + closer.end() if closer else None
