@@ -137,6 +137,7 @@ ensure_debian_test_packages() {
     have emacs || missing+=(emacs-nox)
     for package in cl-swank slime elpa-package-lint ecl clisp guile-3.0 \
         cl-ppcre cl-alexandria cl-fiveam cl-rt cl-fiasco \
+        cl-iterate cl-esrap cl-interpol cl-hunchentoot \
         bubblewrap openssh-client openssh-server; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")

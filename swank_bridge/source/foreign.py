@@ -27,6 +27,7 @@ _SWITCH = re.compile(
 _NEXT_FORM = re.compile(r"^(?:\(|#[+-]|@\w)", re.MULTILINE)
 _LAST_CLOSER = re.compile(r".*\)(?=[ \t\r]*+(?:;[^()]*+)?$)|.*?\)(?=[ \t]++;)")
 _GAP = re.compile(r"(?:[ \t\r\f]*+(?:;[^\n]*+)?(?:\n|\Z))++([ \t]*+)")
+_LIKENESS = len("(def")  # A form in column 0 is not inside another that begins like it.
 _STEPS_PER_CHARACTER = 20  # Guessing may rescan the text, and must stay linear.
 _STEPS_PER_FAILED_GUESS = 2_000
 
@@ -98,6 +99,7 @@ class _Reader:
         self._steps = _STEPS_PER_CHARACTER * len(text) + 100 * _STEPS_PER_FAILED_GUESS
         self._hidden: list[tuple[int, int]] = []
         self._doubts: list[Doubt] = []
+        self._likeness = ""  # How the current top-level form begins.
 
     def read(self) -> Masked:
         text, at, depth = self._text, 0, 0
@@ -122,8 +124,11 @@ class _Reader:
         """Return where the form with the next marker starts, its depth, and the marker's place."""
         form, outer = None, depth
         for kind, start, _ in tokenize(self._text, COMMON_LISP, at):
-            if depth <= 0 or (kind is Kind.OPEN and self._text[start - 1] == "\n"):
-                form, outer = start, max(depth, 0)
+            at_margin = kind is Kind.OPEN and self._text[start - 1] == "\n"
+            if not depth or (at_margin and self._text.startswith(self._likeness, start)):
+                depth, self._likeness = 0, self._text[start : start + _LIKENESS]
+            if not depth or at_margin:
+                form, outer = start, depth
             if self._marker.match(self._text, start):
                 return (start, depth, start) if form is None else (form, outer, start)
             depth = max(depth + (kind is Kind.OPEN) - (kind is Kind.CLOSE), 0)
@@ -154,7 +159,7 @@ class _Reader:
     def _try(self, start: int, outer: int, marker: int, trusted: _Odds) -> _Reading:
         """Read from `start`, taking markers with the odds `trusted` or better for literals."""
         text, reading, depth = self._text, _Reading(), outer
-        sibling = "\n" + text[start : start + 4]  # As (def, which is never inside its like.
+        sibling = "\n" + text[start : start + _LIKENESS]
         margin = len(text[max(start - 200, 0) : start].rpartition("\n")[2])
         tokens = tokenize(text, COMMON_LISP, start)
         while self._steps > 0 and (token := next(tokens, None)):

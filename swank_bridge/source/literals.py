@@ -3,6 +3,7 @@
 import re
 
 _MAX_LENGTH = 100_000
+_MAX_DELIMITED = 10_000
 _PAIRS = dict(zip("([{<«“", ")]}>»”", strict=True))
 _HERE_DOCUMENT = re.compile(r"#(?:<<|[^\w\s\"(])([\w-]++)(?:>|\r?\n)")
 _OPENING = re.compile(r"#[0-9]*+(?:[^\w\s]?[A-Za-z]*+|_)(?P<delimiter>[^\w\s)\]}+*.:-])")
@@ -15,27 +16,27 @@ def literal_end(text: str, start: int) -> int | None:
     """Return the end of a literal such as #?r/a/, #/a/, #"a"#, #>END or [a] at `start`."""
     limit = start + _MAX_LENGTH
     if text[start] != "#":
-        return _closed(text, start, limit)
+        return _closed(text, start)
     if text.startswith('#"', start) and (end := text.find('"#', start + 2, limit)) >= 0:
         return end + 2
     here = _HERE_DOCUMENT.match(text, start, limit)
     if here and (end := text.find(here[1], here.end(), limit)) >= 0:
-        ending = re.compile(rf"^[ \t]*{re.escape(here[1])}\b", re.MULTILINE)
-        at_margin = ending.search(text, here.end(), limit) if here[0].endswith("\n") else None
-        return at_margin.end() if at_margin else end + len(here[1])
+        at_margin = text.find(f"\n{here[1]}", here.end() - 1, limit) if "\n" in here[0] else -1
+        return (at_margin + 1 or end) + len(here[1])
     if text[start + 1] in _SELF_DELIMITING:
-        return _closed(text, start + 1, limit)
+        return _closed(text, start + 1)
     opening = _OPENING.match(text, start, limit)
-    return _closed(text, opening.start("delimiter"), limit) if opening else None
+    return _closed(text, opening.start("delimiter")) if opening else None
 
 
-def _closed(text: str, at: int, limit: int) -> int | None:
+def _closed(text: str, at: int) -> int | None:
     opener, depth = text[at], 1
     closer = _PAIRS.get(opener, opener)
-    for piece in _PIECE.finditer(text, at + 1, limit):
+    for piece in _PIECE.finditer(text, at + 1, at + _MAX_DELIMITED):
         if piece[0] == "\n(":
             break
         depth += -1 if piece[0] == closer else piece[0] == opener
         if not depth:
-            return piece.end()
+            is_another = re.fullmatch(r"[\s(]#", text[piece.start() - 2 : piece.start()])
+            return None if is_another else piece.end()  # As in (#/init (#/alloc class)).
     return None

@@ -7,6 +7,7 @@ import gzip
 import os
 import random
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ from tests.support.machine import missing, need
 
 HERE = Path(__file__).parent
 ROOTS = ["/usr/share/common-lisp/source", "/usr/share/emacs/site-lisp"]
-if os.environ.get("SWANK_BRIDGE_ALL_SOURCES"):
+if EVERYTHING := os.environ.get("SWANK_BRIDGE_ALL_SOURCES"):
     ROOTS = ["/usr/share"]
 READERS = {
     ".lisp": ("sbcl", "--script", HERE / "form_ends.lisp"),
@@ -84,6 +85,30 @@ def test_each_label_finds_its_form(library):
                 assert find(forms, form.label, file.syntax) is form
             if form.defines:
                 assert find(forms, f"{form.label} @{form.line}", file.syntax).line == form.line
+
+
+@pytest.mark.parametrize(
+    "name", ["alexandria", "cl-interpol", "cl-ppcre", "esrap", "hunchentoot", "iterate"]
+)
+def test_a_definition_replaced_by_its_own_text_changes_nothing(name):
+    """It tries every definition only with SWANK_BRIDGE_ALL_SOURCES, as each edit reads the file."""
+    paths = sorted(Path("/usr/share/common-lisp/source", name).rglob("*.lisp"))
+    choose = random.Random(6).sample
+    for path in paths or missing(f"Debian's {name}"):
+        file = files.read(path)
+        forms = readable_forms(file.text, file.syntax, path.name)
+        labels = Counter(form.label for form in forms)
+        named = {
+            form.label + f" @{form.line}" * (labels[form.label] > 1): form
+            for form in forms
+            if form.defines
+        }
+        assert all(find(forms, label, file.syntax) is form for label, form in named.items())
+        for label in named if EVERYTHING else choose(list(named), min(len(named), 2)):
+            node = named[label].node
+            for code in {node.text, file.text[node.start : node.end]}:
+                done = edit(file.text, file.syntax, path.name, "replace", label, code)
+                assert file.encode(done.text) == path.read_bytes(), (path, label)
 
 
 def test_edits_leave_the_rest_alone(library):
