@@ -136,15 +136,13 @@ class _Reader:
 
     def _read_form(self, start: int, depth: int, marker: int) -> tuple[int, int]:
         """Settle how one form is read. Return where to go on, and the depth there."""
-        guessed, standard, eager = (
-            self._try(start, depth, marker, odds)
-            for odds in (_Odds.LIKELY, _Odds.NONE, _Odds.UNLIKELY)
-        )
+        standard = self._try(start, depth, marker, _Odds.NONE)
+        if standard.end and not standard.unexplained:
+            return standard.end, standard.depth
+        guessed = self._try(start, depth, marker, _Odds.LIKELY)
+        eager = self._try(start, depth, marker, _Odds.UNLIKELY)
         name = self._text[marker : marker + 1 + (self._text[marker] == "#")]
-        is_plain = standard.end and not standard.unexplained
-        if ended := [
-            one for one in ([standard] if is_plain else [guessed, standard, eager]) if one.end
-        ]:
+        if ended := [one for one in (guessed, standard, eager) if one.end]:
             best = min(ended, key=lambda one: one.end)
             self._hidden += best.literals
             if standard.end != best.end:

@@ -6,7 +6,7 @@ _MAX_LENGTH = 100_000
 _MAX_DELIMITED = 10_000
 _PAIRS = dict(zip("([{<«“", ")]}>»”", strict=True))
 _HERE_DOCUMENT = re.compile(r"#(?:<<|[^\w\s\"(])([\w-]++)(?:>|\r?\n)")
-_OPENING = re.compile(r"#[0-9]*+(?:[^\w\s]?[A-Za-z]*+|_)(?P<delimiter>[^\w\s)\]}+*.:-])")
+_OPENING = re.compile(r"#[0-9]*+(?:[^\w\s]?[A-Za-z]*+|_)(?P<delimiter>[^\w\s)\]}+*.:\\-])")
 _SELF_DELIMITING = '/"[{~$%^'
 # An escape or an interpolated form hides a delimiter. A list in column 0 is the next form.
 _PIECE = re.compile(r"\\.|[$@]\{[^{}\n]*+\}|\n\(|[^\w\s]", re.DOTALL)

@@ -8,9 +8,8 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from swank_bridge.errors import BridgeError
 from swank_bridge.source.balance import find_problem
-from swank_bridge.source.foreign import Doubt, lex, mask
+from swank_bridge.source.foreign import lex, mask
 from swank_bridge.source.positions import position
 from swank_bridge.source.tokens import COMMENTS, Kind, Syntax
 from swank_bridge.source.tree import column
@@ -88,12 +87,7 @@ def diagnose(text: str, syntax: Syntax, name: str) -> str | None:
 
 
 def swallowed_definition(text: str, syntax: Syntax) -> int | None:
-    """Return the line of a definition that starts in column 0 but is inside another one.
-
-    Raises BridgeError if the text's own reader syntax makes it impossible to tell.
-    """
-    if doubts := mask(text, syntax).doubts:
-        raise BridgeError("unsupported", _cannot_tell(text, doubts))
+    """Return the line of a definition that starts in column 0 but is inside another one."""
     depth, in_definition = 0, False
     for form in _forms(text, syntax):
         defines = text.startswith("(def", form[0].start)
@@ -105,7 +99,10 @@ def swallowed_definition(text: str, syntax: Syntax) -> int | None:
     return None
 
 
-def _cannot_tell(text: str, doubts: tuple[Doubt, ...]) -> str:
+def cannot_tell(text: str, syntax: Syntax) -> str | None:
+    """Name the forms of a readable text that only their own reader syntax could balance."""
+    if not (doubts := mask(text, syntax).doubts):
+        return None
     lines = ["Cannot tell whether these forms are balanced: they have reader syntax of their own."]
     for doubt in sorted(doubts, key=lambda one: not one.suspect)[:_MAX_DOUBTS]:
         verdict = ", and probably unbalanced" * doubt.suspect

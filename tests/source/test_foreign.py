@@ -9,7 +9,7 @@ from swank_bridge.source import COMMON_LISP, find_problem
 from swank_bridge.source.edits import edit, readable_forms
 from swank_bridge.source.foreign import mask
 from swank_bridge.source.indent import reindent
-from swank_bridge.source.repair import apply_fixes, diagnose, find_fixes
+from swank_bridge.source.repair import apply_fixes, cannot_tell, diagnose, find_fixes
 
 HEAD = "(set-macro-character #\\$ #'read-raw)\n\n"
 LITERALS = [
@@ -96,6 +96,15 @@ def test_a_literal_in_a_wrapper(margin):
 def test_format_leaves_a_literal_alone(literal):
     text = f"(defun f ()\n  (g {literal}))\n(defun h ()\n1)\n"
     assert reindent(text, COMMON_LISP) == text.replace("\n1", "\n  1")
+
+
+def test_only_forms_that_the_standard_syntax_cannot_balance_are_in_doubt():
+    assert cannot_tell("(a #?r/b/ #L(c) [d])", COMMON_LISP) is None
+    doubts = cannot_tell("(a)\n(b #?r/;/)\n(c (d #?r/e/)\n(f)\n", COMMON_LISP).splitlines()
+    assert doubts[1:-1] == [
+        "  line 3, with #?, and probably unbalanced: (c (d #?r/e/)",
+        "  line 2, with #?: (b #?r/;/)",
+    ]
 
 
 def test_new_code_needs_a_file_with_such_syntax_and_must_seem_balanced():

@@ -95,7 +95,7 @@ def test_a_definition_replaced_by_its_own_text_changes_nothing(name):
     paths = sorted(Path("/usr/share/common-lisp/source", name).rglob("*.lisp"))
     choose = random.Random(6).sample
     for path in paths or missing(f"Debian's {name}"):
-        file = files.read(path)
+        file = disk.read(path)
         forms = readable_forms(file.text, file.syntax, path.name)
         labels = Counter(form.label for form in forms)
         named = {

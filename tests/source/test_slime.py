@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from swank_bridge.source import COMMON_LISP, files
+from swank_bridge.source import COMMON_LISP, disk
 from swank_bridge.source.indent import reindent
 from tests.support.machine import missing, need
 
@@ -20,7 +20,7 @@ def texts(tmp_path_factory):
     for library in LIBRARIES:
         for path in sorted((ROOT / library).rglob("*.lisp")) or missing(f"Debian's {library}"):
             copy = folder / f"{len(originals)}.lisp"
-            originals[copy] = files.read(path).text.replace("\r\n", "\n")
+            originals[copy] = disk.read(path).text.replace("\r\n", "\n")
             copy.write_text(originals[copy], encoding="utf-8")
     subprocess.run(
         [need("emacs"), "--batch", "-l", Path(__file__).with_name("slime_indent.el")],
