@@ -22,12 +22,13 @@ def plist(fields: Mapping[str, Sexp]) -> list[Sexp]:
         item
         for name, value in fields.items()
         if value is not None
-        for item in (_keyword(name), value)
+        for item in (keyword(name), value)
     ]
 
 
 @functools.cache
-def _keyword(name: str) -> Keyword:
+def keyword(name: str) -> Keyword:
+    """Return the keyword for a name of our own. Checking it anew would slow every message."""
     return Keyword(name.replace("_", "-"))
 
 
@@ -41,10 +42,8 @@ def fields(items: Any) -> Fields:
 
 
 def _value(value: Any) -> Any:
-    if isinstance(value, Keyword):
-        return value.name
     if not isinstance(value, list):
-        return value
+        return value.name if isinstance(value, Keyword) else value
     if value and isinstance(value[0], Keyword):
         return fields(value)
     return [_value(item) for item in value]

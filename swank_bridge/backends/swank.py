@@ -18,7 +18,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.person import ToPerson
 from swank_bridge.protocol.records import Record
-from swank_bridge.swank import Connection, ConnectionClosed
+from swank_bridge.swank import Connection
 from swank_bridge.wire import Keyword, Sexp, Symbol
 
 log = logging.getLogger(__name__)
@@ -120,17 +120,14 @@ class SwankBackend(Backend):
         await self._connection.aclose()
 
     def _send(self, kind: str, key: int, *arguments: Sexp) -> None:
-        with contextlib.suppress(ConnectionClosed):  # `wait_closed` tells the image.
-            self._connection.send_to_channel(
-                self.identity.channel, (Keyword(kind), key, *arguments)
-            )
+        if not self._connection.closed:  # If it is, `wait_closed` tells the image.
+            message = (messages.keyword(kind), key, *arguments)
+            self._connection.send_to_channel(self.identity.channel, message)
 
     def _hear(self, event: wire.Event) -> None:
         # Code can reach SWANK's own debugger and prompts by calling SWANK. Nobody is at this
         # end of them, so they are declined.
         match event:
-            case wire.ChannelSend(channel=key, message=[Keyword(name="piece"), str(piece)]):
-                self._pieces.setdefault(key, []).append(piece)
             case wire.ChannelSend(channel=key, message=[Keyword(name=kind), *rest]):
                 try:
                     self._hear_runtime(key, kind, rest)
@@ -152,6 +149,9 @@ class SwankBackend(Backend):
                 self._connection.dismiss_inspector(event)
 
     def _hear_runtime(self, key: int, kind: str, rest: list[Sexp]) -> None:
+        if kind == "piece" and len(rest) == 1 and isinstance(rest[0], str):
+            self._pieces.setdefault(key, []).append(rest[0])
+            return
         events = list(messages.decode(kind, rest, self.paths))
         if kind == "output":
             self._send("acknowledge", key)

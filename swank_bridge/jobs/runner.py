@@ -5,7 +5,6 @@ A job may be submitted at any time. If there is no connection, it waits for one.
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -89,7 +88,10 @@ class Runner:
 
     def _followed(self, invocation: Invocation[_R], request: Request[_R]) -> Invocation[_R]:
         if invocation.operation.follows and not (request.internal or request.read_only):
-            return replace(invocation, arguments={**invocation.arguments, **self.following})
+            arguments = {**invocation.arguments, **self.following}
+            return Invocation(
+                invocation.operation, arguments, invocation.result, invocation.capability
+            )
         return invocation
 
     def _check(self, invocation: Invocation[Record] | None) -> None:

@@ -47,6 +47,8 @@ class Invocation(Generic[_R]):
 
     def arguments_for(self, paths: PathMap) -> dict[str, Sexp]:
         """Return the arguments, with the image's names for files."""
+        if not paths.pairs:
+            return dict(self.arguments)
         named = ["root", *self.operation.paths.split()]
         return {
             name: paths.to_image(value) if name in named and isinstance(value, str) else value

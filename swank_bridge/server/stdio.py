@@ -92,13 +92,11 @@ class Incoming(trio.abc.ReceiveChannel[SessionMessage]):
 
     async def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
         try:
-            message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-            if not isinstance(message, types.JSONRPCNotification):
-                return message
+            return types.JSONRPCRequest.model_validate_json(line, by_name=False)
         except ValueError:
             pass
-        # The slow way: to mend bad Unicode, to tell a notification from a request with a bad id,
-        # and to find out whom to answer.
+        # Anything but a well-formed request takes the slow way. That repairs bad Unicode, tells a
+        # notification from a request with a bad id, and finds the id to put in an error.
         try:
             text = line.decode("utf-8-sig", "replace")
             plain = json.loads(scrub(json.dumps(json.loads(text), ensure_ascii=False)))
