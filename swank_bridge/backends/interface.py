@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import trio
 
@@ -57,22 +57,20 @@ class Pipes:
     pid: int | None = None
 
 
+class JobOptions(NamedTuple):
+    current_package: str
+    package: str | None = None  # For this job only. Unlike the current one, it must exist.
+    abort_on_error: bool = False
+
+
 class Backend(Protocol):
     """None of the plain methods waits or fails: what comes of them goes to the listener."""
 
     identity: Identity
     paths: PathMap = SAME_PATHS
 
-    def start(
-        self,
-        key: int,
-        invocation: Invocation[Record],
-        *,
-        package: str | None,
-        current_package: str,
-        abort_on_error: bool,
-    ) -> None:
-        """Begin a job, in `package` if that is given, which is then required to exist."""
+    def start(self, key: int, invocation: Invocation[Record], options: JobOptions) -> None:
+        """Begin a job."""
 
     def command(self, key: int, invocation: Invocation[Record]) -> None:
         """Have a stopped job run `invocation` on top of its stack."""

@@ -13,7 +13,7 @@ from swank_bridge import wire
 from swank_bridge.backends import messages
 from swank_bridge.backends.events import Answered, Finished
 from swank_bridge.backends.handshake import Handshake
-from swank_bridge.backends.interface import Backend, Listener, SwankAddress
+from swank_bridge.backends.interface import Backend, JobOptions, Listener, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.person import ToPerson
@@ -50,15 +50,7 @@ class SwankBackend(Backend):
     def _connection(self) -> Connection:
         return self._handshake.connection
 
-    def start(
-        self,
-        key: int,
-        invocation: Invocation[Record],
-        *,
-        package: str | None,
-        current_package: str,
-        abort_on_error: bool,
-    ) -> None:
+    def start(self, key: int, invocation: Invocation[Record], options: JobOptions) -> None:
         arguments = invocation.arguments_for(self.paths)
         if isinstance(bulk := arguments.get("bulk"), str) and len(bulk) > _PIECE:
             for start in range(0, len(bulk), _PIECE):
@@ -67,9 +59,9 @@ class SwankBackend(Backend):
         fields: dict[str, Sexp] = {
             "operation": invocation.operation.name,
             "arguments": messages.plist(arguments),
-            "package": package,
-            "current_package": current_package,
-            "abort_on_error": abort_on_error or None,
+            "package": options.package,
+            "current_package": options.current_package,
+            "abort_on_error": options.abort_on_error or None,
         }
         try:
             self._send("start", key, *messages.plist(fields))

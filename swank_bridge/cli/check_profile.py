@@ -7,7 +7,7 @@ import trio
 
 from swank_bridge.backends import events
 from swank_bridge.backends.events import JobEvent
-from swank_bridge.backends.interface import Pipes
+from swank_bridge.backends.interface import JobOptions, Pipes
 from swank_bridge.backends.repl import ReplBackend
 from swank_bridge.backends.repl.report import ONLY_ABORT
 from swank_bridge.cli.common import call_once, find_project, run_async
@@ -90,8 +90,7 @@ class _Trial:
 
     async def _evaluate(self, repl: ReplBackend, key: int, code: str) -> JobEvent | None:
         self._recorder.data = b""
-        operation, package = operations.EVAL(code=code), self._profile.package or ""
-        repl.start(key, operation, package=None, current_package=package, abort_on_error=False)
+        repl.start(key, operations.EVAL(code=code), JobOptions(self._profile.package or ""))
         return await self._outcome()
 
     async def _outcome(self) -> JobEvent | None:

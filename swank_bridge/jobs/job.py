@@ -101,7 +101,7 @@ class Job:
     turn: trio.Lock = field(default_factory=trio.Lock)  # One command at a time.
     # By level of the debugger: a command may itself stop, and answer after later ones.
     _commands: dict[int, tuple[Invocation[Record], Request[Any]]] = field(default_factory=dict)
-    _changed: trio.Event = field(default_factory=trio.Event)
+    _waiters: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
 
     @property
     def has_result(self) -> bool:
@@ -137,8 +137,7 @@ class Job:
                 self.answer, self.stops = None, []
         if state := _NEXT_STATE.get(type(event)):
             self.state, self.waiting_on = state, None
-            self._changed.set()
-            self._changed = trio.Event()
+            self._waiters.unpark_all()
 
     def resume(self) -> None:
         """Note that the job has been sent something that it must react to."""
@@ -183,7 +182,7 @@ class Job:
     async def settled(self) -> None:
         """Wait until the job needs the agent, or is done."""
         while self.state is State.RUNNING:
-            await self._changed.wait()
+            await self._waiters.park()
 
     def make_known(self, known: Known) -> None:
         self.known = max(self.known, known)

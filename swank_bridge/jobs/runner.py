@@ -13,7 +13,7 @@ import trio
 from swank_bridge import limits
 from swank_bridge.backends import events
 from swank_bridge.backends.events import Fields, JobEvent, Outcome
-from swank_bridge.backends.interface import Backend
+from swank_bridge.backends.interface import Backend, JobOptions
 from swank_bridge.errors import BridgeError
 from swank_bridge.jobs.context import Context
 from swank_bridge.jobs.job import Job, Request, State
@@ -59,6 +59,7 @@ class Runner:
     ) -> None:
         self.name = name
         self.context = context
+        # Nothing is sent while this is None: the jobs are then about to hear why it is.
         self.backend: Backend | None = None
         self.package = ""
         self.jobs: dict[int, Job] = {}  # By key: those that the backend has, or is about to.
@@ -99,25 +100,16 @@ class Runner:
             self._require(invocation.capability)
 
     def _begin(self, job: Job) -> None:
-        def start(backend: Backend) -> None:
-            assert job.invocation is not None
-            backend.start(
-                job.key,
-                job.invocation,
-                package=job.request.package,
-                current_package=self.package,
-                abort_on_error=job.request.abort_on_error,
-            )
+        def start() -> None:
+            options = JobOptions(self.package, job.request.package, job.request.abort_on_error)
+            if self.backend and job.invocation:
+                self.backend.start(job.key, job.invocation, options)
 
         self.jobs[job.key] = job
-        self._admit(job, partial(self._send, start))
+        self._admit(job, start)
 
     def _admit(self, job: Job, proceed: Callable[[], None]) -> None:
         self.supervisor.admit(job, job.request, proceed, partial(self.finish, job))
-
-    def _send(self, send: Callable[[Backend], None]) -> None:
-        if self.backend:  # If not, the job is about to hear why.
-            send(self.backend)
 
     def perform(self, request: Request[_R], work: Callable[[Job], Awaitable[_R]]) -> Job:
         """Make a job of `work`, which the bridge itself carries out."""
@@ -189,17 +181,14 @@ class Runner:
 
     def command(self, job: Job, invocation: Invocation[_R], request: Request[_R]) -> None:
         """Have a stopped job do something on top of its stack."""
+
+        def send() -> None:
+            if self.backend:
+                self.backend.command(job.key, self._followed(invocation, request))
+
         self._check(invocation)
         job.command(invocation, request)
-        self.supervisor.admit(
-            job,
-            request,
-            partial(
-                self._send,
-                lambda backend: backend.command(job.key, self._followed(invocation, request)),
-            ),
-            lambda error: self.apply(job, events.Answered(error)),
-        )
+        self.supervisor.admit(job, request, send, lambda why: self.apply(job, events.Answered(why)))
 
     def offer_input(self, job: Job, text: str) -> None:
         """Send the agent's input once the person allows it: the job may well evaluate it."""
@@ -214,13 +203,15 @@ class Runner:
 
     def _send_input(self, job: Job, text: str) -> None:
         job.resume()
-        self._send(lambda backend: backend.send_input(job.key, text))
+        if self.backend:
+            self.backend.send_input(job.key, text)
 
     def interrupt(self, job: Job) -> None:
         if job.key not in self.jobs or job.waiting_on:
             raise BridgeError("busy", f"Job {job.id} is not running code. Wait, or cancel it.")
         job.resume()
-        self._send(lambda backend: backend.interrupt(job.key))
+        if self.backend:
+            self.backend.interrupt(job.key)
 
     def cancel(self, job: Job, level: int | None = None) -> None:
         """End a job or, if it is still stopped at `level`, only what it is doing there."""
@@ -234,7 +225,8 @@ class Runner:
             self._performing[job].cancel()
         else:
             job.resume()
-            self._send(lambda backend: backend.cancel(job.key, level))
+            if self.backend:
+                self.backend.cancel(job.key, level)
 
     # Hearing of jobs
 
@@ -257,11 +249,11 @@ class Runner:
     def hear(self, job: Job, event: JobEvent) -> None:
         job.begin()
         if isinstance(event, events.Finished):
-            return self.finish(job, event.outcome)
-        self.apply(job, event)
+            self.finish(job, event.outcome)
+        else:
+            self.apply(job, event)
         if isinstance(event, events.Stopped):
             self._limit_stops()
-        return None
 
     def _limit_stops(self) -> None:
         stopped = [job for job in self.jobs.values() if job.state is State.STOPPED]

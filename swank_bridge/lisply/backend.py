@@ -5,7 +5,7 @@ import secrets
 import trio
 
 from swank_bridge.backends.events import Ended, Finished, Outcome, Output
-from swank_bridge.backends.interface import Backend, Listener
+from swank_bridge.backends.interface import Backend, JobOptions, Listener
 from swank_bridge.errors import BridgeError
 from swank_bridge.lisply.client import LisplyClient
 from swank_bridge.lisply.response import Absent
@@ -39,17 +39,10 @@ class LisplyBackend(Backend):
             lisp="a Lisply backend", server=str(client.address), life=secrets.token_hex(8)
         )
 
-    def start(
-        self,
-        key: int,
-        invocation: Invocation[Record],
-        *,
-        package: str | None,
-        current_package: str,
-        abort_on_error: bool,
-    ) -> None:
+    def start(self, key: int, invocation: Invocation[Record], options: JobOptions) -> None:
+        package = options.package
         if self._profile.transport is Transport.HTTP:  # Another's package may not exist here.
-            package = package or current_package
+            package = package or options.current_package
         self._requests[key] = scope = trio.CancelScope()
         self._nursery.start_soon(self._run, key, scope, invocation, package)
 
@@ -89,7 +82,7 @@ class LisplyBackend(Backend):
         """No job ever stops."""
 
     def send_input(self, key: int, text: str) -> None:
-        """No job ever asks for any."""
+        """No job ever asks for input."""
 
     def interrupt(self, key: int) -> None:
         self.cancel(key)

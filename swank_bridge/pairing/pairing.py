@@ -93,7 +93,7 @@ class Pairing:
     ) -> None:
         if self.present:
             self._feed.show_request(job, request, self._runner.package)
-        if request.internal or request.read_only:
+        if request.internal or request.read_only or (self.mode is Mode.FREE and not self.present):
             proceed()
         else:
             self._run_or_hold(job, _Held(proceed, refuse), self.mode)
@@ -128,6 +128,8 @@ class Pairing:
 
     def observe(self, job: Job, event: JobEvent) -> None:
         self._feed.show_event(job, event)
+        if job not in self._handed_over and job not in self._wanted_when_stopped:
+            return
         if isinstance(event, events.Stopped):
             if job in self._handed_over:
                 self._note(f"The person has handed job {job.id} back.")

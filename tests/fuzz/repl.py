@@ -4,6 +4,7 @@ import contextlib
 import functools
 from pathlib import Path
 
+from swank_bridge.backends.interface import JobOptions
 from swank_bridge.backends.repl.driver import Driver, StuckError
 from swank_bridge.backends.repl.scanner import LONGEST_SIGN, Scanner
 from swank_bridge.backends.repl.script import Script
@@ -45,7 +46,7 @@ def drive(script, pieces):
     driver = Driver(script, write=lambda line: None)
     with contextlib.suppress(StuckError):
         for key in (1, 2, 3):
-            driver.start(key, operations.EVAL(code="(define a) 2"), None, "p", key == 2)
+            driver.start(key, operations.EVAL(code="(define a) 2"), JobOptions("p", None, key == 2))
         for piece in pieces:
             driver.hear(piece)
             if not isinstance(piece, str) and piece.name == "debugger":

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import trio
 
-from swank_bridge.backends.interface import Backend, Listener, Pipes
+from swank_bridge.backends.interface import Backend, JobOptions, Listener, Pipes
 from swank_bridge.backends.repl.driver import Driver, StuckError
 from swank_bridge.backends.repl.scanner import Piece, Scanner
 from swank_bridge.backends.repl.script import MARK, Script
@@ -71,17 +71,9 @@ class ReplBackend(Backend):
             f"{how}. {await self.wait_closed() or 'It printed nothing.'}",
         )
 
-    def start(
-        self,
-        key: int,
-        invocation: Invocation[Record],
-        *,
-        package: str | None,
-        current_package: str,
-        abort_on_error: bool,
-    ) -> None:
+    def start(self, key: int, invocation: Invocation[Record], options: JobOptions) -> None:
         with self._driving() as driver:
-            driver.start(key, invocation, package, current_package, abort_on_error)
+            driver.start(key, invocation, options)
 
     def command(self, key: int, invocation: Invocation[Record]) -> None:
         with self._driving() as driver:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from swank_bridge.backends import events
 from swank_bridge.backends.events import Answered, Ended, Finished, JobEvent, Outcome
+from swank_bridge.backends.interface import JobOptions
 from swank_bridge.backends.repl.report import Report, read_frames
 from swank_bridge.backends.repl.scanner import SECTIONS, Piece, Sign
 from swank_bridge.backends.repl.script import Script, quoted
@@ -63,24 +64,18 @@ class Driver:
 
     # What the bridge asks for
 
-    def start(
-        self,
-        key: int,
-        invocation: Invocation[Record],
-        package: str | None,
-        current: str,
-        abort: bool,
-    ) -> None:
+    def start(self, key: int, invocation: Invocation[Record], options: JobOptions) -> None:
         self._live.add(key)
+        current = options.current_package
         try:
             if invocation.operation is operations.STATUS:
                 return self._emit(key, Finished(Status(package=current)))
-            task = job_task(self._script, key, invocation, package or current)
+            task = job_task(self._script, key, invocation, options.package or current)
             if task.package != current and "{package}" not in task.command:
                 raise unsupported(self._script, "choosing a package")
         except BridgeError as error:
             return self._emit(key, Finished(error))
-        task.abort_on_error = abort
+        task.abort_on_error = options.abort_on_error
         self._queue.append(task)
         return self._advance()
 
