@@ -1,11 +1,8 @@
-"""What is written for the agent, and the reference pages that are made from the declarations."""
+"""What is written for the agent: the server's instructions, the guide and each tool's page."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from swank_bridge.errors import CODES
 
 INSTRUCTIONS = """\
 A live Lisp image whose state persists between calls. A person may be working in it too.
@@ -46,15 +43,3 @@ def tool_page(tool: Description) -> str:
         notes = field.get("description") or _SHARED.get(name, "")
         lines.append(f"| `{name}`{required} | {value} | {notes} |")
     return "\n".join(lines)
-
-
-def reference(tools: Iterable[Description]) -> str:
-    """Return docs/reference/tools.md."""
-    codes = "\n".join(f"| `{code}` | {meaning} |" for code, meaning in CODES.items())
-    pages = [
-        "# Tool reference\n\nMade from the tools' declarations by `scripts/generate`. "
-        "[The guide](../../swank_bridge/toolkit/guide.md) explains the replies.",
-        *map(tool_page, tools),
-        f"## Error codes\n\n| Code | Meaning |\n|---|---|\n{codes}",
-    ]
-    return "\n\n".join(pages) + "\n"

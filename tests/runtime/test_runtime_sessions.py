@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from scripts.pages import with_current_protocol
 from swank_bridge.folders import shipped
 from swank_bridge.profile import Capability, load_profile
 from swank_bridge.protocol import operations
-from swank_bridge.protocol.reference import with_current_protocol
 from swank_bridge.wire import loads
 from tests.support.agent import open_ready_agent
 from tests.support.machine import need

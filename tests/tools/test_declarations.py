@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from scripts.pages import reference, with_current_table
 from swank_bridge.errors import CODES
-from swank_bridge.profile.support import with_current_table
 from swank_bridge.server.bridge import built_in_tools
-from swank_bridge.toolkit.manual import reference
 
 ROOT = Path(__file__).parents[2]
 

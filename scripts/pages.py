@@ -1,10 +1,14 @@
-"""The tables of docs/internals/protocol.md, made from the protocol's declarations."""
+"""The parts of the docs that scripts/generate makes from declarations."""
 
 import re
 import typing
 
+from swank_bridge.errors import CODES
+from swank_bridge.folders import shipped
+from swank_bridge.profile import Transport, load_profile
 from swank_bridge.protocol import operations, person, records
 from swank_bridge.protocol.capabilities import Capability
+from swank_bridge.toolkit.manual import Description, tool_page
 
 _START, _END = "<!-- made by scripts/generate -->\n", "<!-- end -->\n"
 _PLAIN = {str: "string", int: "integer", bool: "boolean"}
@@ -60,7 +64,12 @@ def _capability_rows() -> typing.Iterator[list[str]]:
         yield [capability, ", ".join(needed_by) or "None: it is about messages"]
 
 
+def _with_tables(page: str, tables: list[str]) -> str:
+    return re.sub(f"(?s){_START}.*{_END}", lambda _: _START + "\n".join(tables) + _END, page)
+
+
 def with_current_protocol(page: str) -> str:
+    """Renew the tables of docs/internals/protocol.md."""
     words = (person.ToPerson, person.FromPerson, person.EditorAction, person.Mode, person.Wait)
     tables = [
         _table("Operations", "Name Arguments Result Capability Syncs", _operation_rows()),
@@ -72,4 +81,31 @@ def with_current_protocol(page: str) -> str:
             ([one.__name__, ", ".join(one)] for one in (*words, person.Activity)),
         ),
     ]
-    return re.sub(f"(?s){_START}.*{_END}", lambda _: _START + "\n".join(tables) + _END, page)
+    return _with_tables(page, tables)
+
+
+def with_current_table(page: str) -> str:
+    """Renew the table in docs/reference/support.md of what each shipped profile can do."""
+    profiles = [load_profile(str(path)) for path in sorted(shipped("profiles").glob("*.yaml"))]
+    tables = []
+    for transport in Transport:
+        if group := [profile for profile in profiles if profile.transport is transport]:
+            rows = [[f"By {transport}", *(profile.name for profile in group)]]
+            rows.append(["---"] * len(rows[0]))
+            for capability in Capability:
+                marks = ["yes" * (capability in profile.capabilities) for profile in group]
+                rows += [[capability, *marks]] * any(marks)
+            tables.append("".join(f"| {' | '.join(row)} |\n" for row in rows))
+    return _with_tables(page, tables)
+
+
+def reference(tools: typing.Iterable[Description]) -> str:
+    """Return docs/reference/tools.md."""
+    codes = "\n".join(f"| `{code}` | {meaning} |" for code, meaning in CODES.items())
+    pages = [
+        "# Tool reference\n\nMade from the tools' declarations by `scripts/generate`. "
+        "[The guide](../../swank_bridge/toolkit/guide.md) explains the replies.",
+        *map(tool_page, tools),
+        f"## Error codes\n\n| Code | Meaning |\n|---|---|\n{codes}",
+    ]
+    return "\n\n".join(pages) + "\n"
