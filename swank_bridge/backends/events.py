@@ -14,14 +14,18 @@ Stream: TypeAlias = Literal["stdout", "stderr", "warnings"]
 STREAMS: tuple[Stream, ...] = ("stdout", "stderr", "warnings")
 
 
+class JobEvent:
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
-class Output:
+class Output(JobEvent):
     stream: Stream
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Defined:
+class Defined(JobEvent):
     """A top-level form that is worth replaying has been evaluated."""
 
     label: str
@@ -30,43 +34,43 @@ class Defined:
 
 
 @dataclass(frozen=True, slots=True)
-class PackageChanged:
+class PackageChanged(JobEvent):
     name: str
 
 
 @dataclass(frozen=True, slots=True)
-class Adopted:
+class Adopted(JobEvent):
     """A thread that we did not start has met an error, and is a job from here on."""
 
     thread: str
 
 
 @dataclass(frozen=True, slots=True)
-class Doing:
+class Doing(JobEvent):
     """A line for progress reports."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Remark:
+class Remark(JobEvent):
     """A line for the end of the job's next reply, such as one about drift."""
 
     text: str
 
 
 @dataclass(frozen=True, slots=True)
-class WantsInput:
+class WantsInput(JobEvent):
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class Stopped:
+class Stopped(JobEvent):
     stop: Stop
 
 
 @dataclass(frozen=True, slots=True)
-class Resumed:
+class Resumed(JobEvent):
     """The job has left this level of the debugger."""
 
     level: int
@@ -87,7 +91,7 @@ class Ended:
 
 
 @dataclass(frozen=True, slots=True)
-class Told:
+class Told(JobEvent):
     """A message from the person's Emacs, or about it. It belongs to no job."""
 
     kind: FromPerson
@@ -98,28 +102,12 @@ Outcome: TypeAlias = Record | BridgeError | Unwound | Ended
 
 
 @dataclass(frozen=True, slots=True)
-class Answered:
+class Answered(JobEvent):
     """A command is done, and the job is stopped as before."""
 
     outcome: Outcome | Fields
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
+class Finished(JobEvent):
     outcome: Outcome | Fields
-
-
-JobEvent: TypeAlias = (
-    Output
-    | Defined
-    | PackageChanged
-    | Adopted
-    | Doing
-    | Remark
-    | WantsInput
-    | Stopped
-    | Resumed
-    | Answered
-    | Finished
-    | Told
-)

@@ -90,10 +90,9 @@ class Workspace:
 
     def refresh(self) -> None:
         """Give up shared images that are gone, and notice one that has been shared since."""
-        for image in [
-            one for one in self.images.values() if one.gone and not one.runner.unreported_loss
-        ]:
-            self._discard(image)
+        for image in list(self.images.values()):
+            if image.gone and not image.runner.unreported_loss:
+                self._discard(image)
         if self.settings.sandbox or not self._watch.changed() or not self.images:
             return
         ours = {image.origin.port for image in self.images.values()}

@@ -16,7 +16,7 @@ from swank_bridge.launch.container.options import ContainerOptions
 from swank_bridge.launch.container.origin import ContainerRepl, ServiceOrContainer, container_for
 from swank_bridge.launch.origin import Attached, Origin
 from swank_bridge.launch.process import LocalProcess
-from swank_bridge.launch.recorded import Expected
+from swank_bridge.launch.recorded import Expected, profile_swank_address
 from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.launch.sandbox import Sandboxed
 from swank_bridge.launch.ssh import AttachedThere, Host, RemoteProcess
@@ -77,8 +77,8 @@ def to_launch(
         # With --ssh, --swank names a folder of the other machine.
         return Sandboxed(nursery, profile, project, swank=None if options.ssh else swank)
     if host := options.remote_host:
-        if profile.launch is None and (port := profile.ports.swank_host or profile.ports.swank):
-            return AttachedThere(host, SwankAddress(profile.host, port))
+        if profile.launch is None and (address := profile_swank_address(profile)):
+            return AttachedThere(host, address)
         return RemoteProcess(nursery, host, profile, project, swank=swank)
     is_repl = profile.transport is Transport.STDIO
     if container := container_for(profile, options.container, project, note, keep=options.keep):

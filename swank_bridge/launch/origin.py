@@ -32,23 +32,25 @@ class Origin:
     confined = False  # Whether it runs in the sandbox.
     falls_back = False  # Whether a plain REPL on this machine may stand in for it.
     reconnects = True  # Whether the same Lisp can be reached again once a connection has ended.
+    address: SwankAddress | None = None  # Of a listener that we attach to, once that is known.
     project: Path | None = None  # The one that it was shared for.
     parent: "Origin | None" = None  # Another way into the same Lisp, with which this one ends.
 
     @property
     def port(self) -> int | None:
         """The port of its SWANK listener, if that is known."""
-        return None
+        return self.address.port if self.address else None
 
     def describe(self) -> str:
-        raise NotImplementedError
+        return f"attached at {self.address}" if self.address else "to be attached"
 
     def disown(self) -> None:
         self.owned, self.borrowed = False, True
 
     async def reach(self) -> SwankAddress | Pipes:
         """Say how to connect, after starting the Lisp if that is ours to do and none runs."""
-        raise NotImplementedError
+        assert self.address is not None
+        return self.address
 
     async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
         """Open a backend, whose tasks run in `nursery`."""
@@ -93,16 +95,6 @@ class Origin:
 class Attached(Origin):
     def __init__(self, address: SwankAddress) -> None:
         self.address = address
-
-    @property
-    def port(self) -> int:
-        return self.address.port
-
-    def describe(self) -> str:
-        return f"attached at {self.address}"
-
-    async def reach(self) -> SwankAddress:
-        return self.address
 
 
 def parse_address(text: str) -> SwankAddress:

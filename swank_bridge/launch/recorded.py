@@ -29,32 +29,26 @@ class Expected(Origin):
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        self._address: SwankAddress | None = None
-
-    @property
-    def port(self) -> int | None:
-        return self._address.port if self._address else None
-
-    def describe(self) -> str:
-        return f"attached at {self._address}" if self._address else "to be attached"
 
     def web_address(self) -> tuple[str, int] | None:
         return profile_web_address(self._profile)
 
     async def reach(self) -> SwankAddress:
         profile = self._profile
-        if offer := for_profile(profile):
-            self._address = offer
-            return offer
-        if port := profile.ports.swank_host or profile.ports.swank:
-            self._address = SwankAddress(profile.host, port)
-            return self._address
+        if address := for_profile(profile) or profile_swank_address(profile):
+            self.address = address
+            return address
         raise BridgeError(
             "connect-failed",
             f"Profile {profile.name} has no launch command and no port, and no such Lisp is "
             f"serving. Start it yourself, then attach with --connect or lisp_image attach. "
             f"{profile.description}",
         )
+
+
+def profile_swank_address(profile: Profile) -> SwankAddress | None:
+    port = profile.ports.swank_host or profile.ports.swank
+    return SwankAddress(profile.host, port) if port else None
 
 
 def profile_web_address(profile: Profile) -> tuple[str, int] | None:

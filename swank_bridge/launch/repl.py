@@ -9,7 +9,7 @@ import trio
 from swank_bridge.backends.interface import Pipes
 from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.origin import Origin
-from swank_bridge.launch.spawning import how_it_ended, kill_group, signal_group, spawn
+from swank_bridge.launch.spawning import close_pipes, how_it_ended, kill_group, signal_group, spawn
 from swank_bridge.profile import Profile
 
 
@@ -55,7 +55,7 @@ class ReplProcess(Origin):
         if process is None:
             return
         with trio.CancelScope(shield=True):
-            await _close(process)
+            await close_pipes(process)
             signal_group(process, signal.SIGTERM)
             with trio.move_on_after(1):
                 await process.wait()
@@ -63,8 +63,3 @@ class ReplProcess(Origin):
             await process.wait()
             if guard:
                 await dismiss_guard(guard)
-
-
-async def _close(process: trio.Process) -> None:
-    for stream in filter(None, (process.stdin, process.stdout)):
-        await stream.aclose()

@@ -50,10 +50,23 @@ async def how_it_ended(process: trio.Process | None, patience: float) -> str | N
     return f"The Lisp was killed by {names.get(-status, f'signal {-status}')}."
 
 
+async def close_pipes(process: trio.Process) -> None:
+    for stream in filter(None, (process.stdin, process.stdout)):
+        await stream.aclose()
+
+
 def signal_group(process: trio.Process, number: signal.Signals) -> None:
     """Signal the Lisp and what it started, as a terminal would: its command may be a script."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)
+
+
+async def end_process(process: trio.Process) -> None:
+    """Kill a helper process and reap it, even if the caller has been cancelled."""
+    with trio.CancelScope(shield=True):
+        process.kill()
+        await close_pipes(process)
+        await process.wait()
 
 
 def kill_group(process: trio.Process) -> None:

@@ -5,7 +5,6 @@ import json
 import logging
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -16,19 +15,13 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.lisply.address import HttpAddress
 from swank_bridge.lisply.response import BODY_BYTES, HttpResponse, Refusal
 from swank_bridge.protocol.records import Value, Values
+from swank_bridge.toolkit.manual import Description
 
 log = logging.getLogger(__name__)
 
 _PING_SECONDS = 5
 _LIST_SECONDS = 2
 _SCHEMA_DEPTH = 50
-
-
-@dataclass(frozen=True)
-class ExtraTool:
-    name: str
-    description: str
-    schema: dict[str, Any]
 
 
 class Evaluated(Values):
@@ -40,7 +33,7 @@ class LisplyClient:
         from swank_bridge.lisply.http import HttpClient  # It is slow to import.
 
         self.address = address
-        self.tools: dict[str, ExtraTool] = {}
+        self.tools: dict[str, Description] = {}
         self._http = HttpClient(address)
 
     async def fetch(
@@ -138,15 +131,14 @@ def _nests_beyond(value: object, depth: int) -> bool:
     return depth == 0 or any(_nests_beyond(one, depth - 1) for one in inner)
 
 
-def _extra_tool(entry: object) -> ExtraTool | None:
+def _extra_tool(entry: object) -> Description | None:
     """Make an entry fit for MCP clients, which refuse a whole list for one bad tool."""
-    name = entry.get("name") if isinstance(entry, dict) else None
-    if not (isinstance(entry, dict) and isinstance(name, str)) or not re.fullmatch(
-        r"[\w-]{1,64}", name, re.ASCII
-    ):
+    fields = _object(entry)
+    name = fields.get("name")
+    if not isinstance(name, str) or not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         log.warning("The backend lists a tool with no usable name: %.200r", entry)
         return None
-    schema = _object(entry.get("inputSchema") or entry.get("parameters"))
+    schema = _object(fields.get("inputSchema") or fields.get("parameters"))
     if _nests_beyond(schema, _SCHEMA_DEPTH):
         log.warning("The schema of the backend's tool %s nests too deeply.", name)
         return None
@@ -155,4 +147,4 @@ def _extra_tool(entry: object) -> ExtraTool | None:
     schema |= {"type": "object", "properties": {k: _object(v) for k, v in properties.items()}}
     if isinstance(required, list) and required:
         schema["required"] = list(map(str, required))
-    return ExtraTool(name, _text(entry.get("description"))[:2_000], schema)
+    return Description(name, _text(fields.get("description"))[:2_000], schema)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.launch.container.options import SERVICES
 
-INNER_PORTS = {"http": 9080, "https": 9443, "swank": 4200, "telnet": 4023}
 STARTED = {"http": True, "https": False, "swank": True, "telnet": False}
 _OUR_CONTAINER_FLAGS = ("--container-", "--image", "--pull", "--engine")  # Of the flags of `serve`.
 
@@ -43,7 +43,7 @@ _OPTIONS = (
     _Option("backend-host", "where the backend is (127.0.0.1)"),
     *(
         option
-        for name, port in INNER_PORTS.items()
+        for name, port in SERVICES.items()
         for option in (
             _Option(f"{name}-port", f"inside a container, or on another host ({port})", _port),
             _Option(f"{name}-host-port", "on this machine (the inner port plus 1)", _port),

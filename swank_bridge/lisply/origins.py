@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace
+from weakref import WeakSet
 
 import trio
 
@@ -12,9 +13,8 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.launch.choice import LaunchOptions
-from swank_bridge.launch.container.container import Container
 from swank_bridge.launch.container.leases import Leases
-from swank_bridge.launch.container.origin import container_for
+from swank_bridge.launch.container.origin import MayUseContainer, container_for
 from swank_bridge.launch.origin import Origin
 from swank_bridge.lisply.address import HttpAddress
 from swank_bridge.lisply.backend import LisplyBackend
@@ -81,24 +81,18 @@ class HttpOrigin(Origin):
         return image, Transport.HTTP
 
 
-class Service(HttpOrigin):
+class Service(HttpOrigin, MayUseContainer):
     """Its connection is SWANK if the Lisp serves that, and else HTTP."""
 
     def __init__(self, plan: Plan, options: LaunchOptions, note: Callable[[str], None]) -> None:
         super().__init__(*plan.http)
-        self.plan = plan
-        self._spare = container_for(
+        self.plan, self.address = plan, plan.swank
+        # This becomes `container` once no existing service has been found.
+        self._candidate = container_for(
             plan.profile, options.container, options.project, note, keep=options.keep
         )
-        self.container: Container | None = None  # The spare one, once it has come to that.
         self._note = note
         self._ignored = plan.container_settings
-
-    @property
-    def port(self) -> int | None:
-        if self.container:
-            return (where := self.container.address("swank")) and where[1]
-        return self.plan.swank.port if self.plan.swank else None
 
     def describe(self) -> str:
         if self.container:
@@ -109,7 +103,7 @@ class Service(HttpOrigin):
         return [f"Lisply at {self.client.address}"] if self.client and not self.why_no_swank else []
 
     async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
-        """SWANK is tried by connecting for good: a probe would use up a one-client listener."""
+        """Try SWANK with the real connection: a probe would use up a one-client listener."""
         self.why_no_swank = ""
         if self.container or await self._rejoin():
             return await self._connect_to_container(nursery, listener)
@@ -135,9 +129,9 @@ class Service(HttpOrigin):
     def _why_no_start(self) -> str:
         if not self.plan.is_local:
             return "the host is not this machine"
-        if self._spare is None:
+        if self._candidate is None:
             return "no image is named"
-        return "" if self._spare.options.auto_start else "auto-start is off"
+        return "" if self._candidate.options.auto_start else "auto-start is off"
 
     def _tell_of_ignored(self) -> None:
         if self._ignored:
@@ -150,13 +144,14 @@ class Service(HttpOrigin):
     async def _rejoin(self) -> bool:
         """Take a share in another bridge's container, which would otherwise end with that one."""
         with contextlib.suppress(BridgeError):  # An existing service needs no engine.
-            if self._spare and self.plan.is_local and any(Leases.all()):
-                return await self._spare.rejoin(self)
+            if self._candidate and self.plan.is_local and any(Leases.all()):
+                return await self._candidate.rejoin(self)
         return False
 
     async def _connect_to_container(self, nursery: trio.Nursery, listener: Listener) -> Backend:
-        assert self._spare is not None
-        self.container = container = self._spare
+        assert self._candidate is not None
+        self.container = container = self._candidate
+        self.address = None
         self.owned, self.kept = True, container.kept
         await container.ensure(self)
         addresses = tuple(
@@ -182,7 +177,7 @@ class Service(HttpOrigin):
     def route(
         self, workspace: Workspace, image: Image, wanted: str | None
     ) -> tuple[Image, Transport]:
-        """Any other way than the one wanted is announced."""
+        """Fall back to the first mode that works, and tell the agent if it wanted another."""
         obstacles = {
             Transport.HTTP: "" if self.client else self.why_no_http,
             Transport.SWANK: self.why_no_swank and f"SWANK is not connected. {self.why_no_swank}",
@@ -207,20 +202,6 @@ class Service(HttpOrigin):
             return "The person is holding your work back, and would not see the REPL."
         return ""
 
-    async def exit_report(self, patience: float) -> str | None:
-        return await self.container.exit_report(patience) if self.container else None
-
-    def latest_line(self) -> str:
-        return self.container.latest_line() if self.container else ""
-
-    async def release(self) -> None:
-        if self.container:
-            await self.container.release(self)
-
-    async def stop(self) -> None:
-        if self.container:
-            await self.container.stop(self)
-
 
 class RawRepl(Origin):
     """The foreground REPL of a service's container, which lives and ends with the service."""
@@ -243,18 +224,21 @@ class Origins:
     """The origins that Lisply has made for one bridge."""
 
     def __init__(self) -> None:
-        self._made: dict[Origin | None, HttpOrigin] = {}
+        self._made = WeakSet[HttpOrigin]()  # An origin is forgotten with its image.
 
     def add(self, origin: HttpOrigin) -> HttpOrigin:
-        self._made[origin] = origin
+        self._made.add(origin)
         return origin
 
     def of(self, image: Image) -> HttpOrigin | None:
-        return self._made.get(image.origin)
+        return self._find(image.origin)
+
+    def _find(self, origin: Origin | None) -> HttpOrigin | None:
+        return next((one for one in self._made if one is origin), None)
 
     def client_of(self, image: Image) -> LisplyClient | None:
         """Return a client for the web server in an image's Lisp, if we know where that is."""
-        if origin := self.of(image) or self._made.get(image.origin.parent):
+        if origin := self.of(image) or self._find(image.origin.parent):
             return origin.client
         where = image.origin.web_address()
         return LisplyClient(HttpAddress(*where)) if where else None

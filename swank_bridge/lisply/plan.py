@@ -6,6 +6,7 @@ from pathlib import Path
 
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError
+from swank_bridge.launch.recorded import profile_swank_address, profile_web_address
 from swank_bridge.lisply.address import HttpAddress
 from swank_bridge.profile import Profile, Transport, load_profile
 
@@ -23,16 +24,14 @@ class Plan:
 
 def profile_plan(profile: Profile) -> Plan:
     """Return the plan of a profile with `transport: http`."""
-    ports = profile.ports
-    if (http := ports.http_host or ports.http) is None:
+    if (where := profile_web_address(profile)) is None:
         raise BridgeError("bad-profile", f"Profile {profile.name} needs ports.http. Add it.")
-    address = HttpAddress(profile.host, http)
-    swank = ports.swank_host or ports.swank
+    address = HttpAddress(*where)
     return Plan(
         name=profile.name.lower(),
         profile=profile,
         http=(address,),
-        swank=SwankAddress(profile.host, swank) if swank else None,
+        swank=profile_swank_address(profile),
         is_local=address.is_loopback,
         repl=repl_profile(profile, "", None),
     )

@@ -6,6 +6,7 @@ from functools import partial
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.images.image import Image
 from swank_bridge.launch.origin import Origin
+from swank_bridge.launch.recorded import profile_web_address
 from swank_bridge.lisply.address import HttpAddress
 from swank_bridge.lisply.modes import evaluate_in_mode
 from swank_bridge.lisply.origins import HttpOrigin, Origins, Service
@@ -64,7 +65,7 @@ class Lisply:
         return self._origins.add(Service(plan, workspace.settings, workspace.context.note))
 
     def image_added(self, image: Image) -> None:
-        if self._origins.of(image) or image.profile.ports.http or image.profile.ports.http_host:
+        if self._origins.of(image) or profile_web_address(image.profile):
             self._activate()
 
     # For the toolbox

@@ -6,9 +6,9 @@ from functools import partial
 
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.images.settings import Settings
-from swank_bridge.launch.container.options import ContainerOptions
+from swank_bridge.launch.container.options import SERVICES, ContainerOptions
 from swank_bridge.lisply.address import HttpAddress, read_secret
-from swank_bridge.lisply.flags import INNER_PORTS, STARTED, Flags
+from swank_bridge.lisply.flags import STARTED, Flags
 from swank_bridge.lisply.plan import Plan, repl_profile
 from swank_bridge.profile import load_profile
 
@@ -49,7 +49,7 @@ def make_plan(flags: Flags, profile_name: str | None) -> Plan:
     if given.get("start-https"):
         addresses.append(replace(http, port=port("https"), tls=True))
     # Beside an HTTP port that is not the usual one, the usual SWANK port is another Lisp's.
-    usual = all(port(one.scheme) == INNER_PORTS[one.scheme] + local for one in addresses)
+    usual = all(port(one.scheme) == SERVICES[one.scheme] + local for one in addresses)
     has_swank = usual or "swank-port" in given or (local and "swank-host-port" in given)
     implementation = given.get("lisp-impl", "ielm" if is_emacs else "ccl")
     repl = repl_profile(profile, implementation, given.get("repl-prompt"))
@@ -65,7 +65,7 @@ def make_plan(flags: Flags, profile_name: str | None) -> Plan:
 
 
 def _inner_port(flags: Flags, service: str) -> int:
-    return int(flags.given.get(f"{service}-port", INNER_PORTS[service]))
+    return int(flags.given.get(f"{service}-port", SERVICES[service]))
 
 
 def _host_port(flags: Flags, service: str) -> int:
@@ -87,8 +87,8 @@ def _container_options(flags: Flags, options: ContainerOptions) -> ContainerOpti
         branch=given.get("image-branch", options.branch),
         impl=given.get("lisp-impl", options.impl),
         mounts=flags.mounts,
-        ports={service: _inner_port(flags, service) for service in INNER_PORTS},
-        host_ports={service: _host_port(flags, service) for service in INNER_PORTS},
+        ports={service: _inner_port(flags, service) for service in SERVICES},
+        host_ports={service: _host_port(flags, service) for service in SERVICES},
         start={service: given.get(f"start-{service}", on) for service, on in STARTED.items()},
         docker_socket=given.get("docker-socket"),
         network=given.get("network-name", options.network),

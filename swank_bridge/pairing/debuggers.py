@@ -38,10 +38,8 @@ class PersonsDebuggers:
             request = Request[Record](kind=Activity.DEBUG)
             table, image = self._runner.context.jobs, self._runner.name
             self._jobs[debugger.thread] = table.adopt(image, request, persons=True)
-        job, title = (
-            self._jobs[debugger.thread],
-            debugger.type + ", offered to you" * debugger.offered,
-        )
+        job = self._jobs[debugger.thread]
+        title = debugger.type + ", offered to you" * debugger.offered
         job.retitle(title + f", in thread {debugger.name}" * bool(debugger.name))
         return job
 

@@ -2,7 +2,7 @@
 
 from swank_bridge.profile.catalog import DEFAULT_PROFILE, list_profiles, load_profile, names_a_file
 from swank_bridge.profile.install import install_command, install_hint
-from swank_bridge.profile.schema import Launch, Patterns, Ports, Profile, Transport
+from swank_bridge.profile.schema import Launch, Patterns, Profile, Transport
 from swank_bridge.protocol.capabilities import Capability
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "Capability",
     "Launch",
     "Patterns",
-    "Ports",
     "Profile",
     "Transport",
     "install_command",

@@ -1,5 +1,6 @@
 """The toolbox, as the SDK's low-level server."""
 
+from functools import partial
 from typing import Any
 
 from mcp import types
@@ -34,38 +35,17 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
             await bus.publish(ToolsListChanged())
         return _result(answer)
 
-    async def list_resources(_context: _Context, _params: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(resources=library.resources())
-
-    async def list_templates(
-        _context: _Context, _params: object
-    ) -> types.ListResourceTemplatesResult:
-        return types.ListResourceTemplatesResult(resource_templates=library.TEMPLATES)
-
-    async def read_resource(
-        _context: _Context, params: types.ReadResourceRequestParams
-    ) -> types.ReadResourceResult:
-        return library.read(toolbox.workspace, params.uri)
-
-    async def list_prompts(_context: _Context, _params: object) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=library.PROMPTS)
-
-    async def get_prompt(
-        _context: _Context, params: types.GetPromptRequestParams
-    ) -> types.GetPromptResult:
-        return library.prompt(params.name, params.arguments or {})
-
     return Server(
         "swank-bridge",
         version=__version__,
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
-        on_list_resources=list_resources,
-        on_list_resource_templates=list_templates,
-        on_read_resource=read_resource,
-        on_list_prompts=list_prompts,
-        on_get_prompt=get_prompt,
+        on_list_resources=library.list_resources,
+        on_list_resource_templates=library.list_templates,
+        on_read_resource=partial(library.read_resource, toolbox.workspace),
+        on_list_prompts=library.list_prompts,
+        on_get_prompt=library.get_prompt,
         on_subscriptions_listen=ListenHandler(bus),
     )
 

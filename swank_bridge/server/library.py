@@ -1,4 +1,4 @@
-"""MCP resources and prompts."""
+"""The handlers for MCP's resources and prompts."""
 
 from mcp import types
 from mcp.shared.exceptions import MCPError
@@ -11,15 +11,6 @@ from swank_bridge.toolkit.manual import guide
 from swank_bridge.tools.lisp_help import profile_text
 
 _SCHEME = "swank-bridge://"
-
-TEMPLATES = [
-    types.ResourceTemplate(
-        uri_template=f"{_SCHEME}output/{{handle}}",
-        name="output",
-        description="The whole of a text that was cut from a reply",
-        mime_type="text/plain",
-    )
-]
 
 # A name, its description, its argument with that one's description, and its text.
 _PROMPTS = {
@@ -42,17 +33,23 @@ _PROMPTS = {
     ),
 }
 
-PROMPTS = [
-    types.Prompt(
-        name=name,
-        description=description,
-        arguments=[types.PromptArgument(name=argument, description=meaning, required=True)],
-    )
-    for name, (description, (argument, meaning), _) in _PROMPTS.items()
-]
+
+async def list_prompts(_context: object, _params: object) -> types.ListPromptsResult:
+    prompts = [
+        types.Prompt(
+            name=name,
+            description=description,
+            arguments=[types.PromptArgument(name=argument, description=meaning, required=True)],
+        )
+        for name, (description, (argument, meaning), _) in _PROMPTS.items()
+    ]
+    return types.ListPromptsResult(prompts=prompts)
 
 
-def prompt(name: str, given: dict[str, str]) -> types.GetPromptResult:
+async def get_prompt(
+    _context: object, asked: types.GetPromptRequestParams
+) -> types.GetPromptResult:
+    name, given = asked.name, asked.arguments or {}
     if name not in _PROMPTS:
         raise MCPError(types.INVALID_PARAMS, f"The prompts are {' and '.join(_PROMPTS)}.")
     description, (argument, _), text = _PROMPTS[name]
@@ -64,18 +61,32 @@ def prompt(name: str, given: dict[str, str]) -> types.GetPromptResult:
     )
 
 
-def resources() -> list[types.Resource]:
+async def list_templates(_context: object, _params: object) -> types.ListResourceTemplatesResult:
+    output = types.ResourceTemplate(
+        uri_template=f"{_SCHEME}output/{{handle}}",
+        name="output",
+        description="The whole of a text that was cut from a reply",
+        mime_type="text/plain",
+    )
+    return types.ListResourceTemplatesResult(resource_templates=[output])
+
+
+async def list_resources(_context: object, _params: object) -> types.ListResourcesResult:
     found = [("guide", "How to work in a live Lisp image")]
     for name, profile in list_profiles().items():
         if isinstance(profile, Profile):
             found.append((f"profiles/{name}", profile.description))
-    return [
+    resources = [
         types.Resource(uri=_SCHEME + name, name=name, description=text, mime_type="text/plain")
         for name, text in found
     ]
+    return types.ListResourcesResult(resources=resources)
 
 
-def read(workspace: Workspace, uri: str) -> types.ReadResourceResult:
+async def read_resource(
+    workspace: Workspace, _context: object, asked: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
+    uri = asked.uri
     try:
         match uri.removeprefix(_SCHEME).split("/"):
             case ["guide"]:

@@ -63,13 +63,9 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
 
 
 def _line(workspace: Workspace, image: Image) -> str:
-    state = (
-        "starting"
-        if image.link.starting
-        else "not running"
-        if image.origin.owned
-        else "not reached"
-    )
+    state = "not running" if image.origin.owned else "not reached"
+    if image.link.starting:
+        state = "starting"
     if image.connected and (identity := image.identity):
         state = identity.lisp + f", pid {identity.pid}" * bool(identity.pid)
         state += f", package {image.runner.package}" * bool(image.runner.package)

@@ -50,7 +50,7 @@ class Container:
         self._users: set[object] = set()
         self._turn = trio.Lock()
         self._foreground = Foreground()
-        self._progress = ""
+        self.progress = ""  # A line on how its start is going.
         self.note = note
 
     # What is known of it
@@ -69,9 +69,6 @@ class Container:
             return "in a container"
         facts, kept = self._hold.facts, ", kept when the bridge ends" * self.kept
         return f"in container {facts.name} of {facts.image}{kept}"
-
-    def latest_line(self) -> str:
-        return self._progress
 
     def ignored(self) -> list[str]:
         """Name the settings that have no effect if an existing service is used instead."""
@@ -145,7 +142,7 @@ class Container:
                     await self._discard(even_if_kept=self.started)
                 raise
             finally:
-                self._progress = ""
+                self.progress = ""
             if self._hold:
                 self._users.add(user)
             return self._hold is not None
@@ -175,7 +172,7 @@ class Container:
             self.kept = hold.leases.kept  # Perhaps at another bridge's wish.
 
     def _report(self, line: str) -> None:
-        self._progress = line
+        self.progress = line
 
     async def _reuse(self, plan: Plan, digest: str) -> None:
         """Join a container that matches, and clear up after keepers that were killed."""

@@ -14,6 +14,7 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.launch.spawning import end_process
 
 ENGINES = ("docker", "podman")
 _PATIENCE = 120
@@ -100,10 +101,7 @@ class Engine:
         with trio.move_on_after(_PATIENCE):
             try:
                 done = await trio.run_process(
-                    [*self.command, *words],
-                    capture_stdout=True,
-                    check=False,
-                    **errors,
+                    [*self.command, *words], capture_stdout=True, check=False, **errors
                 )
             except OSError as error:
                 raise self._unusable(error) from error
@@ -128,7 +126,7 @@ class Engine:
             if await process.wait():
                 raise self._failure((pending or line).decode(errors="replace"))
         finally:
-            await end(process)
+            await end_process(process)
 
     async def spawn(self, *words: str) -> trio.Process:
         try:
@@ -178,12 +176,3 @@ class Engine:
         else:
             return Refusal(said)
         return BridgeError("start-failed", f"{remedy} {self.name} said: {said}")
-
-
-async def end(process: trio.Process) -> None:
-    """End one of the engine's commands. Whatever it was attached to goes on."""
-    with trio.CancelScope(shield=True):
-        process.kill()
-        for stream in filter(None, (process.stdin, process.stdout)):
-            await stream.aclose()
-        await process.wait()

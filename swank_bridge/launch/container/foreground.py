@@ -7,7 +7,8 @@ import threading
 import trio
 
 from swank_bridge.backends.interface import Pipes
-from swank_bridge.launch.container.engine import Engine, Facts, end
+from swank_bridge.launch.container.engine import Engine, Facts
+from swank_bridge.launch.spawning import end_process
 
 
 class Foreground:
@@ -34,4 +35,4 @@ class Foreground:
     async def detach(self) -> None:
         process, self._process = self._process, None
         if process:
-            await end(process)
+            await end_process(process)

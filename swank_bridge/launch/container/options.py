@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-SERVICES = ("http", "https", "swank", "telnet")
+# Each service, with its usual port inside a container.
+SERVICES = {"http": 9080, "https": 9443, "swank": 4200, "telnet": 4023}
 
 
 @dataclass(frozen=True)

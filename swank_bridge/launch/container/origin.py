@@ -17,9 +17,35 @@ from swank_bridge.profile import Profile, Transport
 from swank_bridge.protocol.records import Identity
 
 
-class ContainerOrigin(Origin):
-    """SWANK in a container, which it ensures, lists for SLIME, and releases."""
+class MayUseContainer(Origin):
+    """A Lisp that is in `container` if that is set, and otherwise at `address`."""
 
+    container: Container | None = None
+
+    @property
+    def port(self) -> int | None:
+        where = self.container and self.container.address("swank")
+        return where[1] if where else super().port
+
+    async def exit_report(self, patience: float) -> str | None:
+        return await self.container.exit_report(patience) if self.container else None
+
+    def latest_line(self) -> str:
+        return self.container.progress if self.container else ""
+
+    async def release(self) -> None:
+        if self.container:
+            await self.container.release(self)
+
+    async def stop(self) -> None:
+        if self.container:
+            await self.container.stop(self)
+
+
+class ContainerOrigin(MayUseContainer):
+    """A container that serves SWANK. It is started if need be, and SLIME can find it."""
+
+    container: Container
     owned = True
 
     def __init__(self, container: Container) -> None:
@@ -29,13 +55,8 @@ class ContainerOrigin(Origin):
     def kept(self) -> bool:  # type: ignore[override]
         return self.container.kept
 
-    @property
-    def port(self) -> int | None:
-        where = self.container.address("swank")
-        return where[1] if where else None
-
     def describe(self) -> str:
-        return self.container.describe()
+        return super().describe() if self.address else self.container.describe()
 
     async def reach(self) -> SwankAddress | Pipes:
         await self.container.ensure(self)
@@ -52,18 +73,6 @@ class ContainerOrigin(Origin):
             return self.container.address("http")
         return profile_web_address(self.container.profile)
 
-    async def exit_report(self, patience: float) -> str | None:
-        return await self.container.exit_report(patience)
-
-    def latest_line(self) -> str:
-        return self.container.latest_line()
-
-    async def release(self) -> None:
-        await self.container.release(self)
-
-    async def stop(self) -> None:
-        await self.container.stop(self)
-
 
 class ContainerRepl(ContainerOrigin):
     """The REPL that is a container's main process."""
@@ -78,31 +87,20 @@ class ContainerRepl(ContainerOrigin):
 class ServiceOrContainer(ContainerOrigin):
     """A Lisp that already serves SWANK for this profile, or else a container."""
 
-    def __init__(self, container: Container) -> None:
-        super().__init__(container)
-        self._service: SwankAddress | None = None
-
-    @property
-    def port(self) -> int | None:
-        return self._service.port if self._service else super().port
-
-    def describe(self) -> str:
-        return f"attached at {self._service}" if self._service else super().describe()
-
     async def reach(self) -> SwankAddress | Pipes:
-        known, self._service = self._service, await self._existing()
-        self.owned = self._service is None
-        if self._service is None:
+        known, self.address = self.address, await self._existing()
+        self.owned = self.address is None
+        if self.address is None:
             return await super().reach()
-        if self._service != known:
+        if self.address != known:
             self.container.note(
-                f"Using the Lisp that already serves at {self._service}. No container was "
+                f"Using the Lisp that already serves at {self.address}. No container was "
                 f"started, so these settings are ignored: {', '.join(self.container.ignored())}."
             )
-        return self._service
+        return self.address
 
     async def exit_report(self, patience: float) -> str | None:
-        if (service := self._service) is None:
+        if (service := self.address) is None:
             return await super().exit_report(patience)
         if service.host in LOOPBACK and not is_taken(service.port):
             return f"Nothing listens at {service} any more."

@@ -16,7 +16,6 @@ from swank_bridge.profile import Profile
 from swank_bridge.profile.schema import check_image, check_memory, check_mount
 from swank_bridge.protocol.paths import PathMap
 
-_USUAL_PORTS = {"http": 9080, "https": 9443, "swank": 4200, "telnet": 4023}
 _ALWAYS = ("--detach", "--interactive", "--init", "--security-opt=no-new-privileges")
 
 
@@ -51,7 +50,7 @@ def services(profile: Profile, options: ContainerOptions) -> dict[str, Service]:
         usual = name == profile.transport or bool(port and name in ("http", "swank"))
         if options.start.get(name, usual):
             host_port = options.host_ports.get(name, known.get(f"{name}_host"))
-            found[name] = Service(port or _USUAL_PORTS[name], host_port or 0)
+            found[name] = Service(port or SERVICES[name], host_port or 0)
     return found
 
 

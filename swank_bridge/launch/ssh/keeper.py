@@ -17,7 +17,7 @@ MARK = "\nswank-bridge-keeper: "
 class Keeper:
     def __init__(self, host: Host, ssh: Ssh) -> None:
         self._host = host
-        self._ssh = ssh
+        self.ssh = ssh
         self._unread = b""
         self._turn = trio.Lock()
 
@@ -35,7 +35,7 @@ class Keeper:
     async def _type(self, text: str) -> None:
         with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
             async with self._turn:  # Whoever reads will learn of a failure.
-                await self._ssh.send_all(os.fsencode(f"{text}\n"))
+                await self.ssh.send_all(os.fsencode(f"{text}\n"))
 
     async def answer(self) -> str:
         """Return what the keeper tells next, passing over whatever a login prints."""
@@ -47,18 +47,12 @@ class Keeper:
                 if kind == "failed":
                     raise BridgeError("start-failed", f"On {self._host.destination}: {text}")
                 return text
-            if not (more := await self._ssh.receive_some()):
-                await self.aclose()
-                raise self._host.failure(self._ssh.complaint)
+            if not (more := await self.ssh.receive_some()):
+                await self.ssh.aclose()
+                raise self._host.failure(self.ssh.complaint)
             self._unread += more
 
     async def read(self) -> bytes:
         """Return more of the log, or nothing once the login has ended."""
         data, self._unread = self._unread, b""
-        return data or bytes(await self._ssh.receive_some())
-
-    async def wait_ended(self) -> None:
-        await self._ssh.wait_ended()
-
-    async def aclose(self) -> None:
-        await self._ssh.aclose()
+        return data or bytes(await self.ssh.receive_some())

@@ -119,7 +119,7 @@ class RemoteProcess(Booted):
                     log.info("%s", error)
                     if error.code == "start-failed":
                         return self._note_end(error.message)
-                await keeper.aclose()
+                await keeper.ssh.aclose()
                 await trio.sleep(RETRY_SECONDS)
                 try:
                     self._keeper = keeper = await Keeper.log_in(self._host)
@@ -176,5 +176,5 @@ class RemoteProcess(Booted):
         if keeper:
             with trio.move_on_after(_LAST_MESSAGE_SECONDS, shield=True):
                 await keeper.call(message)
-                await keeper.wait_ended()
-            await keeper.aclose()
+                await keeper.ssh.wait_ended()
+            await keeper.ssh.aclose()
