@@ -23,7 +23,7 @@ from swank_bridge.wire import Keyword, Sexp, Symbol
 
 log = logging.getLogger(__name__)
 
-_NUDGE_SECONDS = (0.15, 0.5, 1)
+_SIGNAL_SECONDS = (0.15, 0.5, 1)
 _PIECE = 250_000  # An argument or result called `bulk` may outgrow a frame, and goes in pieces.
 
 
@@ -36,7 +36,7 @@ class SwankBackend(Backend):
         self._local = bool(address.secret) and not address.remote  # Whether its PID is one of ours.
         self.paths = address.paths
         self._pieces: dict[int, list[str]] = {}
-        self._unheeded: set[int] = set()
+        self._unanswered: set[int] = set()
 
     @classmethod
     async def connect(
@@ -80,25 +80,25 @@ class SwankBackend(Backend):
 
     def interrupt(self, key: int) -> None:
         self._send("interrupt", key)
-        self._insist(key)
+        self._signal_if_needed(key)
 
     def cancel(self, key: int, level: int | None = None) -> None:
         self._send("cancel", key, level)
-        self._insist(key)
+        self._signal_if_needed(key)
 
-    def _insist(self, key: int) -> None:
+    def _signal_if_needed(self, key: int) -> None:
         """Signal a Lisp that asks for that, unless it reacts by itself."""
 
         async def nudge(pid: int, number: signal.Signals) -> None:
-            for pause in _NUDGE_SECONDS:
+            for pause in _SIGNAL_SECONDS:
                 await trio.sleep(pause)
-                if key in self._unheeded and not self._connection.closed:
+                if key in self._unanswered and not self._connection.closed:
                     with contextlib.suppress(OSError):
                         os.kill(pid, number)
-            self._unheeded.discard(key)
+            self._unanswered.discard(key)
 
         if self._local and self.identity.pid and self.identity.signal in ("SIGINT", "SIGUSR2"):
-            self._unheeded.add(key)
+            self._unanswered.add(key)
             self._nursery.start_soon(nudge, self.identity.pid, signal.Signals[self.identity.signal])
 
     def tell_person(self, kind: ToPerson, fields: Mapping[str, Sexp]) -> None:
@@ -148,7 +148,7 @@ class SwankBackend(Backend):
         if kind == "output":
             self._send("acknowledge", key)
         else:
-            self._unheeded.discard(key)
+            self._unanswered.discard(key)
         for event in events:
             if isinstance(event, Finished):
                 pieces = self._pieces.pop(key, None)

@@ -1,4 +1,4 @@
-"""`swank-bridge doctor`: what is installed, what is missing, and the command that mends it.
+"""`swank-bridge doctor`: what is installed, what is missing, and the command that fixes it.
 
 Every profile is looked at, but only the needs of the chosen one decide the exit status.
 """
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(*needs, sep="\n")
     if others:
         print("\nOther profiles", *others, sep="\n")
-    print("\nOther places", *_check_places(), sep="\n")
+    print("\nOther places", *_check_programs(), sep="\n")
     blocked = any(finding.blocks for finding in needs)
     print(f"\nProfile {name} {'cannot work yet' if blocked else 'is ready'}.")
     return 1 if blocked else 0
@@ -81,7 +81,7 @@ def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
     yield _check_state_folder(folders.state_home())
 
 
-def _check_places() -> Iterator[_Finding]:
+def _check_programs() -> Iterator[_Finding]:
     for flag, program, package in PROGRAMS:
         if found := shutil.which(program):
             yield _Finding("ok", flag, f"{program} at {found}")

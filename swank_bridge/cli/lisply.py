@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     serving.debug = flags.given.get("debug", False)
     serving.log_file = _log_file(flags.given.get("log-file"))
     settings = prepare(serving, logging.WARNING)
-    if settings.names_a_place:
+    if settings.names_a_location:
         raise BridgeError(
             "bad-argument", "--connect, --ssh and --sandbox go with `serve`, not with `lisply`."
         )

@@ -1,7 +1,7 @@
 """What the bridge itself may do for an agent. This is the whole of the sandbox's policy for it.
 
-A sandbox confines the Lisp, and would be worthless if the bridge read, wrote or connected in the
-Lisp's stead. Tools reach the disk only through `Access`: the import rules let them do no other.
+A sandbox confines the Lisp, and would be worthless if the bridge read, wrote or connected on the
+Lisp's behalf. Tools reach the disk only through `Access`: the import rules enforce that.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""How the agent's definitions stand to the project's files."""
+"""Comparing the agent's definitions with those in the project's files."""
 
 from collections import defaultdict
 from dataclasses import dataclass

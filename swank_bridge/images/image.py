@@ -37,13 +37,14 @@ class Image:
         self.runner.package = profile.package or ""
         self.pairing = Pairing(self.runner, lambda: Capability.PAIRING in self.capabilities)
         self.runner.supervisor = self.pairing
-        # A person's image goes by its profile, so that one of ours can take up its journal.
+        # A shared image's journal is named after its profile, as the first launched image's is.
+        # The definitions can then be replayed in a launched image once the person has left.
         known_as = profile.name if origin.borrowed else name
         self.journal = Journal(
             context.project, stored_name(known_as, origin.confined), profile.name
         )
         self.restarting = False  # Whether a fresh Lisp is expected, and so needs no note.
-        self.gone = False  # Whether it is a person's, and is no longer to be had.
+        self.gone = False  # Whether it was shared with us, and has ended or been withdrawn.
 
     @property
     def connected(self) -> bool:
@@ -55,7 +56,7 @@ class Image:
 
     @property
     def capabilities(self) -> frozenset[Capability]:
-        """Those of the profile that the Lisp has too. Until it has said, all of the profile's."""
+        """Those that the profile allows and the Lisp reports. Before it connects, the profile's."""
         reported = self.identity.capabilities if self.identity else None
         allowed = self.profile.capabilities
         return allowed if reported is None else frozenset(c for c in allowed if c in reported)
@@ -86,7 +87,7 @@ class Image:
         job = self.runner.jobs.get(key)
         match event:
             case events.Told(FromPerson.WITHDRAWN):
-                self.origin.disown()  # If we launched it, it is theirs now.
+                self.origin.disown()  # Even if we launched it, the person now owns it.
                 why = (
                     f"The person has stopped sharing image {self.name}, and your jobs in it ended. "
                     "The next call gets an image as at the start."
@@ -194,7 +195,7 @@ class Image:
             self.link.remove_record()
 
     async def close(self) -> None:
-        """Leave for good. A Lisp of ours ends, unless it is kept or somebody else is in it."""
+        """Disconnect finally. A Lisp of ours ends, unless it is kept or somebody else is in it."""
         stop = self.origin.owned and not (self.origin.kept and self.link.record)
         if stop and await self.has_others():
             stop = False

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def joinable(profile: Profile, identity: Identity) -> bool:
-    """Whether SLIME can work in this Lisp beside us. One that must be signalled has no threads."""
+    """Whether SLIME can work in this Lisp beside us. It needs threads, so no `signal`."""
     swank = profile.transport is Transport.SWANK and profile.dialect == "common-lisp"
     return swank and not identity.signal
 
@@ -68,7 +68,7 @@ class Link:
         """Start connecting, and launching if need be, unless that is under way or done."""
         if self._task is None:
             self._task, self._task_ended = trio.CancelScope(), trio.Event()
-            self._owner.context.nursery.start_soon(self._live, self._task)
+            self._owner.context.nursery.start_soon(self._run, self._task)
 
     def drop(self, why: BridgeError) -> None:
         if self._task and not self._task.cancel_called:
@@ -97,7 +97,7 @@ class Link:
             self.record.remove()
             self.record = None
 
-    async def _live(self, scope: trio.CancelScope) -> None:
+    async def _run(self, scope: trio.CancelScope) -> None:
         error = None
         try:
             with scope:
@@ -134,18 +134,18 @@ class Link:
             if not self._origin.reconnects:
                 how = await self._origin.exit_report(1) or "The Lisp was ended."
                 await self._origin.stop()
-                return self._death(f"{how} {reason}".strip())
+                return self._died(f"{how} {reason}".strip())
             if ending := await self._origin.exit_report(0.5):
-                return self._death(ending)
+                return self._died(ending)
             try:
                 again = await self._connect(nursery)
             except BridgeError:
                 if ending := await self._origin.exit_report(3):
-                    return self._death(ending)
-                await self._origin.release()  # It lives, and we cannot tell who is in it.
-                return self._death(f"It no longer answers: {reason}.")
+                    return self._died(ending)
+                await self._origin.release()  # Not `stop`: somebody may still be using it.
+                return self._died(f"It no longer answers: {reason}.")
             if again.identity.life != backend.identity.life:
-                return self._death("Another Lisp has taken its address.")
+                return self._died("Another Lisp has taken its address.")
             backend = again
             self._owner.link_broke(reason)
 
@@ -173,10 +173,10 @@ class Link:
         if not self.record.path.exists():
             self.record.save()
 
-    def _death(self, ending: str) -> BridgeError:
+    def _died(self, ending: str) -> BridgeError:
         self.remove_record()
         self.read_background()
-        self.background_told = self.background.length  # The report has the end of it.
+        self.background_told = self.background.length  # `ending` quotes the last output.
         return BridgeError("image-died", ending)
 
     async def _follow_background(self) -> None:

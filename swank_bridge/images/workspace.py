@@ -72,8 +72,8 @@ class Workspace:
 
     @property
     def _chosen(self) -> bool:
-        """Whether the user has said which Lisp they want, so that no other on offer will do."""
-        return bool(self.settings.profile) or self.settings.names_a_place
+        """Whether the flags say which Lisp to use, so that a shared image must not replace it."""
+        return bool(self.settings.profile) or self.settings.names_a_location
 
     def _first_image(self) -> Image:
         for plugin in self.plugins:
@@ -116,7 +116,7 @@ class Workspace:
     def _borrow(self, name: str | None, record: ImageRecord) -> Image:
         try:
             profile = load_profile(record.profile)
-        except BridgeError:  # It was a file, or is one that we lack.
+        except BridgeError:  # The profile was given as a file, or is not installed here.
             profile = load_profile(DEFAULT_PROFILE)
         image = self.add(name, profile, Borrowed(record))
         self._offers_seen.add((record.pid, record.port))

@@ -1,4 +1,4 @@
-"""A piece of work in an image. Only its own methods change it, and a test holds others to that."""
+"""A piece of work in an image. Only its own methods change it, which a test checks."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -97,7 +97,7 @@ class Job:
     answer: Answer | None = None  # To a command, if not yet shown.
     outcome: Outcome | None = None
     watchers: int = 0  # Calls that are waiting on it.
-    delegate: "Job | None" = None  # The job that runs the agent's code for one that we perform.
+    delegate: "Job | None" = None  # If the bridge performs this job, its current step in the Lisp.
     turn: trio.Lock = field(default_factory=trio.Lock)  # One command at a time.
     # By level of the debugger: a command may itself stop, and answer after later ones.
     _commands: dict[int, tuple[Invocation[Record], Request[Any]]] = field(default_factory=dict)

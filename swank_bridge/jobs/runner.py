@@ -270,14 +270,14 @@ class Runner:
         waiting, self._waiting = self._waiting, []
         for job in waiting:
             try:
-                self._check(job.invocation)  # Only now has the Lisp said what it can do.
+                self._check(job.invocation)  # The capabilities are known only once connected.
             except BridgeError as error:
                 self.finish(job, error)
             else:
                 self._begin(job)
 
     def end_all(self, error: BridgeError, *, waiting_too: bool) -> bool:
-        """End the jobs of a lost connection. Say whether a call is there to report it."""
+        """End the jobs of a lost connection. Say whether a waiting call will report the loss."""
         jobs = list(self.jobs.values())
         if waiting_too:
             jobs, self._waiting = jobs + self._waiting, []

@@ -16,7 +16,7 @@ _NO_SWANK = "swank-bridge: SWANK was not found"
 _CAUSE = re.compile(
     r"^.*(?:Heap exhausted|fatal error|Unhandled ).*(?:\n +\S.*){0,3}", re.MULTILINE
 )
-_LAST_WORDS = 1_500
+_OUTPUT_CHARACTERS = 1_500
 
 
 class NoSwank(BridgeError):
@@ -65,18 +65,18 @@ class Booted(Origin):
         raise BridgeError(
             "start-failed",
             f"Profile {self._profile.name} was not ready in {self._launch.timeout:g} seconds. "
-            f"Check that its command loads {{boot}}, or raise launch.timeout.{self._last_words()}",
+            f"Check that its command loads {{boot}}, or raise launch.timeout.{self._last_output()}",
         )
 
-    def _last_words(self) -> str:
+    def _last_output(self) -> str:
         assert self._log is not None
         self._log.refresh()
         words = self._log.recent.strip()
-        if len(words) > _LAST_WORDS:
+        if len(words) > _OUTPUT_CHARACTERS:
             # A crash report has its cause on top, and pages of tables and addresses below.
             causes = list(_CAUSE.finditer(words))
             before = words[: causes[0].start()] if causes else words
             lines = dict.fromkeys(cause[0][:400] for cause in causes[-4:])
             whole = f"[all of it is in {self._log.path}]"
-            words = "\n".join([before[-_LAST_WORDS // 2 :].strip(), *lines, whole]).strip()
+            words = "\n".join([before[-_OUTPUT_CHARACTERS // 2 :].strip(), *lines, whole]).strip()
         return f" Its last output:\n{words}" if words else ""

@@ -41,7 +41,7 @@ class LaunchOptions:
     sandbox: bool = False
 
     @property
-    def names_a_place(self) -> bool:
+    def names_a_location(self) -> bool:
         return bool(self.connect or self.ssh or self.sandbox)
 
     @property
@@ -49,7 +49,7 @@ class LaunchOptions:
         return None if self.ssh is None else Host.parse(self.ssh, self.ssh_path)
 
     def check(self) -> None:
-        """Refuse flags that name two places at once."""
+        """Refuse flags that disagree about where the Lisp runs."""
         given = {
             "--sandbox": self.sandbox,
             "--ssh": self.remote_host,

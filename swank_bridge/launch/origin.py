@@ -1,6 +1,6 @@
 """Where an image comes from. The base class is an image that somebody else started.
 
-Whatever differs between the places where a Lisp runs is asked of its origin, by these methods.
+Whatever depends on where a Lisp runs is asked of its origin, by these methods.
 """
 
 import re
@@ -27,13 +27,13 @@ class Listening(NamedTuple):
 
 class Origin:
     owned = False  # Whether we may end it.
-    borrowed = False  # Whether it was on offer, and is given up once it is not.
+    borrowed = False  # Whether it was shared or kept, and so is forgotten when it goes away.
     kept = False  # Whether it is meant to outlive us.
     confined = False  # Whether it runs in the sandbox.
     falls_back = False  # Whether a plain REPL on this machine may stand in for it.
     reconnects = True  # Whether the same Lisp can be reached again once a connection has ended.
     address: SwankAddress | None = None  # Of a listener that we attach to, once that is known.
-    project: Path | None = None  # The one that it was shared for.
+    project: Path | None = None  # The project that it was shared for.
     parent: "Origin | None" = None  # Another way into the same Lisp, with which this one ends.
 
     @property
@@ -70,8 +70,8 @@ class Origin:
         """Name the ways into the Lisp that we have beside the connection."""
         return []
 
-    async def exit_report(self, patience: float) -> str | None:
-        """Say how the Lisp ended and what it last printed, if it does end within `patience`."""
+    async def exit_report(self, seconds: float) -> str | None:
+        """Say how the Lisp ended and what it last printed, if it does end within `seconds`."""
         return None
 
     def read_output(self) -> str:

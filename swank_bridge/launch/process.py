@@ -93,9 +93,9 @@ class LocalProcess(Booted):
     async def _spawn(self, log: ProcessLog) -> trio.Process:
         return await spawn(self._profile, self._command(), self._project, log.descriptor)
 
-    async def exit_report(self, patience: float) -> str | None:
-        ending = await how_it_ended(self._process, patience)
-        return ending and ending + self._last_words()
+    async def exit_report(self, seconds: float) -> str | None:
+        ending = await how_it_ended(self._process, seconds)
+        return ending and ending + self._last_output()
 
     async def release(self) -> None:
         if self._process and self._process.stdin:

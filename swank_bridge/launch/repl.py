@@ -44,8 +44,8 @@ class ReplProcess(Origin):
             pid=process.pid,
         )
 
-    async def exit_report(self, patience: float) -> str | None:
-        return await how_it_ended(self._process, patience)
+    async def exit_report(self, seconds: float) -> str | None:
+        return await how_it_ended(self._process, seconds)
 
     async def release(self) -> None:
         await self.stop()  # Nobody else could ever reach it.

@@ -36,11 +36,11 @@ async def spawn(
         ) from error
 
 
-async def how_it_ended(process: trio.Process | None, patience: float) -> str | None:
-    """Return a sentence about the end of the Lisp's process, if that comes within `patience`."""
+async def how_it_ended(process: trio.Process | None, seconds: float) -> str | None:
+    """Return a sentence about the end of the Lisp's process, if that comes within `seconds`."""
     if process is None:
         return None
-    with trio.move_on_after(patience):
+    with trio.move_on_after(seconds):
         await process.wait()
     if (status := process.poll()) is None:
         return None

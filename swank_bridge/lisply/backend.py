@@ -8,7 +8,7 @@ from swank_bridge.backends.events import Ended, Finished, Outcome, Output
 from swank_bridge.backends.interface import Backend, JobOptions, Listener
 from swank_bridge.errors import BridgeError
 from swank_bridge.lisply.client import LisplyClient
-from swank_bridge.lisply.response import Absent
+from swank_bridge.lisply.response import NotListening
 from swank_bridge.profile import Profile, Transport
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.invocation import Invocation
@@ -41,7 +41,7 @@ class LisplyBackend(Backend):
 
     def start(self, key: int, invocation: Invocation[Record], options: JobOptions) -> None:
         package = options.package
-        if self._profile.transport is Transport.HTTP:  # Another's package may not exist here.
+        if self._profile.transport is Transport.HTTP:  # Else its package may not exist here.
             package = package or options.current_package
         self._requests[key] = scope = trio.CancelScope()
         self._nursery.start_soon(self._run, key, scope, invocation, package)
@@ -53,7 +53,7 @@ class LisplyBackend(Backend):
             outcome: Outcome
             try:
                 outcome = await self._carry_out(invocation, package)
-            except Absent:  # The link finds out what became of the Lisp, and tells the jobs.
+            except NotListening:  # The link finds out what became of the Lisp, and tells the jobs.
                 self._reason = f"nothing accepts connections at {self.client.address}"
                 await self.aclose()
                 return

@@ -13,7 +13,7 @@ import trio
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
 from swank_bridge.lisply.address import HttpAddress
-from swank_bridge.lisply.response import BODY_BYTES, HttpResponse, Refusal
+from swank_bridge.lisply.response import BODY_BYTES, BackendError, HttpResponse
 from swank_bridge.protocol.records import Value, Values
 from swank_bridge.toolkit.manual import Description
 
@@ -91,7 +91,7 @@ class LisplyClient:
         stdout = _text(reply.get("stdout"))
         if not reply.get("success"):
             error = _text(reply.get("error")) or "The backend gave no reason."
-            raise Refusal(f"{error}, Stdout: {stdout}" if stdout else error)
+            raise BackendError(f"{error}, Stdout: {stdout}" if stdout else error)
         return Evaluated(values=(Value(text=_text(reply.get("result"))),), stdout=stdout)
 
     async def docs(self, name: str) -> HttpResponse:

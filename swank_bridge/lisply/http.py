@@ -12,7 +12,7 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.lisply.address import HttpAddress
-from swank_bridge.lisply.response import BODY_BYTES, Absent, HttpResponse
+from swank_bridge.lisply.response import BODY_BYTES, HttpResponse, NotListening
 from swank_bridge.surrogates import scrub
 
 _CONNECT_SECONDS = 5
@@ -30,7 +30,7 @@ class HttpClient:
             self._root = httpx2.URL(scheme=address.scheme, host=address.host, port=address.port)
             self._client = httpx2.AsyncClient(
                 verify=address.tls and ssl.create_default_context(cafile=address.ca_file),
-                # Heed none: none is sent back, and one that is not ASCII would break a redirect.
+                # Ignore cookies: we send none back, and a non-ASCII one would break a redirect.
                 cookies=CookieJar(DefaultCookiePolicy(netscape=False)),
                 trust_env=not address.is_loopback,
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -132,7 +132,7 @@ class HttpClient:
                 "connect-failed",
                 f"TLS with {self._address} failed: {cause}. --ca-file names whom to trust.",
             )
-        return Absent("connect-failed", f"Nothing accepts connections at {self._address}.")
+        return NotListening("connect-failed", f"Nothing accepts connections at {self._address}.")
 
 
 async def _read(response: httpx2.Response) -> HttpResponse:

@@ -20,7 +20,7 @@ from swank_bridge.lisply.address import HttpAddress
 from swank_bridge.lisply.backend import LisplyBackend
 from swank_bridge.lisply.client import LisplyClient
 from swank_bridge.lisply.plan import Plan
-from swank_bridge.lisply.response import Absent
+from swank_bridge.lisply.response import NotListening
 from swank_bridge.profile import Profile, Transport
 from swank_bridge.protocol.person import Mode
 from swank_bridge.tools.lisp_eval import require_own_mode
@@ -68,8 +68,8 @@ class HttpOrigin(Origin):
         self.looked.set()
         if self.client:
             return None
-        off = Absent("connect-failed", "Its HTTP service is turned off.")
-        failure = min(failures, key=lambda error: isinstance(error, Absent), default=off)
+        off = NotListening("connect-failed", "Its HTTP service is turned off.")
+        failure = min(failures, key=lambda error: isinstance(error, NotListening), default=off)
         self.why_no_http = failure.message
         return failure
 
@@ -117,7 +117,7 @@ class Service(HttpOrigin, MayUseContainer):
         if backend or no_http is None:
             self._tell_of_ignored()
             return backend or self._by_http(nursery, profile, listener, no_swank)
-        if not isinstance(no_http, Absent):
+        if not isinstance(no_http, NotListening):
             raise no_http  # Something is there, so the port is not free.
         if reason := self._why_no_start():
             raise BridgeError(
@@ -159,8 +159,8 @@ class Service(HttpOrigin, MayUseContainer):
             for wanted in self.plan.http
             if (found := container.address(wanted.scheme))
         )
-        patience = trio.current_time() + _ROUTES_SECONDS * bool(container.started and addresses)
-        while await self._find_http(addresses) and trio.current_time() < patience:
+        deadline = trio.current_time() + _ROUTES_SECONDS * bool(container.started and addresses)
+        while await self._find_http(addresses) and trio.current_time() < deadline:
             if ending := await container.exit_report(0.25):
                 raise BridgeError("start-failed", ending)
         no_swank = BridgeError("start-failed", f"The container serves no SWANK. {self.why_no_http}")
@@ -216,8 +216,8 @@ class RawRepl(Origin):
         assert self._service.container is not None
         return await self._service.container.repl()
 
-    async def exit_report(self, patience: float) -> str | None:
-        return await self._service.exit_report(patience) or "The REPL's streams were closed."
+    async def exit_report(self, seconds: float) -> str | None:
+        return await self._service.exit_report(seconds) or "The REPL's streams were closed."
 
 
 class Origins:

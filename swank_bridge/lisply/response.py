@@ -13,11 +13,11 @@ BODY_BYTES = 8_000_000
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
-class Absent(BridgeError):
+class NotListening(BridgeError):
     """Nothing listens, so the request had no effect."""
 
 
-class Refusal(BridgeError):
+class BackendError(BridgeError):
     """The backend's own report of a failure, in the form that lisply-mcp's users know."""
 
     def __init__(self, message: str) -> None:

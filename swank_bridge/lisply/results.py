@@ -4,7 +4,7 @@ import base64
 import json
 from typing import Any
 
-from swank_bridge.lisply.response import HttpResponse, Refusal
+from swank_bridge.lisply.response import BackendError, HttpResponse
 from swank_bridge.protocol.records import Picture, Text
 
 _PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -22,7 +22,7 @@ def body_result(response: HttpResponse) -> Text:
     if not response.whole:
         text += f"\n; the body is longer: only its first {size} were read"
     if response.status >= 400:
-        raise Refusal(f"HTTP {response.status} from {response.url}\n{text}")
+        raise BackendError(f"HTTP {response.status} from {response.url}\n{text}")
     return Picture(text=text, media_type=kind, base64=encoded) if is_picture else Text(text=text)
 
 
@@ -47,7 +47,7 @@ def tool_result(response: HttpResponse) -> Text:
     blocks = reply.get("content")
     if not isinstance(blocks, list) or response.status >= 400:
         if reply.get("error") and not reply.get("success"):
-            raise Refusal(str(reply["error"]))
+            raise BackendError(str(reply["error"]))
         return body_result(response)
     picture: dict[str, str] = {}
     lines = []
@@ -63,5 +63,5 @@ def tool_result(response: HttpResponse) -> Text:
             case _:
                 lines.append(json.dumps(block, ensure_ascii=False))
     if reply.get("isError"):
-        raise Refusal("\n".join(lines))
+        raise BackendError("\n".join(lines))
     return (Picture if picture else Text)(text="\n".join(lines) or "; no content", **picture)

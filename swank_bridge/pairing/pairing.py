@@ -44,7 +44,7 @@ class Pairing:
     """The supervisor of an image's jobs."""
 
     def __init__(self, runner: Runner, can_pass_debuggers: Callable[[], bool]) -> None:
-        self.partners = 0  # The Emacsen that have joined, with our package.
+        self.partners = 0  # How many Emacs sessions have joined with lisply-bridge.el.
         self.others = 0  # People and other agents, as the image last told us.
         self.mode = Mode.FREE
         self.debuggers = PersonsDebuggers(runner)
@@ -77,7 +77,7 @@ class Pairing:
         self._feed.show_state(job)
 
     def disconnected(self, *, others_remain: bool) -> None:
-        """The link is down. If it only broke, the others remain for all we know."""
+        """Forget the person. If only the connection broke, assume that other clients remain."""
         self._update(0, Mode.FREE)
         self.others *= others_remain
         self.debuggers.keep_only(set())

@@ -19,26 +19,26 @@ MAX_VALUES = 10_000  # YAML aliases can expand a small file enormously.
 Key = tuple[str | int, ...]
 
 
-def bad_profile(place: str | Path, message: str) -> BridgeError:
-    return BridgeError("bad-profile", f"{place}: {message}")
+def bad_profile(where: str | Path, message: str) -> BridgeError:
+    return BridgeError("bad-profile", f"{where}: {message}")
 
 
 @dataclass
 class Document:
     path: Path
     data: dict[str, Any] = field(default_factory=dict)
-    places: dict[Key, str] = field(default_factory=dict)
+    lines: dict[Key, str] = field(default_factory=dict)  # FILE:LINE of each key.
 
     def error(self, key: Key, message: str) -> BridgeError:
         """Return an error about `key`, at its line or else that of the nearest enclosing key."""
         around = (key[:length] for length in range(len(key), 0, -1))
-        place = next((self.places[k] for k in around if k in self.places), f"{self.path}:1")
+        where = next((self.lines[k] for k in around if k in self.lines), f"{self.path}:1")
         name = ".".join(part for part in key if isinstance(part, str))
-        return bad_profile(place, f"{name}: {message}" if name else message)
+        return bad_profile(where, f"{name}: {message}" if name else message)
 
     def over(self, base: "Document") -> "Document":
         """Return `base` changed by this document: mappings merge, and the rest is replaced."""
-        return Document(self.path, _merge(base.data, self.data), base.places | self.places)
+        return Document(self.path, _merge(base.data, self.data), base.lines | self.lines)
 
 
 def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -62,11 +62,11 @@ def read_document(path: Path) -> Document:
         if not roots:
             raise document.error((), "the file is empty. Begin with a line such as extends: sbcl")
         if len(roots) > 1:
-            place = _place(path, roots[1])
-            raise bad_profile(place, "a second document begins. Keep one profile in each file.")
+            where = _locate(path, roots[1])
+            raise bad_profile(where, "a second document begins. Keep one profile in each file.")
         if not isinstance(roots[0], yaml.MappingNode):
-            place = _place(path, roots[0])
-            raise bad_profile(place, "expected lines of key: value, with a space after the colon.")
+            where = _locate(path, roots[0])
+            raise bad_profile(where, "expected lines of key: value, with a space after the colon.")
         document.data = _convert(roots[0], (), document)
     except yaml.MarkedYAMLError as error:
         raise _explain_syntax(path, text, error) from error
@@ -99,22 +99,22 @@ def _read_text(path: Path) -> str:
 
 
 def _convert(node: yaml.Node, key: Key, document: Document) -> Any:
-    if len(document.places) > MAX_VALUES:
+    if len(document.lines) > MAX_VALUES:
         raise document.error((), f"over {MAX_VALUES:,} values. Remove the aliases that repeat.")
     if isinstance(node, yaml.ScalarNode):
         return None if _is_null(node) else node.value
     if isinstance(node, yaml.SequenceNode):
         for index, item in enumerate(node.value):
-            document.places[(*key, index)] = _place(document.path, item)
+            document.lines[(*key, index)] = _locate(document.path, item)
         return [_convert_item(item, (*key, i), document) for i, item in enumerate(node.value)]
     mapping = {}
     for name, value in node.value:
-        place = _place(document.path, name)
+        where = _locate(document.path, name)
         if not isinstance(name, yaml.ScalarNode):
-            raise bad_profile(place, "a key must be a word. Put text with brackets in quotes.")
+            raise bad_profile(where, "a key must be a word. Put text with brackets in quotes.")
         inner = (*key, name.value)
-        first = document.places.get(inner)
-        document.places[inner] = place
+        first = document.lines.get(inner)
+        document.lines[inner] = where
         if first:
             raise document.error(inner, f"the key is already set at {first}. Keep one of the two.")
         mapping[name.value] = _convert(value, inner, document)
@@ -133,7 +133,7 @@ def _is_null(node: yaml.Node) -> bool:
     return node.tag == "tag:yaml.org,2002:null"
 
 
-def _place(path: Path, node: yaml.Node) -> str:
+def _locate(path: Path, node: yaml.Node) -> str:
     return f"{path}:{node.start_mark.line + 1}"
 
 

@@ -30,7 +30,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
             toolbox.workspace.name_agent(client.client_info.name[:40])
         answer = await toolbox.call(params.name, params.arguments or {}, progress)
         if answer.tools_changed:
-            # Each era of client hears only one of these.
+            # The first reaches handshake clients, and the second reaches 2026-07-28 clients.
             await context.session.send_tool_list_changed()
             await bus.publish(ToolsListChanged())
         return _result(answer)

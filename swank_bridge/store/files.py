@@ -25,7 +25,7 @@ _S = TypeVar("_S", bound=Stored)
 
 
 class Unreadable(ValueError):
-    """Its text is the reason, with the remedy."""
+    """A stored file is damaged or too new. The message gives the reason and the remedy."""
 
 
 def parse(model: type[_S], data: bytes, **known: Any) -> _S:

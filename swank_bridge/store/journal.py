@@ -30,7 +30,7 @@ class Entry(files.Stored):
     label: str
     code: str
     package: str
-    life: str  # Of the image that has it.
+    life: str  # The random id of the Lisp process in which it was evaluated.
     file: str | None = None  # Where an edit put it. That file may have a newer version by now.
 
 
@@ -47,14 +47,15 @@ def _still_needed(entries: list[Entry]) -> list[Entry]:
     """Return the entries without those old versions that a replay can do without.
 
     A package, macro or class must come before what uses it, however often it is defined later.
-    So the first version of each thing stays, and any that was in force at another's last.
+    So the first version of each definition stays. So does any version that was the current one
+    when the last version of some other definition was evaluated.
     """
     first: dict[tuple[str, str], Entry] = {}
     for entry in entries:
         first.setdefault((entry.package, entry.label), entry)
     newest = {id(entry) for entry in latest(entries)}
     kept: list[Entry] = []
-    superseded: set[tuple[str, str]] = set()  # Before the next entry that is a last version.
+    superseded: set[tuple[str, str]] = set()  # Redefined before the next last version.
     for entry in reversed(entries):
         key = entry.package, entry.label
         if id(entry) in newest:
@@ -82,14 +83,14 @@ def project_folder(kind: str, project: Path | None) -> Path:
 class Journal:
     def __init__(self, project: Path | None, image: str, profile: str) -> None:
         self.entries: list[Entry] = []
-        self.added = 0  # How many it has been given, whatever has become of them.
+        self.added = 0  # How many entries were ever added, including those since dropped.
         self.path: Path | None = None  # There is no file until there is an entry.
         self.unreadable: list[str] = []  # A sentence on each file that `earlier` last passed over.
         self._project = project
         self._header = _Header(image=image, profile=profile)
         self._lock: int | None = None
         self._size = 0
-        self._crowded = limits.JOURNAL_GROWTH  # At this many entries, old versions go.
+        self._compact_at = limits.JOURNAL_GROWTH  # Old versions are dropped at this many entries.
         self._intact = True  # Whether the file holds just what `entries` does.
 
     def add(self, entry: Entry) -> int:
@@ -99,7 +100,7 @@ class Journal:
         self.entries.append(entry)
         self.added += 1
         self._size += len(entry.code)
-        if self._size > limits.JOURNAL_CHARACTERS or len(self.entries) >= self._crowded:
+        if self._size > limits.JOURNAL_CHARACTERS or len(self.entries) >= self._compact_at:
             return self._shrink()
         if self.path is None or not self._intact or not self.path.exists():
             self._rewrite()
@@ -119,7 +120,7 @@ class Journal:
         self._rewrite()
 
     def file_under(self, file: str, text: str, since: int) -> None:
-        """Record that the entries in `text` came from `file`, if `added` was `since` before."""
+        """Set `file` on the entries in `text` that have come since `added` was `since`."""
         if count := self.added - since:
             self.entries[-count:] = [
                 entry.model_copy(update={"file": file}) if entry.code in text else entry
@@ -150,7 +151,7 @@ class Journal:
             if self._lock is not None:
                 self.path, self.entries = found
                 self._size = _characters(self.entries)
-                self._crowded = len(self.entries) + limits.JOURNAL_GROWTH
+                self._compact_at = len(self.entries) + limits.JOURNAL_GROWTH
                 self._intact = False
 
     def close(self) -> None:
@@ -169,7 +170,7 @@ class Journal:
         while self._size > room:
             self._size -= len(self.entries.pop(0).code)
             dropped += 1
-        self._crowded = len(self.entries) + limits.JOURNAL_GROWTH
+        self._compact_at = len(self.entries) + limits.JOURNAL_GROWTH
         self._rewrite()
         return dropped
 

@@ -16,8 +16,8 @@ class Need(files.Stored):
     name: str | None
     package: str
     code: str
-    label: str = "SET-UP"  # The journal's.
-    yields: bool = False  # Whether a version that the set-up loads is the newer.
+    label: str = "SET-UP"  # As in its journal entry.
+    yields: bool = False  # Whether to skip it if loading the set-up forms defines the same name.
 
 
 class Registered(files.Stored):

@@ -43,7 +43,7 @@ class Call:
     timeout: float
     progress: Progress | None = None
     built_in: Mapping[str, Description] = field(default_factory=dict)  # The tools, by name.
-    confined: bool = False  # Whether its job reaches into a sandbox from an image outside.
+    confined: bool = False  # Whether its job runs code in a sandbox, from an unconfined image.
 
     def __post_init__(self) -> None:
         self.started = trio.current_time()
@@ -80,9 +80,9 @@ class Call:
 
     async def command(self, job: Job, invocation: Invocation[_R], request: Request[_R]) -> Reply:
         """Have a stopped job do something, once it has answered earlier callers."""
-        with trio.move_on_at(self.deadline if job.turn.locked() else math.inf) as patience:
+        with trio.move_on_at(self.deadline if job.turn.locked() else math.inf) as waiting:
             await job.turn.acquire()
-        if patience.cancelled_caught:
+        if waiting.cancelled_caught:
             raise BridgeError("busy", f"Job {job.id} is still serving another call. Try again.")
         try:
             self.require_idle(job)
@@ -119,7 +119,7 @@ class Call:
             await self._enforce_deadline(image, job, on_cancel or partial(image.runner.cancel, job))
 
     async def _enforce_deadline(self, image: Image, job: Job, cancel: Callable[[], None]) -> None:
-        """In a sandbox no job runs on past its call, even if the Lisp has to go with it."""
+        """In a sandbox no job runs on past its call, even if that means killing the Lisp."""
         if image.link.starting and job.request.kind is Activity.IMAGE:
             return  # It is only waiting for the Lisp.
         cancel()
@@ -151,7 +151,7 @@ class Call:
                         await job.settled()
                     if self.progress and job.state is State.RUNNING:
                         printed = sum(text.length for text in job.output.values())
-                        line, told = self._sign_of_life(job, printed > told), printed
+                        line, told = self._progress_line(job, printed > told), printed
                         with trio.move_on_at(self.deadline):
                             await self.progress(trio.current_time() - self.started, scrub(line))
         except trio.Cancelled:
@@ -159,7 +159,7 @@ class Call:
                 on_cancel()
             raise
 
-    def _sign_of_life(self, job: Job, has_printed: bool) -> str:
+    def _progress_line(self, job: Job, has_printed: bool) -> str:
         if has_printed:
             return "\n".join(text.latest()[-500:].strip() for text in job.output.values())
         image = self.workspace.images.get(job.image)
@@ -169,7 +169,7 @@ class Call:
 
     def report(self, job: Job) -> Reply:
         """Tell where the job stands, behind the output that has not been shown yet."""
-        reply = self._standing(job)
+        reply = self._state_reply(job)
         reply.output, reply.job = dict(job.take_output().items()), job.id
         reply.remarks = job.take_remarks()
         if job.state is State.DONE and not job.known:
@@ -177,7 +177,7 @@ class Call:
         job.make_known(Known.OUTCOME if job.state is State.DONE else Known.NUMBER)
         return reply
 
-    def _standing(self, job: Job) -> Reply:
+    def _state_reply(self, job: Job) -> Reply:
         if job.outcome is not None:
             return _outcome_reply(job, job.outcome, job.request.render)
         if answer := job.take_answer():

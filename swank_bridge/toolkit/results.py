@@ -10,9 +10,9 @@ from swank_bridge.wire import Sexp
 
 
 def code_fields(image: Image, code: str | None) -> dict[str, Sexp]:
-    """Return `code` as an operation's arguments, with our doubt if it looks unbalanced.
+    """Return `code` as an operation's arguments, with a `doubt` if it looks unbalanced.
 
-    It is only a doubt because the image may have reader macros that we know nothing of.
+    The Lisp decides whether to refuse it, since it may have reader macros that we do not know.
     """
     if code is None:
         return {}

@@ -13,7 +13,7 @@ import yaml
 
 from swank_bridge import limits
 from tests.soak.switchboard import Switchboard
-from tests.soak.workload import MIX, Errand, Target
+from tests.soak.workload import MIX, Scenario, Target
 from tests.support.containers import containers, lisp_image
 from tests.support.machine import eventually, wait_for_exit
 from tests.support.person import open_person
@@ -42,19 +42,19 @@ class Soak:
         self._streams = itertools.count()
         self._goal = 0
 
-    def _errand(self, target, generator):
-        return Errand(self.board, target, f"token{next(self._tokens)}", generator)
+    def _scenario(self, target, generator):
+        return Scenario(self.board, target, f"token{next(self._tokens)}", generator)
 
     def _call(self, faults):
         generator = random.Random(f"{self.seed} {next(self._streams)}")
         while self.board.count < self._goal:
             # The person's image gets half of the work.
             target = generator.choice([self.targets[0], generator.choice(self.targets[1:])])
-            errand = self._errand(target, generator)
+            scenario = self._scenario(target, generator)
             if faults and self.board.count >= faults[-1][0]:
-                self._errand(faults.pop()[1], generator).cause_a_fault()
+                self._scenario(faults.pop()[1], generator).cause_a_fault()
             with target.excusing_losses():
-                generator.choices(list(MIX), list(MIX.values()))[0](errand)
+                generator.choices(list(MIX), list(MIX.values()))[0](scenario)
 
     def _type(self):
         while self.board.count < self._goal:
@@ -108,7 +108,10 @@ def resident(pid):
 
 
 def start_targets(board, request, tmp_path, calls):
-    targets = [Target("sbcl", Errand.cut), Target("own", Errand.kill, Errand.crash, Errand.cut)]
+    targets = [
+        Target("sbcl", Scenario.cut),
+        Target("own", Scenario.kill, Scenario.crash, Scenario.cut),
+    ]
     assert "own (current)" in board.call("lisp_image", action="start", name="own", timeout=300)
     if calls >= LONG:
         profile = tmp_path / "boxed.yaml"
@@ -117,7 +120,7 @@ def start_targets(board, request, tmp_path, calls):
         assert "boxed (current)" in board.call(
             "lisp_image", action="start", profile=str(profile), timeout=300
         )
-        targets.append(Target("boxed", Errand.crash))
+        targets.append(Target("boxed", Scenario.crash))
     return targets
 
 

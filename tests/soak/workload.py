@@ -1,4 +1,4 @@
-"""What one caller does, and what it must hear. Each errand has a token that no other has."""
+"""What one caller does, and what it must hear. Each scenario has a token that no other has."""
 
 import contextlib
 import os
@@ -55,7 +55,7 @@ class Target:
                 raise
 
 
-class Errand:
+class Scenario:
     def __init__(self, board, target, token, random):
         self.board, self.target, self.token, self.random = board, target, token, random
 
@@ -170,18 +170,18 @@ class Errand:
 
 
 MIX = {
-    Errand.evaluate: 30,
-    Errand.print: 15,
-    Errand.flood: 1,
-    Errand.define: 4,
-    Errand.look_up: 2,
-    Errand.inspect: 4,
-    Errand.mistype: 2,
-    Errand.fail: 4,
-    Errand.debug: 6,
-    Errand.read: 3,
-    Errand.time_out: 3,
-    Errand.wait: 3,
-    Errand.interrupt: 2,
-    Errand.cancel: 8,
+    Scenario.evaluate: 30,
+    Scenario.print: 15,
+    Scenario.flood: 1,
+    Scenario.define: 4,
+    Scenario.look_up: 2,
+    Scenario.inspect: 4,
+    Scenario.mistype: 2,
+    Scenario.fail: 4,
+    Scenario.debug: 6,
+    Scenario.read: 3,
+    Scenario.time_out: 3,
+    Scenario.wait: 3,
+    Scenario.interrupt: 2,
+    Scenario.cancel: 8,
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.launch.container.leases import Leases, in_turn
+from swank_bridge.launch.container.leases import Leases, containers_lock
 
 
 async def keep(leases: Leases) -> None:
@@ -24,7 +24,7 @@ async def _watch(leases: Leases, scope: trio.CancelScope) -> None:
     while leases.folder.exists():
         if not leases.leased():
             with contextlib.suppress(BridgeError):  # An engine that is down may come back.
-                async with in_turn():
+                async with containers_lock():
                     await leases.collect()
             await trio.sleep(1.5 if leases.folder.exists() else 0)
         await trio.sleep(0.25)

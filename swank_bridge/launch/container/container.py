@@ -14,9 +14,9 @@ from swank_bridge.backends.interface import Pipes, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import state_folder
 from swank_bridge.launch.container import starting
-from swank_bridge.launch.container.engine import Facts
+from swank_bridge.launch.container.engine import Info
 from swank_bridge.launch.container.foreground import Foreground
-from swank_bridge.launch.container.leases import ID, OWNER, PLAN, Leases, in_turn, owner
+from swank_bridge.launch.container.leases import ID, OWNER, PLAN, Leases, containers_lock, owner
 from swank_bridge.launch.container.options import ContainerOptions
 from swank_bridge.launch.container.plan import Plan, make_plan
 from swank_bridge.launch.container.pulling import image_names, obtain
@@ -29,7 +29,7 @@ class _Hold:
     leases: Leases
     lease: int
     keeper: int
-    facts: Facts
+    info: Info
 
 
 class Container:
@@ -48,7 +48,7 @@ class Container:
         self._project = project
         self._hold: _Hold | None = None
         self._users: set[object] = set()
-        self._turn = trio.Lock()
+        self._lock = trio.Lock()
         self._foreground = Foreground()
         self.progress = ""  # A line on how its start is going.
         self.note = note
@@ -57,7 +57,7 @@ class Container:
 
     @property
     def name(self) -> str | None:
-        return self._hold.facts.name if self._hold else None
+        return self._hold.info.name if self._hold else None
 
     @property
     def keeper(self) -> int | None:
@@ -67,8 +67,8 @@ class Container:
     def describe(self) -> str:
         if self._hold is None:
             return "in a container"
-        facts, kept = self._hold.facts, ", kept when the bridge ends" * self.kept
-        return f"in container {facts.name} of {facts.image}{kept}"
+        info, kept = self._hold.info, ", kept when the bridge ends" * self.kept
+        return f"in container {info.name} of {info.image}{kept}"
 
     def ignored(self) -> list[str]:
         """Name the settings that have no effect if an existing service is used instead."""
@@ -84,7 +84,7 @@ class Container:
         """Return the host and port of a service such as `http`, or None if it is not started."""
         if (hold := self._hold) is None or service not in hold.plan.services:
             return None
-        return starting.address(hold.plan, hold.facts, hold.plan.services[service].port)
+        return starting.address(hold.plan, hold.info, hold.plan.services[service].port)
 
     def swank_address(self) -> SwankAddress:
         if self._hold is None or (where := self.address("swank")) is None:
@@ -98,13 +98,13 @@ class Container:
                 "unsupported", "The container's REPL belongs to the bridge that started it."
             )
         engine, nudge = self._hold.plan.engine, not self.profile.repl.setup
-        return await self._foreground.attach(engine, self._hold.facts, nudge=nudge)
+        return await self._foreground.attach(engine, self._hold.info, nudge=nudge)
 
-    async def exit_report(self, patience: float) -> str | None:
-        deadline = trio.current_time() + patience
+    async def exit_report(self, seconds: float) -> str | None:
+        deadline = trio.current_time() + seconds
         while hold := self._hold:
             try:
-                ended = await starting.exit_report(hold.plan.engine, hold.facts)
+                ended = await starting.exit_report(hold.plan.engine, hold.info)
             except BridgeError as error:
                 return error.message
             if ended or trio.current_time() >= deadline:
@@ -131,9 +131,9 @@ class Container:
         return await self._acquire(user, start=False)
 
     async def _acquire(self, user: object, *, start: bool) -> bool:
-        async with self._turn:
+        async with self._lock:
             if await self.exit_report(0):
-                await self._let_go()
+                await self._drop_lease()
             try:
                 if self._hold is None:
                     await self._get(start=start)
@@ -152,37 +152,37 @@ class Container:
         # Without a service there is only the REPL, which cannot be shared.
         digest = plan.digest if plan.services else secrets.token_hex(8)
         self.started = False
-        async with in_turn():
+        async with containers_lock():
             await self._reuse(plan, digest)
             if self._hold is None and start:
                 starting.check_ports(plan)
         if self._hold is None and start:
             pull = self.options.pull or self.profile.container.pull
             image, how = await obtain(plan.engine, plan.images, pull, self._report)
-            async with in_turn():
+            async with containers_lock():
                 await self._reuse(plan, digest)  # Another bridge may have been quicker.
                 if self._hold is None:
                     await self._start(plan, digest, image)
                     self.note(f"Started container {self.name}. {how}")
         if hold := self._hold:
             seconds = self.profile.container.timeout
-            await starting.await_services(plan, hold.facts, seconds, self._report)
+            await starting.await_services(plan, hold.info, seconds, self._report)
             if self.kept:
                 hold.leases.keep()
-            self.kept = hold.leases.kept  # Perhaps at another bridge's wish.
+            self.kept = hold.leases.kept  # Another bridge may have asked to keep it.
 
     def _report(self, line: str) -> None:
         self.progress = line
 
     async def _reuse(self, plan: Plan, digest: str) -> None:
         """Join a container that matches, and clear up after keepers that were killed."""
-        for facts in await plan.engine.labelled({OWNER: owner(), PLAN: digest}):
-            leases = Leases.read(state_folder("containers") / facts.label(ID))
-            if leases and not facts.running:
+        for info in await plan.engine.labelled({OWNER: owner(), PLAN: digest}):
+            leases = Leases.read(state_folder("containers") / info.label(ID))
+            if leases and not info.running:
                 await leases.remove()
             elif leases and self._hold is None:
-                self._hold = _Hold(plan, leases, leases.lease(), leases.keeper(), facts)
-                self.note(f"Reused container {facts.name}, which runs with the same settings.")
+                self._hold = _Hold(plan, leases, leases.lease(), leases.keeper(), info)
+                self.note(f"Reused container {info.name}, which runs with the same settings.")
         for leases in Leases.all():
             with contextlib.suppress(BridgeError, FileNotFoundError):
                 if not await leases.collect():
@@ -198,15 +198,15 @@ class Container:
             stem = re.sub(r"[^A-Za-z0-9_.-]", "-", self.profile.name)
             flags.append(f"--name=swank-bridge-{stem}-{leases.folder.name}")
         lease = leases.lease()
-        with trio.CancelScope(shield=True):  # The engine would carry on without us.
+        with trio.CancelScope(shield=True):  # Cancelling would not stop the engine.
             try:
                 keeper = leases.keeper()
-                facts = await starting.run(plan, image, flags)
+                info = await starting.run(plan, image, flags)
             except BaseException:
                 os.close(lease)
                 await leases.remove()
                 raise
-        self._hold, self.started = _Hold(plan, leases, lease, keeper, facts), True
+        self._hold, self.started = _Hold(plan, leases, lease, keeper, info), True
 
     # Leaving it
 
@@ -219,30 +219,30 @@ class Container:
 
     async def stop(self, user: object = None) -> None:
         """Remove the container now, unless another bridge or a SWANK client is in it."""
-        async with self._turn:
+        async with self._lock:
             self._users.discard(user)
             hold, started = self._hold, self.started
             if hold is None or await self._discard(even_if_kept=True):
                 return
-            self.note(f"Container {hold.facts.name} was not stopped: somebody else is in it.")
+            self.note(f"Container {hold.info.name} was not stopped: somebody else is in it.")
             if self._users:
                 with contextlib.suppress(FileNotFoundError):
                     hold.lease = hold.leases.lease()
                     self._hold, self.started = hold, started
 
     async def _discard(self, *, even_if_kept: bool) -> bool:
-        """Let go, and spare the keeper its work. Say whether the container is gone."""
+        """Drop our lease, and remove the container if nobody needs it. Say whether it is gone."""
         hold = self._hold
-        await self._let_go()
+        await self._drop_lease()
         with contextlib.suppress(BridgeError):
             for pause in (0, 0.3) if hold else ():  # Our own connection may still be closing.
                 await trio.sleep(pause)
-                async with in_turn():
+                async with containers_lock():
                     if hold and await hold.leases.collect(even_if_kept=even_if_kept):
                         return True
         return False
 
-    async def _let_go(self) -> None:
+    async def _drop_lease(self) -> None:
         hold, self._hold = self._hold, None
         if hold:
             os.close(hold.lease)

@@ -17,12 +17,12 @@ from swank_bridge.folders import expand_home
 from swank_bridge.launch.spawning import end_process
 
 ENGINES = ("docker", "podman")
-_PATIENCE = 120
+_TIMEOUT = 120
 _DENIED = re.compile(r"(?i)permission denied.*(daemon|socket|\.sock)|\.sock.*permission denied")
 _DOWN = re.compile(r"(?i)(cannot|failed to|unable to) connect to (the )?(docker|podman)")
 
 
-class Refusal(BridgeError):
+class EngineError(BridgeError):
     """The engine works, but would not do this."""
 
     def __init__(self, message: str) -> None:
@@ -30,7 +30,7 @@ class Refusal(BridgeError):
 
 
 @dataclass(frozen=True)
-class Facts:
+class Info:
     """What the engine knows of one container."""
 
     data: dict[str, Any]
@@ -98,7 +98,7 @@ class Engine:
         errors: dict[str, Any] = (
             {"stderr": subprocess.STDOUT} if merged else {"capture_stderr": True}
         )
-        with trio.move_on_after(_PATIENCE):
+        with trio.move_on_after(_TIMEOUT):
             try:
                 done = await trio.run_process(
                     [*self.command, *words], capture_stdout=True, check=False, **errors
@@ -110,7 +110,7 @@ class Engine:
             return done.stdout.decode(errors="replace").strip()
         raise BridgeError(
             "start-failed",
-            f"`{self.name} {words[0]}` did not answer in {_PATIENCE} seconds. Restart the engine.",
+            f"`{self.name} {words[0]}` did not answer in {_TIMEOUT} seconds. Restart the engine.",
         )
 
     async def follow(self, *words: str, on_line: Callable[[str], None]) -> None:
@@ -140,16 +140,16 @@ class Engine:
         except OSError as error:
             raise self._unusable(error) from error
 
-    async def inspect(self, container: str) -> Facts | None:
+    async def inspect(self, container: str) -> Info | None:
         try:
-            return Facts(json.loads(await self.run("container", "inspect", container))[0])
-        except Refusal:
+            return Info(json.loads(await self.run("container", "inspect", container))[0])
+        except EngineError:
             return None
 
-    async def labelled(self, labels: dict[str, str]) -> list[Facts]:
+    async def labelled(self, labels: dict[str, str]) -> list[Info]:
         filters = [f"--filter=label={name}={value}" for name, value in labels.items()]
         ids = (await self.run("ps", "--all", "--quiet", *filters)).split()
-        return [facts for one in ids if (facts := await self.inspect(one))]
+        return [info for one in ids if (info := await self.inspect(one))]
 
     async def user_flag(self, uid: int, gid: int) -> str:
         """Return the flag under which a container writes files as this user of the host."""
@@ -174,5 +174,5 @@ class Engine:
                 "--docker-socket."
             )
         else:
-            return Refusal(said)
+            return EngineError(said)
         return BridgeError("start-failed", f"{remedy} {self.name} said: {said}")

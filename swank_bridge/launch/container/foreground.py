@@ -7,7 +7,7 @@ import threading
 import trio
 
 from swank_bridge.backends.interface import Pipes
-from swank_bridge.launch.container.engine import Engine, Facts
+from swank_bridge.launch.container.engine import Engine, Info
 from swank_bridge.launch.spawning import end_process
 
 
@@ -15,10 +15,10 @@ class Foreground:
     def __init__(self) -> None:
         self._process: trio.Process | None = None
 
-    async def attach(self, engine: Engine, facts: Facts, *, nudge: bool) -> Pipes:
+    async def attach(self, engine: Engine, info: Info, *, nudge: bool) -> Pipes:
         """The first prompt has gone by. `nudge` types a number, to have another printed."""
         await self.detach()
-        self._process = process = await engine.spawn("attach", "--sig-proxy=false", facts.id)
+        self._process = process = await engine.spawn("attach", "--sig-proxy=false", info.id)
         assert process.stdin is not None
         assert process.stdout is not None
         if nudge:
@@ -26,7 +26,7 @@ class Foreground:
                 await process.stdin.send_all(b"0\n")
 
         def interrupt() -> None:
-            command = [*engine.command, "kill", "--signal=INT", facts.id]
+            command = [*engine.command, "kill", "--signal=INT", info.id]
             quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             threading.Thread(target=subprocess.call, args=[command], kwargs=quiet).start()
 

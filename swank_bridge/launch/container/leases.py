@@ -18,16 +18,16 @@ from pathlib import Path
 from typing import Self
 
 from swank_bridge.folders import replace_file, state_folder
-from swank_bridge.launch.container.engine import Engine, Facts, Refusal
+from swank_bridge.launch.container.engine import Engine, EngineError, Info
 from swank_bridge.launch.container.sockets import read_sockets
 from swank_bridge.locks import exclusively, try_lock
 from swank_bridge.store import files
 
 OWNER, ID, PLAN = "swank-bridge.owner", "swank-bridge.id", "swank-bridge.settings"
-_BIRTH_SECONDS = 10  # The engine may yet make a container for a bridge that has been killed.
+_CREATION_SECONDS = 10  # The engine may yet make a container for a bridge that has been killed.
 
 
-def in_turn() -> contextlib.AbstractAsyncContextManager[None]:
+def containers_lock() -> contextlib.AbstractAsyncContextManager[None]:
     """Held to find, make or collect a container, so that none is removed as a bridge joins it."""
     return exclusively(state_folder("locks") / "containers")
 
@@ -50,14 +50,14 @@ class _Record(files.Versioned):
 class Leases:
     folder: Path
     engine: Engine
-    ports: tuple[int, ...]  # Inside. Whoever is connected to one of them needs the container.
-    born: float
-    _facts: Facts | None = None
+    ports: tuple[int, ...]  # Inside the container. A connection to one of them keeps it running.
+    created: float
+    _info: Info | None = None
 
     @classmethod
     def create(cls, engine: Engine, ports: tuple[int, ...]) -> Self:
         self = cls(state_folder("containers", secrets.token_hex(6)), engine, ports, time.time())
-        record = _Record(engine=engine.command, ports=ports, time=self.born)
+        record = _Record(engine=engine.command, ports=ports, time=self.created)
         files.write(self.folder / "container.json", record)
         return self
 
@@ -121,26 +121,26 @@ class Leases:
         """Remove the container if nobody needs it, and say whether it is gone."""
         if self.leased():
             return False
-        if self._facts and await self._visited(self._facts):
+        if self._info and await self._has_clients(self._info):
             return False  # The usual answer while a person is in it, at no cost to the engine.
-        self._facts = facts = next(iter(await self._containers()), None)
-        if facts is None and not even_if_kept and 0 < time.time() - self.born < _BIRTH_SECONDS:
+        self._info = info = next(iter(await self._containers()), None)
+        if info is None and not even_if_kept and 0 < time.time() - self.created < _CREATION_SECONDS:
             return False
         kept = not even_if_kept and self.kept
-        if facts and facts.running and (kept or await self._visited(facts)):
+        if info and info.running and (kept or await self._has_clients(info)):
             return False
         await self.remove()
         return True
 
     async def remove(self) -> None:
-        for facts in await self._containers():
-            with contextlib.suppress(Refusal):  # Somebody else is removing it.
-                await self.engine.run("rm", "--force", "--volumes", facts.id)
+        for info in await self._containers():
+            with contextlib.suppress(EngineError):  # Somebody else is removing it.
+                await self.engine.run("rm", "--force", "--volumes", info.id)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    async def _containers(self) -> list[Facts]:
+    async def _containers(self) -> list[Info]:
         return await self.engine.labelled({ID: self.folder.name})
 
-    async def _visited(self, facts: Facts) -> bool:
-        sockets = await read_sockets(self.engine, facts)
+    async def _has_clients(self, info: Info) -> bool:
+        sockets = await read_sockets(self.engine, info)
         return bool(sockets and sockets.connected.intersection(self.ports))

@@ -47,7 +47,7 @@ def locate(text: str, project: Path | None, outside: PathMap | None) -> Mount:
 
 
 def path_map(mounts: Iterable[Mount]) -> PathMap:
-    """Both a link and what it leads to are understood. Replies have the latter."""
+    """Map both a symbolic link and its target into the container. Replies name the target."""
     pairs = [
         (str(name), mount.target)
         for mount in mounts

@@ -11,20 +11,22 @@ from swank_bridge.protocol.paths import PathMap
 
 
 @dataclass(frozen=True)
-class Nest:
+class OwnContainer:
     networks: tuple[str, ...]  # Empty if we share the host's.
     outside: PathMap  # From our names for our mounts to the host's.
 
 
-async def find_nest(engine: Engine) -> Nest | None:
+async def find_own_container(engine: Engine) -> OwnContainer | None:
     """Return the container that we are in, if it is one of this engine's."""
     if not any(Path(sign).exists() for sign in ("/.dockerenv", "/run/.containerenv")):
         return None
-    facts = await engine.inspect(_own_id())
-    if facts is None or facts.data["Config"]["Hostname"] != socket.gethostname():
+    info = await engine.inspect(_own_id())
+    if info is None or info.data["Config"]["Hostname"] != socket.gethostname():
         return None
-    pairs = tuple((mount["Destination"], mount["Source"]) for mount in facts.data["Mounts"])
-    return Nest(tuple(name for name, address in facts.networks.items() if address), PathMap(pairs))
+    pairs = tuple((mount["Destination"], mount["Source"]) for mount in info.data["Mounts"])
+    return OwnContainer(
+        tuple(name for name, address in info.networks.items() if address), PathMap(pairs)
+    )
 
 
 def _own_id() -> str:

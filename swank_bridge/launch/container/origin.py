@@ -27,8 +27,8 @@ class MayUseContainer(Origin):
         where = self.container and self.container.address("swank")
         return where[1] if where else super().port
 
-    async def exit_report(self, patience: float) -> str | None:
-        return await self.container.exit_report(patience) if self.container else None
+    async def exit_report(self, seconds: float) -> str | None:
+        return await self.container.exit_report(seconds) if self.container else None
 
     def latest_line(self) -> str:
         return self.container.progress if self.container else ""
@@ -99,9 +99,9 @@ class ServiceOrContainer(ContainerOrigin):
             )
         return self.address
 
-    async def exit_report(self, patience: float) -> str | None:
+    async def exit_report(self, seconds: float) -> str | None:
         if (service := self.address) is None:
-            return await super().exit_report(patience)
+            return await super().exit_report(seconds)
         if service.host in LOOPBACK and not is_taken(service.port):
             return f"Nothing listens at {service} any more."
         return None

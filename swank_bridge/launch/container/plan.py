@@ -9,7 +9,7 @@ from pathlib import Path
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.engine import Engine
 from swank_bridge.launch.container.mounts import locate, path_map, writer
-from swank_bridge.launch.container.nesting import Nest, find_nest
+from swank_bridge.launch.container.nesting import OwnContainer, find_own_container
 from swank_bridge.launch.container.options import SERVICES, ContainerOptions
 from swank_bridge.launch.container.pulling import image_names
 from swank_bridge.profile import Profile
@@ -59,10 +59,10 @@ async def make_plan(profile: Profile, options: ContainerOptions, project: Path |
     if not (images := tuple(_checked(check_image, n) for n in image_names(options, section.image))):
         raise BridgeError("bad-argument", f"Profile {profile.name} has no image. Give --image.")
     engine = Engine.find(options.engine, options.docker_socket)
-    nest = await find_nest(engine)
-    network = _network(options.network or section.network, nest)
+    own = await find_own_container(engine)
+    network = _network(options.network or section.network, own)
     texts = [_checked(check_mount, text) for text in (*section.mounts, *options.mounts)]
-    located = [locate(text, project, nest.outside if nest else None) for text in texts]
+    located = [locate(text, project, own.outside if own else None) for text in texts]
     mounts = list({mount.target: mount for mount in located}.values())  # The later one wins.
     started = services(profile, options)
 
@@ -77,7 +77,7 @@ async def make_plan(profile: Profile, options: ContainerOptions, project: Path |
     elif user not in (None, "image"):
         flags.append(f"--user={user}")
     flags += [f"--env={k}={v}" for k, v in sorted({**env, **section.env, **options.env}.items())]
-    shared = network if nest and nest.networks else None
+    shared = network if own and own.networks else None
     return Plan(
         engine, images, started, tuple(flags), section.command or (), path_map(mounts), shared
     )
@@ -104,21 +104,21 @@ def _variables(started: dict[str, Service]) -> dict[str, str]:
     return env
 
 
-def _network(wanted: str | None, nest: Nest | None) -> str | None:
+def _network(wanted: str | None, own: OwnContainer | None) -> str | None:
     if wanted == "host":
         raise BridgeError(
             "bad-argument",
             "On the network host, the Lisp would be open to other machines. Choose another.",
         )
-    if not nest or not nest.networks:
+    if not own or not own.networks:
         return wanted
-    if wanted and wanted not in nest.networks:
+    if wanted and wanted not in own.networks:
         raise BridgeError(
             "bad-argument",
             f"The bridge is in a container that is not on the network {wanted}, so it could not "
-            f"reach the Lisp there. It is on: {', '.join(nest.networks)}.",
+            f"reach the Lisp there. It is on: {', '.join(own.networks)}.",
         )
-    return wanted or nest.networks[0]
+    return wanted or own.networks[0]
 
 
 def _checked(check: Callable[[str], str], value: str) -> str:

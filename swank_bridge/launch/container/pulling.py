@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.launch.container.engine import Engine, Refusal
+from swank_bridge.launch.container.engine import Engine, EngineError
 from swank_bridge.launch.container.options import ContainerOptions
 
 _REFUSED = re.compile(r"(?i)unauthorized|denied|authentication required|no basic auth|docker login")
@@ -51,7 +51,7 @@ async def obtain(
 async def _is_local(engine: Engine, name: str) -> bool:
     try:
         await engine.run("image", "inspect", "--format={{.Id}}", name)
-    except Refusal:
+    except EngineError:
         return False
     return True
 
@@ -69,8 +69,8 @@ async def _pull(engine: Engine, name: str, progress: Callable[[str], None]) -> s
     progress(f"pulling {name}")
     try:
         await engine.follow("pull", name, on_line=report)
-    except Refusal as refusal:
-        said = refusal.message.removeprefix("Error response from daemon: ").rstrip(".")
+    except EngineError as error:
+        said = error.message.removeprefix("Error response from daemon: ").rstrip(".")
         login = f" If the name is right, log in with `{_login(engine, name)}`."
         return f"It could not be pulled: {said}.{login if _REFUSED.search(said) else ''}"
     return ""

@@ -11,7 +11,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from swank_bridge.launch.container.engine import Engine, Facts, Refusal
+from swank_bridge.launch.container.engine import Engine, EngineError, Info
 
 _ROW = re.compile(r"^ *\d+: (\w+):(\w{4}) \w+:\w{4} (\w\w) ", re.MULTILINE)
 _CONNECTED, _LISTENING = "01", "0A"
@@ -28,9 +28,9 @@ class Sockets:
     connected: frozenset[int]
 
 
-async def read_sockets(engine: Engine, facts: Facts) -> Sockets | None:
+async def read_sockets(engine: Engine, info: Info) -> Sockets | None:
     """Return None if the container has ended, or if there is no way to tell."""
-    if (table := _from_host(facts) or await _from_inside(engine, facts)) is None:
+    if (table := _from_host(info) or await _from_inside(engine, info)) is None:
         return None
     rows = [
         (int(port, 16), state, bool(_LOOPBACK.fullmatch(address)))
@@ -43,19 +43,19 @@ async def read_sockets(engine: Engine, facts: Facts) -> Sockets | None:
     )
 
 
-def _from_host(facts: Facts) -> str | None:
+def _from_host(info: Info) -> str | None:
     """The quick way, where the engine runs on our own kernel."""
-    process = Path(f"/proc/{facts.state['Pid']}")
+    process = Path(f"/proc/{info.state['Pid']}")
     with contextlib.suppress(OSError):
-        if facts.id in (process / "cgroup").read_text():
+        if info.id in (process / "cgroup").read_text():
             return "".join(table.read_text() for table in process.glob("net/tcp*"))
     return None
 
 
-async def _from_inside(engine: Engine, facts: Facts) -> str | None:
+async def _from_inside(engine: Engine, info: Info) -> str | None:
     for tables in (("/proc/net/tcp", "/proc/net/tcp6"), ("/proc/net/tcp",)):
-        with contextlib.suppress(Refusal):
-            return await engine.run("exec", facts.id, "cat", *tables)
+        with contextlib.suppress(EngineError):
+            return await engine.run("exec", info.id, "cat", *tables)
     return None
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import trio
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.launch.container.engine import Engine, Facts, Refusal
+from swank_bridge.launch.container.engine import Engine, EngineError, Info
 from swank_bridge.launch.container.plan import Plan
 from swank_bridge.launch.container.sockets import is_taken, read_sockets
 
-_LAST_WORDS = 1_500
+_OUTPUT_CHARACTERS = 1_500
 
 
 def check_ports(plan: Plan) -> None:
@@ -24,11 +24,11 @@ def check_ports(plan: Plan) -> None:
             )
 
 
-async def run(plan: Plan, image: str, flags: list[str]) -> Facts:
+async def run(plan: Plan, image: str, flags: list[str]) -> Info:
     try:
         made = await plan.engine.run("run", *plan.flags, *flags, image, *plan.command)
-    except Refusal as refusal:
-        said = refusal.message
+    except EngineError as error:
+        said = error.message
         if re.search(r"already allocated|address already in use", said):
             lead = "A port of the container is taken. End what listens there, or choose another."
         elif re.search(r"name .* is already in use", said):
@@ -36,20 +36,20 @@ async def run(plan: Plan, image: str, flags: list[str]) -> Facts:
         else:
             lead = f"The container of {image} could not be started."
         raise BridgeError("start-failed", f"{lead} {plan.engine.name} said: {said}") from None
-    if facts := await plan.engine.inspect(made.rpartition("\n")[2]):
-        return facts
+    if info := await plan.engine.inspect(made.rpartition("\n")[2]):
+        return info
     raise BridgeError("start-failed", f"The container of {image} was removed as it started.")
 
 
-def address(plan: Plan, facts: Facts, port: int) -> tuple[str, int] | None:
+def address(plan: Plan, info: Info, port: int) -> tuple[str, int] | None:
     """Return where we reach a port of the container."""
     if plan.shared_network:
-        return facts.networks[plan.shared_network], port
-    return ("127.0.0.1", published) if (published := facts.published(port)) else None
+        return info.networks[plan.shared_network], port
+    return ("127.0.0.1", published) if (published := info.published(port)) else None
 
 
 async def await_services(
-    plan: Plan, facts: Facts, seconds: float, progress: Callable[[str], None]
+    plan: Plan, info: Info, seconds: float, progress: Callable[[str], None]
 ) -> None:
     """Wait for SWANK and HTTP, which are the ones that we use."""
     awaited = {
@@ -59,13 +59,13 @@ async def await_services(
     pause = 0.05
     with trio.move_on_after(seconds):
         while awaited:
-            sockets = await read_sockets(plan.engine, facts)
-            if sockets is None and (ended := await exit_report(plan.engine, facts)):
-                raise BridgeError("start-failed", f"{facts.image} did not start. {ended}")
+            sockets = await read_sockets(plan.engine, info)
+            if sockets is None and (ended := await exit_report(plan.engine, info)):
+                raise BridgeError("start-failed", f"{info.image} did not start. {ended}")
             for port, name in list(awaited.items()):
-                if (where := address(plan, facts, port)) is None:
-                    if ended := await exit_report(plan.engine, facts):
-                        raise BridgeError("start-failed", f"{facts.image} did not start. {ended}")
+                if (where := address(plan, info, port)) is None:
+                    if ended := await exit_report(plan.engine, info):
+                        raise BridgeError("start-failed", f"{info.image} did not start. {ended}")
                     raise BridgeError(
                         "start-failed", f"The container's network cannot publish its {name} port."
                     )
@@ -75,17 +75,17 @@ async def await_services(
                     raise BridgeError(
                         "start-failed",
                         f"{name} listens only on the container's own loopback, out of our reach. "
-                        f"Have {facts.image} listen on 0.0.0.0; it is published on 127.0.0.1 only.",
+                        f"Have {info.image} listen on 0.0.0.0; it is published on 127.0.0.1 only.",
                     )
             if awaited:
-                progress(f"waiting for {' and '.join(awaited.values())} in {facts.name}")
+                progress(f"waiting for {' and '.join(awaited.values())} in {info.name}")
                 await trio.sleep(pause := min(pause * 1.3, 1))
         return
     silent = " or ".join(f"{name} on port {port}" for port, name in awaited.items())
     raise BridgeError(
         "start-failed",
-        f"After {seconds:g} seconds {facts.image} had no {silent}. {hint}"
-        f"{await _last_words(plan.engine, facts)}",
+        f"After {seconds:g} seconds {info.image} had no {silent}. {hint}"
+        f"{await _last_output(plan.engine, info)}",
     )
 
 
@@ -99,22 +99,22 @@ async def _stays_open(host: str, port: int) -> bool:
     return False
 
 
-async def exit_report(engine: Engine, facts: Facts) -> str | None:
+async def exit_report(engine: Engine, info: Info) -> str | None:
     """Say how the container ended, if it has."""
-    if (now := await engine.inspect(facts.id)) is None:
-        return f"The container {facts.name} was removed."
+    if (now := await engine.inspect(info.id)) is None:
+        return f"The container {info.name} was removed."
     if now.running:
         return None
     why = ", out of memory" if now.state.get("OOMKilled") else ""
-    last = await _last_words(engine, facts)
-    return f"The container {facts.name} exited with status {now.state['ExitCode']}{why}.{last}"
+    last = await _last_output(engine, info)
+    return f"The container {info.name} exited with status {now.state['ExitCode']}{why}.{last}"
 
 
-async def _last_words(engine: Engine, facts: Facts) -> str:
-    with contextlib.suppress(Refusal):
-        if words := await engine.run("logs", "--tail=200", facts.id, merged=True):
-            half = _LAST_WORDS // 2
-            if len(words) > _LAST_WORDS:  # A crash report has its cause on top.
+async def _last_output(engine: Engine, info: Info) -> str:
+    with contextlib.suppress(EngineError):
+        if words := await engine.run("logs", "--tail=200", info.id, merged=True):
+            half = _OUTPUT_CHARACTERS // 2
+            if len(words) > _OUTPUT_CHARACTERS:  # A crash report has its cause on top.
                 words = f"{words[:half]}\n[...]\n{words[-half:]}"
             return f" Its last output:\n{words}"
     return ""

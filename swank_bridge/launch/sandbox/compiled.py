@@ -22,13 +22,13 @@ async def compiled_folder(
     """Return the folder for this Lisp and these sources, after having `fill` make it if new."""
     sources = [program, *swank.rglob("*.lisp"), *RUNTIME.rglob("*.*")]
     digest = hashlib.sha256(repr((launch, _stamps(sources))).encode()).hexdigest()
-    shelf = cache_folder() / "sandbox"
-    folder = shelf / digest[:16]
+    cache = cache_folder() / "sandbox"
+    folder = cache / digest[:16]
     if not folder.is_dir():
-        shelf.mkdir(exist_ok=True)
-        for _, old in sorted(_stamps(shelf.iterdir()))[:-_KEPT]:
+        cache.mkdir(exist_ok=True)
+        for _, old in sorted(_stamps(cache.iterdir()))[:-_KEPT]:
             shutil.rmtree(old, ignore_errors=True)
-        with tempfile.TemporaryDirectory(dir=shelf) as unfinished:
+        with tempfile.TemporaryDirectory(dir=cache) as unfinished:
             await fill(Path(unfinished))
             with contextlib.suppress(OSError):  # Another bridge may be quicker.
                 Path(unfinished).rename(folder)

@@ -93,7 +93,7 @@ class Sandboxed(LocalProcess):
             raise BridgeError(
                 "unsupported",
                 "The sandbox could not be set up, so no Lisp was started. It needs bubblewrap "
-                f"0.8 or newer, and a system that allows user namespaces.{self._last_words()}",
+                f"0.8 or newer, and a system that allows user namespaces.{self._last_output()}",
             ) from error
         pool.collect()
         pool.port, pool.secret = address.port, address.secret
@@ -161,10 +161,10 @@ class Sandboxed(LocalProcess):
             self._killed_for = reason
             kill_group(self._process)
 
-    async def exit_report(self, patience: float) -> str | None:
-        ending = await super().exit_report(patience)
+    async def exit_report(self, seconds: float) -> str | None:
+        ending = await super().exit_report(seconds)
         if ending and self._killed_for:
-            return f"The Lisp was killed: {self._killed_for}.{self._last_words()}"
+            return f"The Lisp was killed: {self._killed_for}.{self._last_output()}"
         return ending
 
     async def release(self) -> None:

@@ -66,26 +66,26 @@ class Host:
     async def run(self, *, options: Iterable[str] = (), command: Iterable[str] = ()) -> "Ssh":
         settings = [word for option in _OPTIONS for word in ("-o", option)]
         # A file, since a master connection that stays behind would hold a pipe open.
-        complaints = tempfile.TemporaryFile()  # noqa: SIM115 - the Ssh closes it
+        stderr = tempfile.TemporaryFile()  # noqa: SIM115 - the Ssh closes it
         try:
             process = await trio.lowlevel.open_process(
                 ["ssh", "-T", *settings, *options, "--", self.destination, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=complaints,
-                start_new_session=True,  # Ctrl-C is for us, who still have to take our leave.
+                stderr=stderr,
+                start_new_session=True,  # It must survive Ctrl-C, so that we can stop the Lisp.
             )
         except OSError as error:
-            complaints.close()
+            stderr.close()
             raise BridgeError(
                 "connect-failed", f"Cannot run ssh: {error.strerror}. Install OpenSSH's client."
             ) from error
-        return Ssh(process, complaints)
+        return Ssh(process, stderr)
 
-    def failure(self, complaint: str) -> BridgeError:
-        remedy = next((text for sign, text in _REMEDIES.items() if sign in complaint), None)
+    def failure(self, error_text: str) -> BridgeError:
+        remedy = next((text for sign, text in _REMEDIES.items() if sign in error_text), None)
         remedy = (remedy or "Check that `ssh {}` works.").format(self.destination)
-        said = f" ssh said:\n{complaint}" if complaint else ""
+        said = f" ssh said:\n{error_text}" if error_text else ""
         return BridgeError("connect-failed", f"Cannot reach {self.destination}. {remedy}{said}")
 
 
@@ -101,13 +101,13 @@ def _pair(text: str) -> tuple[str, str]:
 class Ssh(trio.abc.Stream):
     """One run of ssh, as the stream of its input and output."""
 
-    def __init__(self, process: trio.Process, complaints: IO[bytes]) -> None:
+    def __init__(self, process: trio.Process, stderr: IO[bytes]) -> None:
         assert process.stdio is not None
         self.heard = False  # Whether anything has come from the other side.
-        self.complaint = ""  # Known once it is closed.
+        self.error_text = ""  # Known once it is closed.
         self._process = process
         self._stream = process.stdio
-        self._complaints = complaints
+        self._stderr = stderr
 
     @property
     def status(self) -> int | None:
@@ -134,8 +134,8 @@ class Ssh(trio.abc.Stream):
                 await self._process.wait()
             self._process.kill()
             await self._process.wait()
-        if not self._complaints.closed:
-            with self._complaints as file:
+        if not self._stderr.closed:
+            with self._stderr as file:
                 file.seek(0)
                 text = file.read().decode(errors="replace")
-                self.complaint = text.replace("\r", "").strip()[-1_500:]
+                self.error_text = text.replace("\r", "").strip()[-1_500:]

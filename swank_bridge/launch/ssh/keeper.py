@@ -19,7 +19,7 @@ class Keeper:
         self._host = host
         self.ssh = ssh
         self._unread = b""
-        self._turn = trio.Lock()
+        self._sending = trio.Lock()
 
     @classmethod
     async def log_in(cls, host: Host) -> Self:
@@ -34,7 +34,7 @@ class Keeper:
 
     async def _type(self, text: str) -> None:
         with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            async with self._turn:  # Whoever reads will learn of a failure.
+            async with self._sending:  # Whoever reads will learn of a failure.
                 await self.ssh.send_all(os.fsencode(f"{text}\n"))
 
     async def answer(self) -> str:
@@ -49,7 +49,7 @@ class Keeper:
                 return text
             if not (more := await self.ssh.receive_some()):
                 await self.ssh.aclose()
-                raise self._host.failure(self.ssh.complaint)
+                raise self._host.failure(self.ssh.error_text)
             self._unread += more
 
     async def read(self) -> bytes:

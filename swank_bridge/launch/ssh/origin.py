@@ -48,7 +48,7 @@ class RemoteProcess(Booted):
         self._project = project
         self._swank = swank or self._launch.swank
         self._keeper: Keeper | None = None
-        self._attending = trio.CancelScope()
+        self._monitoring = trio.CancelScope()
         self._ended = trio.Event()
         self._how_it_ended = ""
         self._seen = 0  # Bytes of its log.
@@ -67,7 +67,7 @@ class RemoteProcess(Booted):
         return self._address
 
     async def _start(self) -> SwankAddress:
-        self._attending, self._ended, self._seen = trio.CancelScope(), trio.Event(), 0
+        self._monitoring, self._ended, self._seen = trio.CancelScope(), trio.Event(), 0
         self._log = output = ProcessLog(self._profile.name)
         self._keeper = keeper = await Keeper.log_in(self._host)
         secret = secrets.token_hex(24)
@@ -75,7 +75,7 @@ class RemoteProcess(Booted):
             folder = await self._launch_through(keeper, secret)
         if patience.cancelled_caught:
             raise self._host.failure("")
-        self._nursery.start_soon(self._attend, keeper, folder, output, self._attending)
+        self._nursery.start_soon(self._monitor, keeper, folder, output, self._monitoring)
         port = await self._await_port(output)
         return Tunnel(self._host, SwankAddress("127.0.0.1", port, secret)).address
 
@@ -105,7 +105,7 @@ class RemoteProcess(Booted):
         )
         return folder
 
-    async def _attend(
+    async def _monitor(
         self, keeper: Keeper, folder: str, output: ProcessLog, scope: trio.CancelScope
     ) -> None:
         """Copy the Lisp's log and renew its lease, logging in again whenever that breaks off."""
@@ -153,24 +153,24 @@ class RemoteProcess(Booted):
             "cl-swank), or give its folder there with --swank."
         )
 
-    async def exit_report(self, patience: float) -> str | None:
-        with trio.move_on_after(patience):
+    async def exit_report(self, seconds: float) -> str | None:
+        with trio.move_on_after(seconds):
             await self._ended.wait()
         if self._log and self._ended.is_set():
-            return f"{self._how_it_ended}{self._last_words()}"
+            return f"{self._how_it_ended}{self._last_output()}"
         return None
 
     async def release(self) -> None:
-        await self._part("leave")
+        await self._close("leave")
 
     async def stop(self) -> None:
-        await self._part("stop")
+        await self._close("stop")
 
-    async def _part(self, message: str) -> None:
-        """If the keeper does not hear this, the lease runs out."""
+    async def _close(self, message: str) -> None:
+        """Send the keeper a last message. If it is lost, the Lisp's lease expires instead."""
         keeper, output = self._keeper, self._log
         self._keeper = self._log = self._address = None
-        self._attending.cancel()
+        self._monitoring.cancel()
         if output:
             output.close()
         if keeper:

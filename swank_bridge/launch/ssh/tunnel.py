@@ -26,7 +26,7 @@ class Tunnel:
         )
         self._host = host
         self._ssh: Ssh | None = None
-        self._give_up_at = 0.0  # One that has never worked is not waited for.
+        self._give_up_at = 0.0  # A tunnel that has never worked is not retried.
 
     async def open(self) -> trio.abc.Stream:
         if self._ssh and self._ssh.heard:
@@ -39,24 +39,24 @@ class Tunnel:
         if self._ssh is None or self._ssh.heard:
             return False
         await self._ssh.aclose()
-        complaint, there = self._ssh.complaint, self._host.destination
-        if "administratively prohibited" in complaint:
+        error_text, there = self._ssh.error_text, self._host.destination
+        if "administratively prohibited" in error_text:
             raise BridgeError(
                 "connect-failed",
                 f"The sshd on {there} does not forward to {self.address}. It needs "
                 "AllowTcpForwarding, and a PermitOpen and a key that allow that address.",
             )
-        if "open failed" in complaint or "forwarding request failed" in complaint:
+        if "open failed" in error_text or "forwarding request failed" in error_text:
             raise BridgeError(
                 "connect-failed",
                 f"Nothing accepts connections at {self.address}, as seen from {there}. Check the "
-                f"address, or start a SWANK server there. ssh said:\n{complaint}",
+                f"address, or start a SWANK server there. ssh said:\n{error_text}",
             )
         if self._ssh.status != 0 and trio.current_time() < self._give_up_at:
             await trio.sleep(RETRY_SECONDS)
             return True
         if self._ssh.status == SSH_FAILED:
-            raise self._host.failure(complaint)
+            raise self._host.failure(error_text)
         return False
 
 
