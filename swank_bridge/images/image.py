@@ -45,6 +45,7 @@ class Image:
         )
         self.restarting = False  # Whether a fresh Lisp is expected, and so needs no note.
         self.gone = False  # Whether it was shared with us, and has ended or been withdrawn.
+        self.closed = trio.Event()
 
     @property
     def connected(self) -> bool:
@@ -196,6 +197,7 @@ class Image:
 
     async def close(self) -> None:
         """Disconnect finally. A Lisp of ours ends, unless it is kept or somebody else is in it."""
+        self.closed.set()
         stop = self.origin.owned and not (self.origin.kept and self.link.record)
         if stop and await self.has_others():
             stop = False

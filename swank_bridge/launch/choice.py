@@ -20,6 +20,7 @@ from swank_bridge.launch.recorded import Expected, profile_swank_address
 from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.launch.sandbox import Sandboxed
 from swank_bridge.launch.ssh import AttachedThere, Host, RemoteProcess
+from swank_bridge.launch.throwaway import ThrowawayProcess
 from swank_bridge.profile import Profile, Transport
 from swank_bridge.store.images import running_images
 
@@ -90,6 +91,31 @@ def to_launch(
             note(f"Profile {profile.name} is a plain REPL, and cannot be kept.")
         return ReplProcess(profile, project)
     return LocalProcess(profile, project, swank=swank, keep=options.keep)
+
+
+def to_throw_away(
+    profile: Profile, like: Origin, options: LaunchOptions, nursery: trio.Nursery
+) -> Origin:
+    """Return a fresh Lisp that nobody else can reach, in the same kind of place as `like`."""
+    project, swank = options.project, options.swank
+    host = None if like.borrowed else options.remote_host
+    if like.confined:
+        return Sandboxed(nursery, profile, project, swank=None if options.ssh else swank)
+    if like.contained or (
+        not host and container_for(profile, options.container, project, lambda _: None, keep=False)
+    ):
+        why = "this Lisp runs in a container, which a second image would share"
+    elif profile.launch is None or profile.transport is not Transport.SWANK:
+        why = f"profile {profile.name} launches no Lisp with SWANK"
+    elif host:
+        return RemoteProcess(nursery, host, profile, project, swank=swank)
+    else:
+        return ThrowawayProcess(profile, project, swank=None if options.ssh else swank, keep=False)
+    raise BridgeError(
+        "unsupported",
+        f"A clean build needs a Lisp of its own, and {why}. Leave out clean, or give as image one "
+        "that is launched here: lisp_image start with a profile such as sbcl makes one.",
+    )
 
 
 def to_attach(address: SwankAddress, options: LaunchOptions) -> Origin:

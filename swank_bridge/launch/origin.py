@@ -30,6 +30,8 @@ class Origin:
     borrowed = False  # Whether it was shared or kept, and so is forgotten when it goes away.
     kept = False  # Whether it is meant to outlive us.
     confined = False  # Whether it runs in the sandbox.
+    contained = False  # Whether it runs in a container.
+    scratch: str | None = None  # The Lisp's name for a private folder that ends with it.
     falls_back = False  # Whether a plain REPL on this machine may stand in for it.
     reconnects = True  # Whether the same Lisp can be reached again once a connection has ended.
     address: SwankAddress | None = None  # Of a listener that we attach to, once that is known.

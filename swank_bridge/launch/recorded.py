@@ -18,6 +18,7 @@ class Borrowed(Attached):
     def __init__(self, record: ImageRecord) -> None:
         super().__init__(record.address)
         self.project = Path(record.project) if record.project else None
+        self.contained = bool(record.container)
         self._kind = record.kind
 
     def describe(self) -> str:

@@ -82,6 +82,15 @@ GRAPH_SYSTEM = Operation("system/graph", "system project", r.Graph, Can.SYSTEMS,
 SEARCH_SYSTEMS = Operation("system/search", "system", r.Text, Can.SYSTEMS)
 QUICKLOAD = Operation("system/quickload", "system project", r.Compilation, Can.SYSTEMS, "project")
 
+FIND_LIBRARIES = Operation("libraries/find", "", r.Libraries, Can.SYSTEMS)
+PREPARE_CLEAN = Operation(
+    "clean/prepare",
+    "system project scratch folders registered installed quicklisp local",
+    r.Prepared,
+    Can.SYSTEMS,
+    "project",
+)
+
 LIST_TESTS = Operation("test/list", "system name project", r.Cases, Can.TESTS, "project")
 RUN_TESTS = Operation("test/run", "system name project", r.Run, Can.TESTS, "project")
 

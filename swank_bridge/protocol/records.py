@@ -230,6 +230,26 @@ class Systems(Record):
     findable: tuple[str, ...] = ()
 
 
+class SystemFile(Record):
+    name: str
+    file: str
+
+
+class Libraries(Record):
+    """Where an image finds systems. The names stay the Lisp's own, since they go to another."""
+
+    folders: tuple[str, ...] = ()  # ASDF's central registry.
+    registered: tuple[SystemFile, ...] = ()  # Those that ASDF has read.
+    installed: tuple[SystemFile, ...] = ()  # Its source registry.
+    quicklisp: str = ""  # Its home folder.
+    local: tuple[str, ...] = ()  # Quicklisp's folders of local projects.
+
+
+class Prepared(Record):
+    present: tuple[str, ...] = ()  # Systems of the project that the Lisp started with.
+    compiled: Compilation = Compilation()  # While the .asd files were read.
+
+
 class Node(Record):
     name: str
     missing: bool = False

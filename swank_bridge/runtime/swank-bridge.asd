@@ -28,10 +28,12 @@
                  (:file "capabilities") (:file "dispatch")))
    ;; Each is loaded, after the parts that it depends on, when it is first used.
    (:module "parts"
-    :components ((:file "compile")
+    :components ((:file "clean" :depends-on ("system"))
+                 (:file "compile")
                  (:file "data")
                  (:file "describe" :depends-on ("xref"))
                  (:file "inspector")
+                 (:file "libraries")
                  (:file "measure")
                  (:file "sldb")
                  (:file "system" :depends-on ("compile"))

@@ -8,6 +8,7 @@ from swank_bridge.protocol import operations
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Case, Cases, Returned, Run, Selection, Verdict
 from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.clean import Clean, refuse_clean_unless, run_clean
 from swank_bridge.toolkit.declaration import InImage, about, tool
 from swank_bridge.toolkit.reply import Reply, plural, shorten
 
@@ -18,12 +19,14 @@ class RunArguments(InImage):
     action: Literal["run", "list"] = "run"
     system: str | None = None
     name: Annotated[str | None, about("Test, suite or prefix*")] = None
+    clean: Clean = False
 
 
 @tool()
 async def lisp_test(call: Call, arguments: RunArguments) -> Reply:
     """Load changed files and run a system's tests (default: the project's). Failures show
     expected, actual and location."""
+    refuse_clean_unless("run", arguments.action, arguments.clean)
     image = call.workspace.image(arguments.image)
     project = call.workspace.access(image).project
     operation = operations.RUN_TESTS if arguments.action == "run" else operations.LIST_TESTS
@@ -35,6 +38,8 @@ async def lisp_test(call: Call, arguments: RunArguments) -> Reply:
         _run_text if arguments.action == "run" else _list_text,
         kind=Activity.TEST,
     )
+    if arguments.clean:
+        return await run_clean(call, image, invocation, request)
     return await call.run(image, invocation, request)
 
 

@@ -73,7 +73,8 @@ def test_style_warnings_of_other_peoples_libraries_are_only_counted(
     (folder / "user.asd").write_text('(defsystem "user" :depends-on ("sloppy"))')
     agent.eval(f'(require :asdf) (push #p"{tmp_path}/" asdf:*central-registry*)')
     assert system("load", system="user") == (
-        "Loaded user: 1 file compiled, no warnings (1 style-warning in its dependencies not shown)."
+        "Loaded user: 1 file compiled, no warnings in it "
+        "(1 style-warning in its dependencies not shown)."
     )
     assert "IDLE is defined but never used" in system("load", system="lax")
 

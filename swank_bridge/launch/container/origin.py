@@ -47,6 +47,7 @@ class ContainerOrigin(MayUseContainer):
 
     container: Container
     owned = True
+    contained = True
 
     def __init__(self, container: Container) -> None:
         self.container = container

@@ -32,6 +32,7 @@ _PARENT = ("/bin/sh", "-c", '"$@"; exit $?', "sh")
 
 class Sandboxed(LocalProcess):
     confined = True
+    scratch = SCRATCH
     falls_back = False
 
     def __init__(

@@ -72,7 +72,7 @@ class RemoteProcess(Booted):
         self._keeper = keeper = await Keeper.log_in(self._host)
         secret = secrets.token_hex(24)
         with trio.move_on_after(2 * LOGIN_SECONDS) as patience:
-            folder = await self._launch_through(keeper, secret)
+            self.scratch = folder = await self._launch_through(keeper, secret)
         if patience.cancelled_caught:
             raise self._host.failure("")
         self._nursery.start_soon(self._monitor, keeper, folder, output, self._monitoring)

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from swank_bridge.protocol.invocation import Operation
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Compilation, Record, System, Systems
 from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.clean import Clean, refuse_clean_unless, run_clean
 from swank_bridge.toolkit.declaration import InImage, about, needed, tool
 from swank_bridge.toolkit.reply import Reply, plural, shorten
 from swank_bridge.toolkit.results import tally_text
@@ -22,12 +24,15 @@ class SystemArguments(InImage):
     ]
     system: Annotated[str | None, about("Default: the project's")] = None
     dependency: Annotated[str | None, about("For why and add_dependency")] = None
+    clean: Clean = False
 
 
 @tool()
 async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
-    """Work with ASDF systems; the project's are found by themselves. graph names cycles; why
-    tells how system needs dependency; search and quickload use Quicklisp."""
+    """Work with ASDF systems; the project's are found by themselves. sync applies changed files to
+    the image; graph names cycles; why tells how system needs dependency; search and quickload use
+    Quicklisp."""
+    refuse_clean_unless("load", arguments.action, arguments.clean)
     image, action = call.workspace.image(arguments.image), arguments.action
     system = None if action == "list" else arguments.system
     if action in ("search", "quickload", "add_dependency"):
@@ -43,6 +48,8 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
     known = {"system": system, "project": str(project) if project else None}
     invocation = operation(**{name: known[name] for name in operation.arguments.split()})
     request = Request(f"{action} {system or ''}".strip(), render, kind=Activity.SYSTEM)
+    if arguments.clean:
+        return await run_clean(call, image, invocation, replace(request, render=_built_text))
     return await call.run(image, invocation, request)
 
 
@@ -52,7 +59,22 @@ def _headline(system: System) -> str:
 
 
 def _load_text(done: Compilation) -> str:
-    return f"Loaded {done.name}: {plural(done.files, 'file')} compiled, {tally_text(done)}."
+    """Only the compiler sees most warnings, so nothing is claimed for files that it did not see."""
+    if done.files:
+        those = "it" if done.files == 1 else "them"
+        tally = tally_text(done).replace("no warnings", f"no warnings in {those}")
+        text = f"Loaded {done.name}: {plural(done.files, 'file')} compiled, {tally}."
+    else:
+        seen = f" Loading gave {tally_text(done)}." * bool(done.notes)
+        text = (
+            f"Loaded {done.name} from compiled files, or it was loaded already.{seen} No file was "
+            "compiled, so the compiler's warnings were not seen: load with clean=true shows them."
+        )
+    return "\n".join(filter(None, (text, done.synced)))
+
+
+def _built_text(done: Compilation) -> str:
+    return f"Built {done.name}: {plural(done.files, 'file')} compiled, {tally_text(done)}."
 
 
 def _list_text(found: Systems) -> str:
