@@ -23,6 +23,7 @@ def write_system(folder, name, code, test=None, options=""):
     """Write a system of one file, in the package of its name. `test` is a form to be true."""
     folder.mkdir(parents=True, exist_ok=True)
     head = f"(defpackage :{name} (:use :cl)) (in-package :{name})\n"
+    options += f' :in-order-to ((test-op (test-op "{name}/tests")))' * bool(test)
     definition = f'(defsystem "{name}" {options} :components ((:file "{name}")))\n'
     (folder / f"{name}.lisp").write_text(head + code)
     if test:
@@ -135,6 +136,17 @@ def test_no_warning_is_left_out(agent, folder):
     assert "2 files compiled, 211 style-warnings" in reply
 
 
+def test_a_definition_in_two_files_is_a_warning(agent, folder):
+    write_system(folder, "twice", "(defun f () 1) (defmacro once () 1)")
+    (folder / "again.lisp").write_text("(in-package :twice) (defun f () 2)")
+    (folder / "twice.asd").write_text(
+        '(defsystem "twice" :serial t :components ((:file "twice") (:file "again")))'
+    )
+    reply = build(agent, "twice")
+    assert f"redefining TWICE::F in DEFUN, in {folder}/again.lisp" in reply
+    assert "2 files compiled, 1 style-warning." in reply
+
+
 def test_nothing_is_touched_and_nothing_is_left(start_agent, folder, place, env, cached, leftovers):
     write_system(place / "elsewhere", "linked", "(defun far (idle) 1)")
     write_system(folder, "kept", f"(defparameter *db* (list 1)) {SAY_PID}", "(equal *db* '(1))")
@@ -179,6 +191,26 @@ def test_libraries_are_found_as_in_the_working_image(agent, folder, place, cache
     assert "Built needy: 3 files compiled" in build(agent, "needy")
     assert "Built central: 1 file compiled" in build(agent, "central")
     assert cached() == before
+
+
+def test_quicklisp_is_set_up_as_in_the_working_image(start_agent, project, tmp_path):
+    """The real one comes only over the network. This has its variables and its local projects."""
+    write_system(tmp_path / "local", "local", "")
+    write_system(project, "quick", "", options=':depends-on ("local")')
+    (tmp_path / "setup.lisp").write_text(
+        """(require "asdf")
+           (defpackage :ql-setup) (defpackage :quicklisp-client)
+           (defvar ql-setup::*quicklisp-home* (uiop:pathname-directory-pathname *load-truename*))
+           (defvar quicklisp-client::*local-project-directories* '())
+           (defun search-local (name)
+             (loop for folder in quicklisp-client::*local-project-directories*
+                   thereis (probe-file (make-pathname :name name :type "asd" :defaults folder))))
+           (nconc asdf:*system-definition-search-functions* (list 'search-local))"""
+    )
+    agent = start_agent()
+    agent.eval(f'(load "{tmp_path}/setup.lisp")', timeout=300)
+    agent.eval(f'(push #p"{tmp_path}/local/" quicklisp-client::*local-project-directories*)')
+    assert "Built quick: 2 files compiled" in build(agent, "quick")
 
 
 @pytest.mark.parametrize(
@@ -266,16 +298,18 @@ def test_an_attached_image_is_left_without_asdf(start_agent, project, tmp_path):
 
 def test_a_person_sees_it_and_can_hold_it_back(start_agent, home, project):
     write_system(project, "watched", '(print (reverse "dehctaw ti"))')
+    write_system(project, "unwanted", "")
     with open_person(home, project) as person:
         person("(test-slime) (test-share)")
         person("(lisply-bridge-toggle-approval) (test-settle)")
         agent = start_agent()
         eventually(lambda: "approval" in agent.call("ping_lisp", timeout=300))
-        assert "person's approval" in build(agent, "watched", timeout=0)
-        person.sees("load watched, in a clean build")
+        assert "person's approval" in build(agent, "unwanted", timeout=0)
+        person.sees("load unwanted, in a clean build")
         person('(lisply-bridge-decline "not now")')
         assert agent.job("wait").code == "declined"
         job = build(agent, "watched", timeout=0).job
+        person.sees("load watched")
         eventually(lambda: person("(ignore-errors (lisply-bridge-approve) t)") == "t")
         assert "Built watched" in agent.job("wait", job=job, timeout=300)
         person.sees("it watched")

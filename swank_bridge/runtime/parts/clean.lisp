@@ -66,9 +66,7 @@
   (if (uiop:subpathp path *private-folder*)
       path
       (make-pathname :directory (append (pathname-directory *private-folder*)
-                                        (substitute "up" :back
-                                                    (substitute :back :up
-                                                                (rest (pathname-directory path)))))
+                                        (substitute-if ".up" #'keywordp (rest (pathname-directory path))))
                      :defaults path)))
 
 (defun private-output-files (operation component usual)
@@ -95,7 +93,25 @@ project, and a system may configure the translations anew."
              ((operation asdf:operation) (component asdf:component))
            (private-output-files operation component (lambda () (call-next-method))))))
 
-;;; The operation
+;;; Warnings that a live image has no use for
+
+#+sbcl
+(defun call-noting-redefinitions (file function)
+  "In a live image things are redefined all the time. In a fresh one, they are defined twice."
+  (handler-bind ((sb-kernel:redefinition-warning
+                   (lambda (warning)
+                     (when (and (built-path-p file) (not (muffled-by-default-p warning)))
+                       (let ((*package* (find-package :common-lisp-user)))
+                         (sb-int:style-warn "~a, in ~a" (princ-to-string warning)
+                                            (uiop:native-namestring file)))
+                       (muffle-warning warning)))))
+    (funcall function)))
+
+(defun note-all-warnings ()
+  (setf *most-notes* 10000)
+  #+sbcl (eval '(defmethod asdf:perform :around ((operation asdf:operation) (file asdf:source-file))
+                  (call-noting-redefinitions (asdf:component-pathname file)
+                                             (lambda () (call-next-method))))))
 
 (defun read-system-files (system project)
   "Reading a system may compile others. Later searches would drop their warnings."
@@ -112,15 +128,17 @@ project, and a system may configure the translations anew."
                 :efficiency-notes nil
                 :own-folders (mapcar #'uiop:native-namestring (built-folders)))))
 
-(define-operation "clean/prepare" (system project scratch folders registered installed quicklisp
-                                   local)
+;;; The operation
+
+(define-operation "clean/prepare"
+    (system project scratch folders registered installed quicklisp local)
   "Have PROJECT and SYSTEM compiled into SCRATCH. The rest is what libraries/find gave."
   (when quicklisp
     (take-over-quicklisp quicklisp local))
   (quietly #'asdf:upgrade-asdf)         ; later, it would undo some of what follows
   (take-over-libraries project folders registered installed)
   (compile-privately system project scratch)
-  (setf *most-notes* 10000)
+  (note-all-warnings)
   (list :present (remove-if-not (lambda (name)
                                   (built-path-p (asdf:system-source-file (registered-system name))))
                                 (asdf:already-loaded-systems))
