@@ -9,84 +9,11 @@
 ;;; Code:
 
 (require 'bytecomp)
-(require 'lisply-swank-eval)
+(require 'lisply-swank-watch)
 
 (defconst lisply-swank--most-notes 200 "Of each severity.")
 
 (defvar lisply-swank--compilations 0 "How many have been begun.")
-
-(defvar lisply-swank--loaded (make-hash-table :test #'equal)
-  "The digest that each source file had when it was loaded.")
-
-
-;;;; Source files
-
-(defun lisply-swank--file-text (file)
-  "Return the text of FILE, without visiting it."
-  (unless (and (file-regular-p file) (file-readable-p file))
-    (lisply-swank-refuse :bad-argument "The image sees no file %s." file))
-  (with-temp-buffer
-    (let ((inhibit-message t))
-      (insert-file-contents file))
-    (buffer-string)))
-
-(defun lisply-swank--digest (text)
-  "Return a digest of TEXT."
-  (md5 text nil nil 'utf-8-emacs))
-
-(defun lisply-swank--file-setting (variable text)
-  "Return the value that TEXT, a file's, gives the local VARIABLE."
-  (with-temp-buffer
-    (insert text)
-    (let ((enable-local-variables :safe) (inhibit-message t))
-      (alist-get variable (ignore-errors (append (hack-local-variables-prop-line)
-                                                 (hack-local-variables--find-variables)))))))
-
-(defun lisply-swank--file-forms (file text)
-  "Return the forms of TEXT as `lisply-swank-read-forms' does.
-A refusal names FILE."
-  (let* ((forms nil)
-         (refusal (catch 'lisply-swank--outcome
-                    (setq forms (lisply-swank-read-forms text))
-                    nil)))
-    (when refusal
-      (lisply-swank-refuse :syntax "%s, %s" file (plist-get refusal :message)))
-    forms))
-
-(defun lisply-swank--history (file)
-  "Return the entry in `load-history' of FILE, or of its compiled form."
-  (let ((names (cl-loop for name in (list file (file-truename file))
-                        append (list name (concat (string-remove-suffix ".gz" name) "c")))))
-    (cl-find-if (lambda (entry) (member (car entry) names)) load-history)))
-
-(defun lisply-swank--call-with-folders (folders function)
-  "Call FUNCTION with FOLDERS first in `load-path'.  Its additions stay."
-  (let* ((before (append folders load-path))
-         (added nil))
-    (unwind-protect
-        (let ((load-path (copy-sequence before))
-              (load-prefer-newer t))
-          (unwind-protect (funcall function)
-            (setq added (cl-set-difference load-path before :test #'equal))))
-      (dolist (folder (reverse added))
-        (add-to-list 'load-path folder)))))
-
-(defun lisply-swank--folders (file)
-  "Return the folders that have the libraries which FILE may require."
-  (let ((folder (directory-file-name (file-name-directory file))))
-    (cons folder
-          (and (member (file-name-nondirectory folder) '("test" "tests"))
-               (cl-loop for name in '(".." "../lisp" "../src")
-                        for other = (expand-file-name name folder)
-                        when (file-directory-p other) collect other)))))
-
-(defun lisply-swank--forget-old-tests (forms)
-  "Undefine each test in FORMS.
-From Emacs 29, a batch Emacs refuses to redefine one."
-  (when (and noninteractive (>= emacs-major-version 29))
-    (pcase-dolist (`(,form . ,_) forms)
-      (pcase form
-        (`(ert-deftest ,(and (pred symbolp) name) . ,_) (put name 'ert--test nil))))))
 
 
 ;;;; Compiling
@@ -191,12 +118,13 @@ Unless there were errors, call LOADER, if any, on the compiled forms."
 
 ;;;; Loading
 
-(defun lisply-swank--leaves (forms)
-  "Return FORMS, each (FORM . TEXT), with each `progn' taken apart."
-  (cl-loop for (form . text) in forms
-           append (if-let* ((subforms (lisply-swank--subforms form text)))
-                      (lisply-swank--leaves subforms)
-                    (list (cons form text)))))
+(defun lisply-swank--forget-old-tests (forms)
+  "Undefine each test in FORMS.
+From Emacs 29, a batch Emacs refuses to redefine one."
+  (when (and noninteractive (>= emacs-major-version 29))
+    (pcase-dolist (`(,form . ,_) forms)
+      (pcase form
+        (`(ert-deftest ,(and (pred symbolp) name) . ,_) (put name 'ert--test nil))))))
 
 (defun lisply-swank--names (operators forms)
   "Return the symbols that FORMS define by one of OPERATORS."
@@ -228,18 +156,6 @@ even if they exist, as by `eval-defun'."
             (lisply-swank--evaluate
              `(funcall ',(or (get name 'custom-set) #'set-default) ',name ,(car standard)))))))))
 
-(defun lisply-swank--call-as-file (file whole function)
-  "Call FUNCTION, and record in `load-history' that FILE made its definitions.
-If it loads the WHOLE file, forget what that had defined before."
-  (let* ((old (lisply-swank--history file))
-         (load-file-name file)
-         (load-true-file-name file)
-         (load-in-progress t)
-         (current-load-list (reverse (if (and old (not whole)) old (list file)))))
-    (unwind-protect
-        (save-current-buffer (funcall function))
-      (setq load-history (cons (delete-dups (reverse current-load-list)) (remq old load-history))))))
-
 (defun lisply-swank--journal-file (file folders)
   "Journal the loading of FILE, with FOLDERS first in `load-path'."
   (let ((print-length nil) (print-level nil))
@@ -257,11 +173,15 @@ If it loads the WHOLE file, forget what that had defined before."
      code (and load (lambda (compiled)
                       (lisply-swank--forget-old-tests forms)
                       (lisply-swank--load-forms compiled t forms)
-                      (pcase-dolist (`(,form . ,text) forms)
-                        (lisply-swank--note-definition form text)))))))
+                      (let ((lisply-swank--afresh t))
+                        (pcase-dolist (`(,form . ,text) forms)
+                          (lisply-swank--note-definition form text))))))))
 
-(lisply-swank-define-operation "compile/file" (file load)
-  "Byte-compile FILE, leaving no .elc.  With LOAD, load the result."
+(lisply-swank-define-operation "compile/file" (file text load)
+  "Byte-compile FILE, leaving no .elc.  With LOAD, load the result.
+TEXT is what the bridge reads in that file."
+  (when (and text (lisply-swank--other-copy-p file text))
+    (lisply-swank--tell :drift :text (lisply-swank--other-copy-text file)))
   (let* ((file (expand-file-name file))
          (text (lisply-swank--file-text file))
          (lexical (and (lisply-swank--file-setting 'lexical-binding text) t))
@@ -272,37 +192,12 @@ If it loads the WHOLE file, forget what that had defined before."
                    (lisply-swank--forget-old-tests forms)
                    (lisply-swank--call-as-file
                     file t (lambda () (lisply-swank--load-forms compiled lexical)))
-                   (puthash file (lisply-swank--digest text) lisply-swank--loaded)
+                   (lisply-swank--note-load file text t)
                    (lisply-swank--journal-file file folders)
-                   (do-after-load-evaluation file))))
+                   (let ((after-load-functions (remq #'lisply-swank--after-load after-load-functions)))
+                     (do-after-load-evaluation file)))))
     (lisply-swank--call-with-folders
      folders (lambda () (lisply-swank--compile text (and load loader) :file file :lexical lexical)))))
-
-(lisply-swank-define-operation "compile/region" (file text start)
-  "Compile and load the forms of TEXT from offset START on, as a part of FILE.
-TEXT is the file's text up to the end of those forms."
-  (let* ((whole (lisply-swank--file-text file))
-         (before (string-replace "\r\n" "\n" (substring text 0 start)))
-         (region (string-replace "\r\n" "\n" (substring text start)))
-         (lexical (and (lisply-swank--file-setting 'lexical-binding whole) t))
-         (read-symbol-shorthands (lisply-swank--file-setting 'read-symbol-shorthands whole))
-         (prelude (lisply-swank--prelude (lisply-swank--leaves (lisply-swank--file-forms file before))))
-         (forms (lisply-swank--leaves
-                 (lisply-swank--file-forms
-                  file (concat (replace-regexp-in-string ".+" "" before) region))))
-         (loader (lambda (compiled)
-                   (lisply-swank--forget-old-tests forms)
-                   (lisply-swank--call-as-file
-                    file nil (lambda () (lisply-swank--load-forms compiled lexical forms)))
-                   ;; Their source is the file, so their text is not kept.
-                   (let ((lisply-swank--sources (make-hash-table)))
-                     (pcase-dolist (`(,form . ,code) forms)
-                       (lisply-swank--note-definition form code))))))
-    (lisply-swank--call-with-folders
-     (lisply-swank--folders file)
-     (lambda ()
-       (lisply-swank--compile (concat before region) loader
-                              :file file :lexical lexical :start (length before) :prelude prelude)))))
 
 (provide 'lisply-swank-compile)
 ;;; lisply-swank-compile.el ends here

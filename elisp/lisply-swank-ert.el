@@ -8,8 +8,8 @@
 
 ;;; Code:
 
-(require 'lisply-swank-compile)
 (require 'lisply-swank-debug)
+(require 'lisply-swank-sync)
 
 (declare-function ert-get-test "ert")
 (declare-function ert-run-test "ert")
@@ -25,9 +25,6 @@
 
 (defconst lisply-swank--most-listed-tests 5000)
 (defconst lisply-swank--most-detailed-tests 100)
-
-(defconst lisply-swank--foreign-folders "\\`\\(?:\\..*\\|elpa\\|straight\\|elpaca\\|node_modules\\)\\'"
-  "The names of folders whose files are not the project's own.")
 
 
 ;;;; Finding test files
@@ -65,56 +62,33 @@
                              system))))
 
 
-;;;; Loading what has changed
+;;;; Loading
 
-(defun lisply-swank--required-files (file project)
-  "Return the files of PROJECT that FILE required when it was loaded."
-  (cl-loop for item in (and project (cdr (lisply-swank--history file)))
-           for other = (and (eq (car-safe item) 'require)
-                            (lisply-swank--source-file
-                             (car (cl-find-if (apply-partially #'member (cons 'provide (cdr item)))
-                                              load-history))))
-           when (and other
-                     (file-in-directory-p other project)
-                     (cl-notany (apply-partially #'string-match-p lisply-swank--foreign-folders)
-                                (split-string (file-relative-name (file-truename other)
-                                                                  (file-truename project))
-                                              "/")))
-           collect other))
+(defun lisply-swank--refuse-old-code ()
+  "Refuse to test if a file does not load, so that the image has its old code."
+  (when-let* ((problems (lisply-swank--unreadable)))
+    (lisply-swank-refuse :syntax "No test was run. %s" (string-join problems " ")))
+  (when-let* ((problems (lisply-swank--failures)))
+    (lisply-swank-refuse :compile-failed "No test was run. %s" (string-join problems " "))))
 
-(defun lisply-swank--changed-p (file text)
-  "Return non-nil unless FILE is known to have been loaded with this TEXT."
-  (if-let* ((digest (gethash file lisply-swank--loaded)))
-      (not (equal digest (lisply-swank--digest text)))
-    (or (not (lisply-swank--history file))
-        (time-less-p before-init-time (file-attribute-modification-time (file-attributes file))))))
-
-(defun lisply-swank--load-changed (files project)
-  "Load those of FILES, and of what they require in PROJECT, that have changed.
-A file is loaded again after one that it requires, which may have macros."
-  (let ((reloaded (make-hash-table :test #'equal)))
-    (cl-labels
-        ((stamp (file)
-           (unless (gethash file lisply-swank--loaded)
-             (puthash file (lisply-swank--digest (lisply-swank--file-text file)) lisply-swank--loaded)
-             (mapc #'stamp (lisply-swank--required-files file project))))
-         (reload (file text)
-           (lisply-swank--tell :doing :text (concat "Loading " (file-name-nondirectory file)))
-           (lisply-swank--forget-old-tests (lisply-swank--file-forms file text))
-           (puthash file 'unfinished lisply-swank--loaded)
-           (lisply-swank-run `(load ,file) #'load file nil t t)
-           (puthash file (lisply-swank--digest text) lisply-swank--loaded)
-           (mapc #'stamp (lisply-swank--required-files file project))
-           (puthash file t reloaded))
-         (visit (file)
-           (when (eq (gethash file reloaded 'unseen) 'unseen)
-             (puthash file nil reloaded)
-             (let ((text (lisply-swank--file-text file)))
-               (when (or (memq t (mapcar #'visit (lisply-swank--required-files file project)))
-                         (lisply-swank--changed-p file text))
-                 (reload file text))))
-           (gethash file reloaded)))
-      (mapc #'visit files))))
+(defun lisply-swank--load-tests (files project)
+  "Sync PROJECT, and load those of the test FILES that are not loaded."
+  (lisply-swank--follow-project project)
+  (mapc #'lisply-swank--follow-file files)
+  (lisply-swank--tell-synced (lisply-swank--sync :effects t :whole files))
+  (lisply-swank--refuse-old-code)
+  (dolist (file files)
+    (unless (lisply-swank--find-source file)
+      (lisply-swank--tell :doing :text (concat "Loading " (file-name-nondirectory file)))
+      (let ((text (lisply-swank--file-text file)))
+        (lisply-swank--forget-old-tests (lisply-swank--file-forms file text))
+        (lisply-swank-run `(load ,file) #'load file nil t t)
+        (unless (lisply-swank--find-source file)
+          (lisply-swank--note-load file text nil)))))
+  ;; Those may have required a file that was only partly loaded, or loaded one again.
+  (when lisply-swank--unsettled
+    (lisply-swank--tell-synced (lisply-swank--sync :effects t))
+    (lisply-swank--refuse-old-code)))
 
 
 ;;;; Choosing tests
@@ -140,7 +114,7 @@ TESTS are the names to choose from."
                                 name (cadr problem)))))))
 
 (defun lisply-swank--call-with-tests (system name project function)
-  "Load what has changed, and call FUNCTION on a list of test names.
+  "Sync, and call FUNCTION on a list of test names.
 SYSTEM, NAME and PROJECT choose them.  Add their origin to its result."
   (require 'ert)
   (let ((files (if system
@@ -149,7 +123,7 @@ SYSTEM, NAME and PROJECT choose them.  Add their origin to its result."
     (lisply-swank--call-with-folders
      (delete-dups (append (mapcan #'lisply-swank--folders files) (and files project (list project))))
      (lambda ()
-       (lisply-swank--load-changed files project)
+       (lisply-swank--load-tests files project)
        (let* ((filed (delete-dups (mapcan #'lisply-swank--tests-of files)))
               (all (if (or system (and files (not name)))
                        filed
@@ -325,7 +299,11 @@ TESTS are the names of those to run."
 
 (lisply-swank-define-operation "test/run" (system name project)
   "Load the ERT tests of SYSTEM, and run those that NAME selects."
-  (lisply-swank--call-with-tests system name project #'lisply-swank--run-tests))
+  (lisply-swank--call-with-tests
+   system name project
+   (lambda (tests)
+     (let ((drift (lisply-swank--drift)))
+       (append (lisply-swank--run-tests tests) (and drift (list :drift drift)))))))
 
 (lisply-swank-define-operation "test/list" (system name project)
   "Load the ERT tests of SYSTEM, and list those that NAME selects."

@@ -96,9 +96,13 @@ DEPTH counts the forms around it."
          (when-let* ((labels (delq nil (mapcar #'inner body))))
            (lisply-swank--cut (string-join labels ", ") 400)))))))
 
+(defvar lisply-swank--definition-functions nil
+  "Functions to call on each definition that an agent evaluates, and its text.")
+
 (defun lisply-swank--note-definition (form text)
   "If FORM, read from TEXT, defined something, have the bridge journal it."
   (when-let* ((label (lisply-swank--label form)))
+    (run-hook-with-args 'lisply-swank--definition-functions form text)
     (pcase form
       (`(,(or 'defun 'defmacro 'defsubst 'cl-defun 'cl-defmacro) ,name . ,_)
        (puthash (lisply-swank--definition name) text lisply-swank--sources)))

@@ -68,8 +68,12 @@ in a job and returns a property list of strings, integers, keywords and lists."
 CONTROL and ARGUMENTS make its message, as in `format'."
   (throw 'lisply-swank--outcome (list :code code :message (apply #'format control arguments))))
 
+(defvar lisply-swank--before-operation-functions nil
+  "Functions to call on the arguments of each operation, before it runs.")
+
 (defun lisply-swank--perform (name arguments)
   "Return the result of the operation NAME on ARGUMENTS."
+  (run-hook-with-args 'lisply-swank--before-operation-functions arguments)
   (apply (or (car (gethash name lisply-swank--operations))
              (lisply-swank-refuse :unsupported "Emacs Lisp has no operation %s." name))
          arguments))
@@ -127,7 +131,7 @@ another thread print.  A full socket holds a writer back."
 
 (defconst lisply-swank--settings
   '( debugger debug-on-error debug-on-quit debug-on-signal debug-on-event debug-ignored-errors
-     message-log-max set-message-function use-dialog-box max-lisp-eval-depth)
+     message-log-max set-message-function use-dialog-box max-lisp-eval-depth gc-cons-threshold)
   "What jobs bind, and the person may set while a job is stopped.
 When Emacs 28 leaves a thread, it gives each variable that is bound
 there the value from before the binding, however old that is.")

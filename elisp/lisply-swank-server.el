@@ -9,6 +9,7 @@
 
 (require 'bytecomp)
 (require 'lisply-swank-guard)
+(require 'lisply-swank-watch)
 
 (defconst lisply-swank--version "0.1.0")
 
@@ -159,7 +160,8 @@ A bridge must not stop an Emacs that others use, and a busy one cannot be asked.
   "Compile what is called for every character or cons, if loaded from source."
   (let ((byte-compile-warnings nil))
     (dolist (name '( lisply-swank--put-character lisply-swank-output
-                     lisply-swank--plain-p lisply-swank--mentions-p))
+                     lisply-swank--plain-p lisply-swank--mentions-p
+                     lisply-swank--symbols lisply-swank--used))
       (when (lisply-swank--interpreted-p (symbol-function name))
         (byte-compile name)))))
 
@@ -180,6 +182,7 @@ A bridge must not stop an Emacs that others use, and a busy one cannot be asked.
                        (lisply-swank--hang-up process)))))
   (set-process-thread lisply-swank--listener main-thread)
   (lisply-swank--guard)
+  (lisply-swank--watch-loads)
   (lisply-swank--compile-hot-spots)
   (process-contact lisply-swank--listener :service))
 
@@ -192,6 +195,7 @@ A bridge must not stop an Emacs that others use, and a busy one cannot be asked.
     (cl-loop repeat 100                 ; Jobs unwind while they are still guarded.
              while (cl-some #'lisply-swank--session-jobs sessions)
              do (sleep-for 0.02)))
+  (lisply-swank--unwatch-loads)
   (lisply-swank--unguard))
 
 (provide 'lisply-swank-server)

@@ -22,6 +22,7 @@
 
 (require 'json)
 (require 'lisply-swank-describe)
+(require 'lisply-swank-edit)
 (require 'lisply-swank-ert)
 (require 'lisply-swank-inspect)
 (require 'lisply-swank-server)

@@ -61,7 +61,7 @@ def test_a_failing_test_goes_green(lisp, project):
     assert "shop-three line 5" in lisp.call("lisp_test", action="list", name="shop-*")
 
 
-def test_files_are_loaded_only_when_they_have_changed(lisp, project):
+def test_a_file_is_loaded_once(lisp, project):
     file = project / "count.el"
     text = f"{HEAD}(defvar loads 0) (setq loads (1+ loads))\n(ert-deftest kept () (should t))\n"
     file.write_text(text + "(ert-deftest dropped () (should nil))")
@@ -69,7 +69,7 @@ def test_files_are_loaded_only_when_they_have_changed(lisp, project):
         assert "1 passed, 1 failed" in lisp.call("lisp_test", system="count.el")
     file.write_text(text)
     assert "1 passed, 0 failed" in lisp.call("lisp_test", system="count.el")
-    assert lisp.eval("loads").value == "2"
+    assert lisp.eval("loads").value == "1"
 
 
 def test_each_outcome(lisp, project):
