@@ -89,7 +89,7 @@ With LATER, include those in the functions that it makes."
   (pcase form
     (`(,(or 'defalias 'fset) ',name ,value . ,_)
      `((function ,name) ,@(pcase value (`(cons 'macro . ,_) `((macro ,name))))))
-    (`(cl-generic-define-method ',name ',qualifiers ',arguments . ,_)
+    (`(cl-generic-define-method (,(or 'quote 'function) ,name) ',qualifiers ',arguments . ,_)
      `((method ,name ,qualifiers ,(lisply-swank--specializers arguments))))
     (`(,(or 'cl-struct-define 'eieio-defclass-internal) ',name . ,_) `((type ,name)))
     (`(,(or 'put 'function-put 'define-symbol-prop) ',name ',property ,_)

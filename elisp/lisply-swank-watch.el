@@ -94,7 +94,8 @@ Each of its definitions counts as changed."
   "Return the text of FILE, if that is what was loaded under the name LOADED.
 SINCE is a time before the loading, if that was not just now."
   (when-let* ((time (file-attribute-modification-time (file-attributes (file-truename file))))
-              ((or (not since) (time-less-p time since)))
+              ;; The clock of files may be a tick behind.
+              ((or (not since) (time-less-p (time-add time 0.01) since)))
               ((or (equal loaded file)
                    (and (not (file-newer-than-file-p file loaded))
                         (or (not since)
