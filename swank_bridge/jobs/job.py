@@ -64,6 +64,7 @@ class Request(Generic[_R]):
     # The bridge's own job: it is neither journalled nor listed, and no limit refuses it.
     internal: bool = False
     read_only: bool = False  # It runs none of the agent's code, so the person need not allow it.
+    destructive: bool = False  # The person must approve it, whatever their mode.
     # For the person's activity buffer.
     unseen: bool = False
     kind: Activity = Activity.EVAL
@@ -121,7 +122,7 @@ class Job:
             case events.Doing(text):
                 self.doing = text
             case events.Remark(text):
-                self.remarks.append(text)
+                self.remarks += [text] * (text not in self.remarks)
             case events.Resumed(level):
                 del self.stops[level - 1 :]
             case events.Stopped(stop):

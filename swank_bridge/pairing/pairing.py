@@ -36,6 +36,7 @@ _MODES = {
 
 @dataclass(frozen=True)
 class _Held:
+    least: Mode  # The mode that it is held to when the person lets all else run.
     proceed: Callable[[], None]
     refuse: Callable[[BridgeError], None]
 
@@ -96,9 +97,11 @@ class Pairing:
         if request.internal or request.read_only or (self.mode is Mode.FREE and not self.present):
             proceed()
         else:
-            self._run_or_hold(job, _Held(proceed, refuse), self.mode)
+            least = Mode.APPROVAL if request.destructive and self.present else Mode.FREE
+            self._run_or_hold(job, _Held(least, proceed, refuse))
 
-    def _run_or_hold(self, job: Job, held: _Held, mode: Mode) -> None:
+    def _run_or_hold(self, job: Job, held: _Held, *, approved: bool = False) -> None:
+        mode = Mode.FREE if approved else held.least if self.mode is Mode.FREE else self.mode
         if mode is not Mode.FREE:
             self._held[job] = held
             job.wait_on(Wait(mode))
@@ -118,7 +121,7 @@ class Pairing:
         self.partners, self.mode = partners, mode
         for job in list(self._held):
             if (held := self._take_held(job)) and self.present:
-                self._run_or_hold(job, held, mode)
+                self._run_or_hold(job, held)
             elif held:
                 held.refuse(BridgeError("declined", "The person left before allowing this to run."))
         for question in () if self.present else self._questions.values():
@@ -160,7 +163,7 @@ class Pairing:
             case FromPerson.REPLY if question := self._questions.get(fields.get("id", 0)):
                 question.send_nowait(fields)
             case FromPerson.APPROVE if job and (held := self._take_held(job)):
-                self._run_or_hold(job, held, Mode.FREE)
+                self._run_or_hold(job, held, approved=True)
             case FromPerson.DECLINE if job and (held := self._take_held(job)):
                 why = f": {fields['reason']}" if fields.get("reason") else "."
                 held.refuse(BridgeError("declined", f"The person declined to run this{why}"))

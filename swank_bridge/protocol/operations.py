@@ -72,7 +72,7 @@ COMPILE_REGION = Operation(
     "file project",
 )
 SYNC = Operation("sync/apply", "project", r.Text, Can.COMPILE, "project")
-RESETS = Operation("sync/resets", "file", r.Resets, Can.SYSTEMS, "file")
+RESETS = Operation("sync/resets", "file project", r.Resets, Can.SYSTEMS, "file project")
 READ_SYSTEM = Operation("compile/system", "file", r.Text, Can.SYSTEMS, "file")
 
 LOAD_SYSTEM = Operation("system/load", "system project", r.Compilation, Can.SYSTEMS, "project")

@@ -33,7 +33,8 @@
                  (format nil "~a~{ ~a~}" name (mapcar (lambda (part) (brief part 80)) parts))))
           (cond ((eq operator 'defmethod)
                  (apply #'label subject (method-signature more)))
-                ((and (eql 0 (search "DEF" name)) (macro-function operator))
+                ((and (or (eql 0 (search "DEF" name)) (string= name "TEST")) ; FiveAM's
+                      (macro-function operator))
                  (label (if (typep subject '(cons (not (eql setf)))) (first subject) subject)))
                 ((member name *set-up-operators* :test #'string=)
                  (label subject))
@@ -54,6 +55,7 @@ wrapper of any name may hold them. Those of files that it loads do not count."
          (expand *macroexpand-hook*)
          (*macroexpand-hook*
            (lambda (expander form environment)
+             (note-file-at-hand)
              (when (and (typep form '(cons (member defun defmacro defvar defparameter defconstant
                                             defclass defstruct defgeneric defmethod deftype
                                             define-condition defpackage)))
@@ -71,6 +73,7 @@ wrapper of any name may hold them. Those of files that it loads do not count."
                        (join-labels (remove nil (mapcar #'definition-label expanded)))))))
       (when label
         (show-indentation form)
+        (note-evaluated label form package)
         (tell *job* :defined :label label :code text :package (or (package-name package) ""))))
     values))
 

@@ -226,6 +226,11 @@ ABCL opens a debugger with no stack left for it."
   #+sbcl (or (ignore-errors (sb-ext:native-namestring (pathname file))) file)
   #-sbcl file)
 
+(defun native-folder (name)
+  (let ((name (format nil "~a/" (string-right-trim "/" name))))
+    #+sbcl (sb-ext:parse-native-namestring name)
+    #-sbcl (pathname name)))
+
 (defun source-date (function-or-frame)
   "The write date that its source file had when it was compiled, or NIL."
   (declare (ignorable function-or-frame))

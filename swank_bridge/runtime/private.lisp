@@ -23,6 +23,8 @@
           '(*readtable* *read-default-float-format* *print-pprint-dispatch*))
   "A variable with no default has the image's value until the agent sets it.")
 
+(defvar *image-syntax* '() "In a job, the readtable and the float format that are not the agent's.")
+
 (defun private-values (variables)
   (loop with bindings = (session-bindings (session))
         for variable in variables

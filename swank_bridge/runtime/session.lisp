@@ -35,6 +35,8 @@
   (progress nil)                        ; a function that says which form is being evaluated
   (unprintable '())                     ; classes whose printing did not end
   (undefined '())                       ; warnings about undefined functions, held back
+  (files '())                           ; (path . :compiled or :loaded), until the ledger has them
+  (package-named nil)                   ; whether the call chose its package
   (done nil))
 
 (defvar *sessions* '())
@@ -202,10 +204,6 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
   "End the current operation with one of the bridge's error codes."
   (throw 'refusal (list :code code :message (apply #'format nil control arguments))))
 
-(defun follow-files (arguments)
-  (loop for (key value) on arguments by #'cddr
-        unless (member key '(:sync :root)) append (list key value)))
-
 (defun attempt (name arguments)
   "Run an operation. Return (:result PLIST) or (:code CODE :message TEXT).
 Backtraces end at this function's frame."
@@ -213,10 +211,10 @@ Backtraces end at this function's frame."
     (let ((slash (position #\/ name))
           (*interruptible* t))
       (run-actions)
-      (setf arguments (follow-files arguments))
       (when slash
         (require-part (subseq name 0 slash))
         (require-library-parts))
-      (list :result (apply (or (first (gethash name *operations*))
-                               (refuse :unsupported "This image cannot do ~a." name))
-                           arguments)))))
+      (list :result (call-following-files
+                     (or (first (gethash name *operations*))
+                         (refuse :unsupported "This image cannot do ~a." name))
+                     arguments)))))

@@ -42,10 +42,15 @@
             (t (apply #'tell job :done outcome))))))
 
 (defun perform (operation arguments package current-package)
-  (progv *private-variables* (private-values *private-variables*)
+  (progv (cons '*image-syntax* *private-variables*)
+      (cons (list *readtable* *read-default-float-format*) (private-values *private-variables*))
     (let ((*foreign-restarts* (compute-restarts))
           (job *job*))
-      (setf (job-package job) (find-package :common-lisp-user))
+      (setf (job-package job) (find-package :common-lisp-user)
+            (job-package-named job) package)
+      (when (and package (not (package-named package))) ; a changed file may define it
+        (call-as-agent (lambda ()
+                         (call-following-files (constantly nil) arguments))))
       (or (catch 'refusal
             (setf (job-package job)
                   (cond (package (require-package package))

@@ -9,7 +9,7 @@ from typing import Any
 
 import trio
 
-from swank_bridge.backends.events import STREAMS, Output
+from swank_bridge.backends.events import STREAMS, Output, Remark
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.access import Access
 from swank_bridge.images.image import Image
@@ -39,8 +39,7 @@ class Change:
     make: Callable[[SourceFile], Edit]
     compile: bool = True
     may_be_new: bool = False
-    # Says what the image keeps of the old text, given whether it took the new.
-    remarks: Callable[[SourceFile, Edit, bool], list[str]] = lambda *_: []
+    remarks: Callable[[SourceFile, Edit], list[str]] = lambda *_: []  # If the image takes it.
 
     async def carry_out(self) -> Reply:
         """Try it out first, so that the person is asked only about an edit that can be made."""
@@ -90,7 +89,7 @@ class Change:
             self.image.context.note(f"{self.file} was written before its edit was cancelled.")
             raise
         lines = [changes or f"{self.file} has that already.", outcome]
-        return Text(text="\n".join(filter(None, lines + self.remarks(old, edit, taken))))
+        return Text(text="\n".join(filter(None, lines + self.remarks(old, edit) * taken)))
 
     async def _ask_everyone(self, action: EditorAction, job: Job) -> list[EditorAnswer]:
         answers = []
@@ -139,6 +138,8 @@ class Change:
         for stream in STREAMS:
             if text := reply.output.get(stream):
                 job.apply(Output(stream, text))
+        for remark in reply.remarks:
+            job.apply(Remark(remark))
         if isinstance(loading.outcome, Record) and not reply.is_error:
             with contextlib.suppress(OSError):  # The agent has been told that it is not saved.
                 self.image.journal.file_under(str(old.path), edit.text, journalled)
@@ -152,7 +153,7 @@ class Change:
 
 
 def _region(old: SourceFile, edit: Edit, project: Path | None) -> Invocation[Compilation]:
-    """A definition in a wrapper, such as let or eval-when, is compiled with all of that."""
+    """The region is made of whole top-level forms. The runtime finds what has changed in them."""
     forms = parse(edit.text, old.syntax)
     touched = [form for form in forms if form.end > edit.start and form.start < edit.end]
     start, end = (touched[0].start, touched[-1].end) if touched else (edit.start, edit.start)

@@ -59,5 +59,8 @@ def tally_text(done: Compilation) -> str:
 
 def compilation_text(done: Compilation) -> str:
     if done.failed:
-        raise BridgeError("compile-failed", f"{tally_text(done)}. Nothing was loaded.")
-    return f"Compiled{' and loaded' if done.loaded else ', not loaded'}: {tally_text(done)}."
+        raise BridgeError(
+            "compile-failed", f"{tally_text(done)}. Nothing was loaded. {done.synced}".strip()
+        )
+    how = " and loaded" if done.loaded else ", not loaded"
+    return f"Compiled{how}: {tally_text(done)}.\n{done.synced}".strip()

@@ -36,20 +36,10 @@ async def lisp_edit(call: Call, arguments: EditArguments) -> Reply:
     ).carry_out()
 
 
-def _remarks(old: SourceFile, done: Edit, taken: bool) -> list[str]:
-    """Name the ways in which the image now differs from one that loaded the file afresh."""
-    forms = outline(done.text, old.syntax)
-    new = [form for form in forms if done.start <= form.node.body < done.end]
-    remarks = []
-    if (gone := done.removed) and not any(form.label == gone.label for form in new):
-        what = gone.label if gone.defines else f"The effect of {gone.label}"
-        remarks.append(f"{what} stays in the image, if it was loaded. Undo it with lisp_eval.")
-    for form in new if taken else []:
-        if guard := form.node.guard or form.top.guard:
-            remarks.append(f"{form.label} was compiled only if {guard} holds in the image.")
-        keeps_value = form.operator == "defvar" and old.dialect == "common-lisp"
-        if keeps_value and gone and gone.name == form.name:
-            remarks.append(f"{form.operator} leaves {form.name} the value that it had, if any.")
-        if form.operator in ("defmacro", "cl-defmacro", "defsubst") and gone:
-            remarks.append(f"Code that uses {form.name} keeps the old one until it is compiled.")
-    return remarks
+def _remarks(old: SourceFile, done: Edit) -> list[str]:
+    """Name the new forms that a feature expression may have kept out of the image."""
+    return [
+        f"{form.label} was compiled only if {guard} holds in the image."
+        for form in outline(done.text, old.syntax)
+        if done.start <= form.node.body < done.end and (guard := form.node.guard or form.top.guard)
+    ]

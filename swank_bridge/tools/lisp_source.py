@@ -8,7 +8,7 @@ from swank_bridge.source import COMMON_LISP, Syntax, files, position, syntax_of
 from swank_bridge.source.definitions import Definition, find
 from swank_bridge.source.edits import diff, readable_forms
 from swank_bridge.source.indent import reindent
-from swank_bridge.source.repair import apply_fixes, find_fixes, swallowed_definition
+from swank_bridge.source.repair import apply_fixes, cannot_tell, find_fixes, swallowed_definition
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import Arguments, about, needed, tool
 from swank_bridge.toolkit.reply import Reply, plural
@@ -51,6 +51,8 @@ def _examine(arguments: SourceArguments, text: str, syntax: Syntax, name: str) -
         return f"By the indentation, this balances it. Nothing was written.\n{proposal}"
     forms = readable_forms(text, syntax, name)
     match arguments.action:
+        case "check" | "repair" if doubt := cannot_tell(text, syntax):
+            return doubt
         case "check" | "repair":
             count = plural(sum(form.node is form.top for form in forms), "top-level form")
             if line := swallowed_definition(text, syntax):

@@ -60,7 +60,6 @@ def test_a_file_with_reader_syntax_of_its_own(holding):
     assert file.text == INTERPOL.replace("1)", "#?r/(/)")
 
 
-@pytest.mark.xfail(strict=True, reason="lisp_source does not call cannot_tell")
 def test_check_says_which_form_it_cannot_tell_about(holding):
     reply = holding(INTERPOL).source("check")
     assert "Cannot tell" in reply and "line 3, with #?" in reply

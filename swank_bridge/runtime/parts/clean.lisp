@@ -20,18 +20,18 @@
           (among *installed-elsewhere*)))))
 
 (defun take-over-quicklisp (home local-folders)
-  (let ((setup (uiop:file-exists-p (merge-pathnames "setup.lisp" (folder-path home)))))
+  (let ((setup (uiop:file-exists-p (merge-pathnames "setup.lisp" (native-folder home)))))
     (when (and setup (not (find-package :quicklisp-client)))
       (quietly (lambda () (load setup))))
     (let ((variable (uiop:find-symbol* :*local-project-directories* :quicklisp-client nil)))
       (when variable
-        (setf (symbol-value variable) (mapcar #'folder-path local-folders))))))
+        (setf (symbol-value variable) (mapcar #'native-folder local-folders))))))
 
 (defun take-over-libraries (project folders registered installed)
   (setf *project-system-files* (register-project project)
         *registered-elsewhere* registered
         *installed-elsewhere* installed
-        asdf:*central-registry* (append asdf:*central-registry* (mapcar #'folder-path folders))
+        asdf:*central-registry* (append asdf:*central-registry* (mapcar #'native-folder folders))
         asdf:*system-definition-search-functions*
         (substitute 'search-like-working-image
                     (uiop:find-symbol* :sysdef-central-registry-search :asdf)
@@ -84,8 +84,8 @@
 (defun compile-privately (system project scratch)
   "A method holds where output translations would not: a link or a :PATHNAME may lead out of the
 project, and a system may configure the translations anew."
-  (setf *private-folder* (merge-pathnames "fasls/" (folder-path scratch))
-        *built-project* (and project (folder-path (true-folder project)))
+  (setf *private-folder* (merge-pathnames "fasls/" (native-folder scratch))
+        *built-project* (and project (native-folder (true-folder project)))
         *built-system* (and system (asdf:primary-system-name
                                     (string-downcase
                                      (string-trim "\"" (string-left-trim "#:" system))))))

@@ -1,102 +1,6 @@
-;;;; ASDF systems, and Quicklisp where the image has it.
+;;;; Loading and describing ASDF systems, and Quicklisp where the image has it.
 
 (in-package #:swank-bridge-runtime)
-
-(defun folder-path (name)
-  "ENSURE-DIRECTORY-PATHNAME is not used, because it would escape [ and * twice."
-  (uiop:parse-native-namestring (format nil "~a/" (string-right-trim "/" name))))
-
-(defun project-systems (project)
-  "The .asd files under PROJECT, nearest first. Skips hidden folders and node_modules."
-  (let ((queue (and project (list (folder-path project)))))
-    (loop for folder = (pop queue)
-          repeat 3000
-          while folder
-          append (uiop:directory-files folder "*.asd")
-          do (setf queue (append queue
-                                 (remove-if (lambda (sub)
-                                              (let ((name (first (last (pathname-directory sub)))))
-                                                (or (not (stringp name))
-                                                    (char= #\. (char name 0))
-                                                    (string= name "node_modules"))))
-                                            (ignore-errors (uiop:subdirectories folder))))))))
-
-(defun register-project (project)
-  "Have ASDF find the project's systems, also for the agent's own code. Return their files."
-  (let ((files (project-systems project)))
-    (dolist (file (reverse files) files)
-      (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))))
-
-(defun quietly (function)
-  (let ((*collecting-warnings* nil) (*load-verbose* nil) (*error-output* (make-broadcast-stream)))
-    (funcall function)))
-
-(defun find-system (name)
-  (quietly (lambda () (asdf:find-system name nil))))
-
-(defun registered-system (name)
-  "Unlike FIND-SYSTEM, this never reads an .asd file again. Older ASDFs have another name for it."
-  (let ((newer (find-symbol "REGISTERED-SYSTEM" :asdf)))
-    (if newer
-        (funcall newer name)
-        (cdr (uiop:symbol-call :asdf :system-registered-p name)))))
-
-(defun findable-names ()
-  "The primary systems in ASDF's source registry."
-  (asdf:ensure-source-registry)
-  (let ((registry (symbol-value (uiop:find-symbol* :*source-registry* :asdf/source-registry))))
-    (loop for name being the hash-keys of registry collect name)))
-
-(defun only-name (files)
-  "The name of the one system file among FILES."
-  (unless (= 1 (length files))
-    (refuse :bad-argument "This needs the argument system.~@[ The project has ~{~a~^, ~}.~]"
-            (loop for file in files repeat 30 collect (pathname-name file))))
-  (pathname-name (first files)))
-
-(defun require-system (name project)
-  (let* ((files (register-project project))
-         (name (string-downcase
-                (string-trim "\"" (string-left-trim "#:" (or name (only-name files)))))))
-    (or (find-system name)
-        ;; A system may be defined in a file that is named after another.
-        (loop for file in files
-                thereis (progn (ignore-errors (find-system (pathname-name file)))
-                               (registered-system name)))
-        (refuse :not-found "ASDF finds no system ~a.~a~:[~; Try lisp_system quickload.~]" name
-                (did-you-mean (near-names name (append (mapcar #'pathname-name files)
-                                                       (asdf:registered-systems)
-                                                       (findable-names))))
-                (find-package :ql)))))
-
-(defun dependency-name (specification)
-  "The system that a :DEPENDS-ON entry names in this image, or NIL."
-  (typecase specification
-    (atom (asdf:coerce-name specification))
-    ((cons (eql :feature)) (and (uiop:featurep (second specification))
-                                (dependency-name (third specification))))
-    (t (dependency-name (second specification)))))
-
-(defun dependencies (system)
-  (remove nil (mapcar #'dependency-name (append (asdf:system-defsystem-depends-on system)
-                                                (asdf:system-depends-on system)))))
-
-(defun dependency-graph (system)
-  "(name system . dependencies) for SYSTEM and all that it needs. A missing system is NIL."
-  (let ((graph '()))
-    (labels ((visit (name)
-               (unless (assoc name graph :test #'string=)
-                 (let* ((system (ignore-errors (find-system name)))
-                        (needs (and system (dependencies system))))
-                   (push (list* name system needs) graph)
-                   (mapc #'visit needs)))))
-      (visit (asdf:component-name system)))
-    (reverse graph)))
-
-(defun source-files (component)
-  (typecase component
-    (asdf:parent-component (mapcan #'source-files (asdf:component-children component)))
-    (asdf:cl-source-file (list component))))
 
 (defvar *fresh-texts* (make-hash-table :test #'equal)
   "The texts of files that were loaded so soon after an edit that their dates may not tell.")
@@ -124,72 +28,102 @@
         (when (< date (or (uiop:safe-file-write-date output) 0))
           (delete-file output))))))
 
-(defun true-folder (project)
-  "ASDF resolves links, and the name that the project has on another machine may go through one."
-  (let ((true (and project (uiop:truename* (folder-path project)))))
-    (if true (uiop:native-namestring true) project)))
-
-(defun project-files (system project)
-  "The source files of SYSTEM, and of all that it needs, that are in the folder PROJECT."
-  (loop for (nil needed) in (and project (dependency-graph system))
-        append (remove-if-not (lambda (file)
-                                (uiop:string-prefix-p
-                                 project (uiop:native-namestring (asdf:component-pathname file))))
-                              (and needed (source-files needed)))))
-
 (defun journal-load (label form)
   (tell *job* :defined :label label :package "COMMON-LISP-USER"
                        :code (with-standard-io-syntax
                                (let ((*print-readably* nil) (*print-case* :downcase))
                                  (format nil "(require \"asdf\")~%~{~s~^~%~}" form)))))
 
-(defun file-truename (file)
-  (probe-file (asdf:component-pathname file)))
+(defun system-loaded-p (system)
+  (or (gethash (asdf:component-name system) *followed-systems*) (loaded-at system)))
 
-(defun file-loaded-p (file)
-  (asdf/action:component-operation-time (asdf:make-operation 'asdf:load-op) file))
+(defun follow-changed-libraries (graph)
+  "Follow each loaded library in GRAPH that has changed, since ASDF would load all of it again."
+  (loop for (name system) in graph
+        when (and system (not (gethash name *followed-systems*)) (asdf:system-source-directory system)
+                  (some (lambda (file)
+                          (let ((time (loaded-at file))
+                                (date (uiop:safe-file-write-date (asdf:component-pathname file))))
+                            (and (realp time) date (> date time))))
+                        (source-files system)))
+          do (follow-folder (uiop:native-namestring (asdf:system-source-directory system)))
+             (look)))
 
-(defun journal-reload (name files)
-  "Loading FILES again replaced what had been defined since. A replay has to do the same."
-  (when files
-    (journal-load (format nil "RELOAD ~s" name)
-                  (loop for file in files
-                        collect `(asdf:perform 'asdf:load-op
-                                               (asdf:find-component
-                                                nil ',(asdf:component-find-path file)))))))
-
-(defun load-system (system project)
-  "Load SYSTEM, and whatever has changed in it. Return the counts of files and notes."
-  (let* ((name (asdf:component-name system))
-         (project (true-folder project))
-         (files (project-files system project))
-         (loaded (remove-if-not #'file-loaded-p files))
-         (home (asdf:system-source-directory system))
-         (own-folders (remove nil (list project (and home (uiop:native-namestring home))))))
+(defun load-with-asdf (names graph)
+  "Have ASDF load the systems NAMES, and nothing that is loaded already. Return its record."
+  (let* ((own (loop for (nil system) in graph
+                    when (and system (not (system-loaded-p system))
+                              (followed-path-p (system-folder-path system)))
+                      collect system))
+         (loaded (loop for (name system) in graph
+                       when (and system (system-loaded-p system)) collect name))
+         (files (mapcan #'source-files own)))
     (mapc #'invalidate-if-backdated files)
     (mapc #'invalidate-if-same-second files)
-    (multiple-value-bind (value record compiled)
-        (call-collecting-notes (lambda () (asdf:load-system name))
-                               :efficiency-notes nil :own-folders own-folders)
-      (declare (ignore value))
+    (unwind-protect
+         (nth-value 1 (call-collecting-notes
+                       (lambda ()
+                         (dolist (name names)
+                           ;; A cached fasl may be older than the code that the image has synced.
+                           (asdf:load-system name :force-not loaded
+                                                  :force (and *has-synced* (mapcar #'asdf:component-name own)))))
+                       :efficiency-notes nil :own-folders *roots*))
       (show-indentation nil)
-      (journal-load (format nil "LOAD-SYSTEM ~s" name)
-                    `(,@(loop for (nil needed) in (reverse (dependency-graph system))
-                              for file = (and needed (asdf:system-source-file needed))
-                              when (and file project
-                                        (eql 0 (search project (uiop:native-namestring file))))
-                                collect `(asdf:load-asd ,file))
-                      (asdf:load-system ,name)))
-      (journal-reload name (loop with truenames = (and compiled (mapcar #'file-truename loaded))
-                                 for truename in compiled
-                                 for index = (position truename truenames :test #'equal)
-                                 when index collect (nth index loaded)))
-      record)))
+      (call-with-ledger 20 #'take-note-of-job (constantly nil)))))
+
+(defun journal-system (name graph)
+  (journal-load (format nil "LOAD-SYSTEM ~s" name)
+                `(,@(loop for (nil needed) in (reverse graph)
+                          for file = (and needed (asdf:system-source-file needed))
+                          when (followed-path-p file)
+                            collect `(asdf:load-asd ,file))
+                  (asdf:load-system ,name))))
+
+(defun load-system (system project)
+  "Load what the image lacks of SYSTEM and its dependencies, and sync what it has.
+Return the counts of files and notes, and what was synced."
+  (let ((name (asdf:component-name system))
+        (home (asdf:system-source-directory system))
+        (record '()) (outcomes '()) graph)
+    (flet ((missing ()
+             "The unloaded systems that SYSTEM or a loaded system needs, or else SYSTEM itself."
+             (flet ((loaded-p (name)
+                      (let ((found (second (assoc name graph :test #'string=))))
+                        (and found (system-loaded-p found)))))
+               (remove-if #'loaded-p (append (loop for (other nil . needs) in (reverse graph)
+                                                   when (gethash other *followed-systems*) append needs)
+                                             (list name))))))
+      (with-ledger (project)
+        (when (and home (not (followed-path-p home)))
+          (follow-folder (uiop:native-namestring home))
+          (look))
+        (load-changed-system-files)
+        (setf graph (dependency-graph (or (registered-system name) system)))
+        (follow-changed-libraries graph)
+        ;; Changed code may need a dependency that is still to be loaded, and fail for now.
+        (push (if (remove name (missing) :test #'string=) (sync) (sync-now)) outcomes))
+      (when (missing)
+        (setf record (load-with-asdf (missing) graph))
+        (with-ledger (project)
+          (push (sync-now) outcomes))))
+    (let ((done (remove nil (mapcar #'outcome-text (reverse outcomes)))))
+      (require-loadable (remove-if-not (lambda (file) (in-graph-p file graph)) (troubled-files)) (first done))
+      (journal-system name graph)
+      (list :files (getf record :files 0) :foreign (getf record :foreign 0)
+            :notes (reduce #'add-tallies (mapcar #'outcome-notes outcomes) :initial-value (getf record :notes))
+            :synced (and done (format nil "~{~a~^ ~}" done))))))
+
+(defun in-graph-p (file graph)
+  (if (tracked-component file)
+      (find (asdf:component-system (tracked-component file)) graph :key #'second)
+      (member file *system-files*)))
 
 (define-operation "system/load" (system project)
   "Load SYSTEM, which may be in the folder PROJECT, and count the compiler's notes."
-  (let ((system (require-system system project)))
-    (list* :name (asdf:component-name system) (load-system system project))))
+  (let* ((system (require-system system project))
+         (record (load-system system project)))
+    (say :drift (with-ledger (project) (drift-text)))
+    (list* :name (asdf:component-name system) record)))
 
 (defun system-record (system)
   (let ((file (asdf:system-source-file system)))

@@ -64,3 +64,7 @@
                :expected (null unexpected)
                :checks (length (fiasco::assertions-of context))
                :skipped (and (fiasco::skipped-p context) t)))))
+
+(defmethod remove-test ((framework (eql :fiasco)) test)
+  (fiasco::delete-test (test-name test))
+  (fmakunbound (test-name test)))

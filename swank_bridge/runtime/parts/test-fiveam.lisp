@@ -77,3 +77,12 @@
              (fiveam-verdict (gethash object results))))
       (loop for test in tests
             collect (attempt-test test (lambda () (run (test-object test))))))))
+
+(defmethod remove-test ((framework (eql :fiveam)) test)
+  (dolist (suite (cons (fiveam:get-test nil) (fiveam-objects 'fiveam::test-suite)))
+    (let ((members (and suite (fiveam::tests suite))))
+      (cond ((hash-table-p members) (remhash (test-name test) members))
+            (members (remhash (test-name test) (slot-value members (find-symbol "TESTS" :fiveam)))
+                     (let ((names (find-symbol "NAMES" :fiveam)))
+                       (setf (slot-value members names) (remove (test-name test) (slot-value members names))))))))
+  (fiveam:rem-test (test-name test)))

@@ -32,6 +32,9 @@ last run are the person's: bind them, never set them.")
     (loop for test in tests
           collect (attempt-test test (lambda () (run-test framework test))))))
 
+(defgeneric remove-test (framework test)
+  (:documentation "Make FRAMEWORK forget TEST."))
+
 (defun image-tests ()
   (loop for (framework nil part package) in *frameworks*
         when (find-package package)

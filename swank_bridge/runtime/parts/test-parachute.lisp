@@ -120,3 +120,6 @@
     (loop for test in tests
           collect (let ((*package* (test-package test)))
                     (parachute-verdict (test-object test) report)))))
+
+(defmethod remove-test ((framework (eql :parachute)) test)
+  (parachute:remove-test (test-name test) (test-package test)))

@@ -98,3 +98,7 @@
                                              (lambda (own) (call-next-method framework own)))
               do (setf (gethash test verdicts) verdict))))
     (loop for test in tests collect (gethash test verdicts))))
+
+(defmethod remove-test ((framework (eql :rove)) test)
+  (let ((*package* (test-package test)))
+    (rove:remove-test (test-name test))))

@@ -43,3 +43,5 @@
 (defmethod framework-tests ((framework (eql :sb-rt))) (rt-tests framework))
 (defmethod run-test ((framework (eql :rt)) test) (rt-verdict framework test))
 (defmethod run-test ((framework (eql :sb-rt)) test) (rt-verdict framework test))
+(defmethod remove-test ((framework (eql :rt)) test) (rt-call framework :rem-test (test-name test)))
+(defmethod remove-test ((framework (eql :sb-rt)) test) (rt-call framework :rem-test (test-name test)))

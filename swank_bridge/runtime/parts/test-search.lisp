@@ -16,8 +16,10 @@
 (defun conventional-test-systems (system)
   (loop for suffix in '("/test" "/tests" "-test" "-tests" ".test" ".tests")
         for name = (concatenate 'string (asdf:component-name system) suffix)
-        ;; A package-inferred system claims every name below its own.
-        for found = (ignore-errors (find-system name))
+        ;; Asking ASDF 3.3.1 for a part that is not there makes it forget what it has loaded.
+        for found = (if (and (find #\/ suffix) (not (typep system 'asdf:package-inferred-system)))
+                        (registered-system name)
+                        (ignore-errors (find-system name)))
         when found return (list found)))
 
 (defun test-system-p (system)

@@ -11,8 +11,13 @@
                    (lambda (warning)    ; RT's, for each test of a file that is loaded again
                      (when (eql 0 (search "Redefining test" (report warning 20)))
                        (muffle-warning warning)))))
-    (dolist (system systems)
-      (load-system system project))))
+    (let ((done (if systems
+                    (loop for system in systems collect (getf (load-system system project) :synced))
+                    (with-ledger (project)
+                      (prog1 (list (outcome-text (sync-now)))
+                        (require-loadable (troubled-files)))))))
+      (when (some #'identity done)
+        (say :note (format nil "Synced with the files.~{~@[ ~a~]~}" done))))))
 
 (defun test-op-defined-p (system)
   "True if SYSTEM has a PERFORM method for TEST-OP besides ASDF's default, which does nothing."
@@ -113,7 +118,7 @@ no tests but TEST-OP does something, the system to ask for that."
     (handler-bind ((error (lambda (error)
                             (declare (ignore error))
                             (setf *error-output* (make-broadcast-stream)))))
-      (asdf:test-system system))))
+      (asdf:test-system system :force-not (remove (asdf:component-name system) (asdf:already-loaded-systems) :test #'string=)))))
 
 (defvar *on-test-op* nil "During our run, a function of each tested system and PERFORM's value.")
 
@@ -149,5 +154,9 @@ no tests but TEST-OP does something, the system to ask for that."
 (define-operation "test/run" (system name project)
   "Load SYSTEM's tests and run them, or only those that NAME selects."
   (multiple-value-bind (tests record opaque) (choose-tests system name project)
-    (append (if opaque (run-test-op opaque) (run-by-framework tests))
-            record)))
+    (multiple-value-bind (drift unfiled)
+        (with-ledger (project) (values (drift-text) (mapcar #'cdr (unfiled-functions))))
+      (prog1 (append (if opaque (run-test-op opaque) (run-by-framework tests))
+                     (list* :drift drift record))
+        ;; A fresh build has whatever its tests define too.
+        (call-with-ledger 0 (lambda () (accept-evaluated-functions unfiled)) (constantly nil))))))

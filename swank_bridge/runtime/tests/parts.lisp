@@ -24,9 +24,11 @@
          '("" "Zg==" "Zm8=" "Zm9v" "Zm9vYg==")))
 
 (define-test isolating-a-form-keeps-its-position
-  (let ((text (lines "(in-package :a)" "(defun f" "  ())" "(defun g ())")))
-    (check (isolate text (search "(defun g" text) (length text))
-           (lines "(in-package :a)" "()      " "     " "(defun g ())"))))
+  (let ((*package* (symbol-package 'f))
+        (text (lines "(quote :a)" "(defun f" "  ())" "(defun g ())")))
+    (check (isolate text (read-entries text)
+                    (lambda (entry) (not (eq (second (entry-form entry)) 'f))))
+           (lines "(quote :a)" "()      " "     " "(defun g ())"))))
 
 (define-test the-inspector-finds-a-part-by-number-or-label
   (check (part-of '(a b . c) "1") 'b)

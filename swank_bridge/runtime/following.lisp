@@ -1,0 +1,69 @@
+;;;; Having the image follow the project's files, around each operation that runs code.
+;;;;
+;;;; The work is done by the part "sync". This file only loads that part once there is something to
+;;;; follow, so that a session without a project never pays for it.
+
+(in-package #:swank-bridge-runtime)
+
+(defvar *follower* nil "Set by the part \"sync\": a function of a mode, a folder and an operation.")
+(defvar *evaluated* '() "(label form package) of the agent's definitions, until the ledger has them.")
+(defvar *package-syntax* '() "(package readtable float-format), where its files have their own.")
+(defvar *systems-seen* nil "The folder and the number of systems at the last look.")
+
+(defun note-evaluated (label form package)
+  (with-lock (*lock*)
+    (let ((others (remove-if (lambda (old) (and (string= label (first old)) (eq package (third old))))
+                             *evaluated*)))
+      (setf *evaluated* (cons (list label form package)
+                              (subseq others 0 (min 2000 (length others))))))))
+
+(defun note-file-at-hand ()
+  "Remember the file that this job is compiling, or loading as source. Call it as macros expand."
+  (let ((file (or *compile-file-truename* *load-truename*)))
+    (when (and file (not (eq file (car (first (job-files *job*))))))
+      (push (cons file (if *compile-file-truename* :compiled :loaded)) (job-files *job*)))))
+
+(defun system-table ()
+  "ASDF's registered systems by name, or NIL without ASDF. Before 3.2 each is (time . system)."
+  (loop for (package name) in '(("ASDF/SYSTEM-REGISTRY" "*REGISTERED-SYSTEMS*")
+                                ("ASDF/FIND-SYSTEM" "*DEFINED-SYSTEMS*"))
+        for symbol = (and (find-package package) (find-symbol name package))
+          thereis (and symbol (boundp symbol) (symbol-value symbol))))
+
+(defun anything-to-follow-p (root)
+  "True if a file in the folder ROOT has been loaded by this job, or defines a system."
+  (let* ((systems (system-table))
+         (seen (cons root (and systems (hash-table-count systems))))
+         (files (mapcar #'car (job-files *job*))))
+    (unless (or (equal seen (shiftf *systems-seen* seen)) (null systems))
+      (loop with source-file = (find-symbol "SYSTEM-SOURCE-FILE" :asdf)
+            for value being the hash-values of systems
+            for file = (ignore-errors (funcall source-file (if (consp value) (cdr value) value)))
+            when file do (push file files)))
+    (when files
+      (let ((folder (ignore-errors (native-file-name (namestring (truename (native-folder root)))))))
+        (and folder
+             (some (lambda (file) (text-at-p folder (native-file-name (namestring file)) 0)) files))))))
+
+(defun call-with-package-syntax (function)
+  "A call that names a package reads code as the files of that package do."
+  (let ((syntax (and (job-package-named *job*) (rest (assoc *package* *package-syntax*)))))
+    (progv (and syntax '(*readtable* *read-default-float-format*)) syntax
+      (funcall function))))
+
+(defun call-following-files (operation arguments)
+  "Apply OPERATION to ARGUMENTS, less :SYNC and :ROOT, which say whether to follow files and whose."
+  (destructuring-bind (&key sync root &allow-other-keys) arguments
+    (let ((own (loop for (key value) on arguments by #'cddr
+                     unless (member key '(:sync :root)) append (list key value))))
+      (flet ((run () (call-with-package-syntax (lambda () (apply operation own))))
+             (wanted-p ()
+               (or *follower*
+                   (and root (anything-to-follow-p root)
+                        (progn (catch 'refusal (require-part "sync")) *follower*)))))
+        (cond ((or (not sync) *short-of-stack*) (run))
+              (t (when (wanted-p)
+                   (funcall *follower* :before sync root))
+                 (unwind-protect (run)
+                   (when (and (not (exiting-p)) (wanted-p))
+                     (funcall *follower* :after sync root)))))))))

@@ -1,0 +1,335 @@
+;;;; Applying the ledger's pending changes to the image.
+
+(in-package #:swank-bridge-runtime)
+
+(defstruct outcome
+  "What one sync has done."
+  compiled recompiled removed reset broken obsolete duplicated
+  (notes '())                           ; the compiler's, as (:severity S :count N)
+  failed)
+
+(defvar *outcome*)
+(defvar *in-debugger* nil "True if an error in loading is to stop in the debugger.")
+(defvar *has-synced* nil "True once the image has code that ASDF's dates know nothing of.")
+
+;;; Redefinitions that the Lisp asks about, and that the files leave no doubt about
+
+(defun condition-says-p (condition &rest phrases)
+  (let ((text (one-line (report condition 400))))
+    (some (lambda (phrase) (search phrase text)) phrases)))
+
+(defun take-restart (name condition &rest arguments)
+  (let ((restart (find name (compute-restarts condition) :key #'restart-name :test #'string=)))
+    (when restart
+      (apply #'invoke-restart restart arguments))))
+
+(defun accept-redefinition (condition)
+  (typecase condition
+    #+sbcl (sb-ext:defconstant-uneql (continue condition))
+    #+sbcl (sb-int:package-at-variance-error
+            ;; Exports are the ledger's to remove, and other forms may have made the shadows.
+            (take-restart (if (condition-says-p condition "also uses") :drop-them :keep-them) condition))
+    #+sbcl (sb-ext:name-conflict
+            ;; A symbol that was only ever read, before its namesake was exported, gives way.
+            (let* ((package (package-error-package condition))
+                   (own (find package (sb-ext:name-conflict-symbols condition) :key #'symbol-package))
+                   (others (remove own (sb-ext:name-conflict-symbols condition))))
+              (when (and own (not (defined-p own)) (not (external-p own)) (null (rest others)))
+                (take-restart :resolve-conflict condition (first others)))))
+    (t (when (condition-says-p condition "attempt to redefine the STRUCTURE-OBJECT class"
+                               "Redefining STRUCTURE-OBJECT" "redefining the constant")
+         (pushnew :structure (outcome-obsolete *outcome*))
+         (continue condition)))))
+
+(defun muffle-redefinition (warning)
+  "A fresh build would not give this warning."
+  (when (or #+sbcl (typep warning '(or sb-kernel:redefinition-warning sb-int:package-at-variance
+                                    sb-c:inlining-dependency-failure))
+            (condition-says-p warning "change in instance length" "ncompatibly redefin" "Redefining "
+                              "changing slots" "redefining " "Invalidating" "previously compiled"
+                              "Clobbering the compiler's idea"))
+    (take-restart :muffle-warning warning)))
+
+;;; One file
+
+(defun keeping-hook (kept)
+  "A macroexpand hook under which the variables and suites that have the keys KEPT are not made anew."
+  (let ((expand *macroexpand-hook*))
+    (lambda (expander form environment)
+      (let ((key (and (consp form) (symbolp (first form))
+                      (or (eq (first form) 'defparameter) (string= (first form) :def-suite*))
+                      (find (first (direct-keys form)) kept :test #'equal))))
+        (case (first key)
+          (:variable `(defvar ,@(rest form)))
+          (:suite `(,(find-symbol "IN-SUITE" (symbol-package (first form))) ,(second form)))
+          (t (funcall expand expander form environment)))))))
+
+(defun kept-keys (entries chosen)
+  (loop for entry in entries
+        append (loop for (key . form) in (and (or (entry-role entry) (member entry chosen))
+                                              (entry-definitions entry))
+                     when (or (member (entry-state entry) '(:loaded :dirty)) (keeps-value-p key form))
+                       unless (and (eq (first key) :suite) (member entry chosen)) collect key)))
+
+(defun entry-at (file place)
+  "The entry of FILE in which a compiler note's PLACE is."
+  (let ((text (tracked-read-text file)) (line (getf place :line)))
+    (when (and line (equal (getf place :file) (namestring (tracked-path file))))
+      (let ((offset (+ (position-offset (list :line line) nil text) (getf place :column 1) -1)))
+        (find-if (lambda (entry) (< offset (entry-end entry))) (tracked-entries file))))))
+
+(defun compile-entries (file text entries chosen on-note)
+  "Compile and load CHOSEN, among the ENTRIES of TEXT, as a part of FILE. Return why that failed."
+  (let ((kept (kept-keys entries chosen))
+        (last (first (last chosen))))
+    (flet ((run ()
+             (let* ((*macroexpand-hook* (keeping-hook kept))
+                    #+sbcl (sb-ext:*on-package-variance* '(:error t))
+                    (record (compile-text
+                             (isolate text entries (lambda (entry)
+                                                     (or (member entry chosen)
+                                                         (eq (entry-role entry) :syntax)
+                                                         (and (entry-role entry) (< (entry-start entry) (entry-start last))))))
+                             t (namestring (tracked-path file))
+                             :path (tracked-path file) :on-note on-note
+                             :around (lambda (work)
+                                       (handler-bind ((error #'accept-redefinition)
+                                                      (warning #'muffle-redefinition))
+                                         (funcall work))))))
+               (setf (outcome-notes *outcome*) (add-tallies (outcome-notes *outcome*) (getf record :notes)))
+               (and (getf record :failed) "the compiler found errors"))))
+      (if *in-debugger*
+          (call-as-file file #'run)
+          (block attempt
+            (call-with-debugger (lambda (condition hook)
+                                  (declare (ignore hook))
+                                  (return-from attempt
+                                    (string-right-trim "." (one-line (report condition 300)))))
+                                (lambda () (call-as-file file #'run))))))))
+
+(defun journal-entry (entry)
+  (let* ((*package* (entry-package entry))
+         (label (definition-label (entry-form entry))))
+    (when (or label (entry-definitions entry))
+      (tell *job* :defined :label (or label (string-upcase (entry-label entry))) :package (package-name *package*)
+                           :code (subseq (tracked-read-text (entry-file entry)) (entry-start entry) (entry-end entry))))))
+
+(defun note-compiled (entry)
+  "ENTRY has been loaded. If a macro made its definitions, they may not be what they were."
+  (let ((before (entry-definitions entry))
+        (dirty (eq (entry-state entry) :dirty)))
+    (unless (entry-role entry)
+      (if dirty (push entry (outcome-recompiled *outcome*)) (push entry (outcome-compiled *outcome*))))
+    (when (some (lambda (key) (nth-value 1 (gethash key *overrides*))) (entry-keys entry))
+      (journal-entry entry))            ; or a replay would bring back the agent's older version
+    (setf (entry-known-definitions entry) :unknown)
+    (let ((lost (set-difference (mapcar #'car before) (entry-keys entry) :test #'equal))
+          (old (copy-entry entry)))
+      (note-loaded entry)
+      (when (and dirty lost)
+        (setf (entry-known-definitions old) before (entry-state old) :dirty)
+        (push (make-leftover :entry old :keys lost) *leftovers*)))
+    (show-indentation (entry-form entry))))
+
+(defun load-entries (file chosen)
+  "Compile and load CHOSEN, which are entries of FILE."
+  (let ((reset '()) (faulty '()))
+    (dolist (entry chosen)
+      (setf (entry-warned entry) nil)
+      (unless (eq (entry-state entry) :dirty)
+        (when (eq (entry-state entry) :new)
+          (note-kept-values entry))
+        (loop for (key . form) in (entry-definitions entry)
+              do (when (and (eq (first key) :variable) (present-p key) (not (keeps-value-p key form)))
+                   (push key reset))
+                 ;; Even a failed compilation may have replaced a macro.
+                 (dolist (old (leftovers-of key))
+                   (setf (entry-state (leftover-entry old)) :dirty)))
+        (setf (entry-state entry) :failed)))
+    (setf *has-synced* t
+          (tracked-problem file) (format nil "Loading ~a was cut short" (file-label file)))
+    (let ((failure (compile-entries
+                    file (tracked-read-text file) (tracked-entries file) chosen
+                    (lambda (place severity message)
+                      (let ((entry (entry-at file place)))
+                        (when (and entry (member entry chosen))
+                          (case severity
+                            (:error (push entry faulty))
+                            (:warning (when *compile-file-pathname*
+                                        (setf (entry-warned entry) t)
+                                        (pushnew entry *doubtful*))))
+                          (when (and (eq (entry-state entry) :dirty)
+                                     (or (eq severity :warning) (search "is called with" message)
+                                         (search "was called with" message) (search "not a known argument" message)))
+                            (pushnew entry (outcome-broken *outcome*)))))))))
+      (setf (tracked-problem file)
+            (and failure (format nil "~a did not load: ~a~@[ in ~a~]" (file-label file) failure
+                                 (finding (remove-duplicates faulty) "~a"))))
+      (cond (failure (push file (outcome-failed *outcome*)))
+            (t (mapc #'note-compiled chosen)
+               (setf (outcome-reset *outcome*) (append (outcome-reset *outcome*) reset)))))))
+
+;;; Removing
+
+(defun may-have-moved-p (key)
+  "True if KEY may now be in a file that cannot be read."
+  (loop for file in *tracked*
+          thereis (and (tracked-unread file) (tracked-text file) (typep (second key) '(or string symbol cons))
+                       (search (string (name-symbol (second key))) (tracked-text file) :test #'char-equal))))
+
+(defun remove-key (key)
+  (let ((symbol (key-symbol key))
+        (old (old-form key)))
+    (when (remove-definition key)
+      (strike-leftover key)
+      (remhash key *overrides*)
+      ;; A generic function that only its methods made goes with the last of them.
+      (when (and (eq (first key) :method)
+                 (null (ignore-errors (generic-function-methods (fdefinition (second key)))))
+                 (notany (lambda (one) (defines-p (car one) :generic)) (remove-if-not (lambda (one) (find symbol (entry-keys (car one)) :key #'key-symbol)) (mentioners symbol))))
+        (ignore-errors (fmakunbound (second key))))
+      (setf *has-synced* t)
+      (push key (outcome-removed *outcome*))
+      (mark-dependants key (if (eq (first key) :generic) :code (change-of key)) (cons key old)))))
+
+(defun remove-leftovers (wanted-p)
+  "Remove what has left the files for which WANTED-P is true. Return the keys."
+  (loop for old in *leftovers*
+        append (loop for key in (and (funcall wanted-p (entry-file (leftover-entry old)))
+                                     (entry-definitions (leftover-entry old))
+                                     (leftover-keys old))
+                     for others = (entries-defining key)
+                     do (cond ((some (lambda (entry) (not (eq (entry-state entry) :loaded))) others))
+                              (others (strike-leftover key) ; the file had it twice
+                                      (mark-dirty (first (last others))))
+                              ((not (present-p key)) (strike-leftover key))
+                              ((not (may-have-moved-p key)) (remove-key key)))
+                     when (member key (outcome-removed *outcome*)) collect key)))
+
+(defun remove-functions-that-left (file)
+  "FILE's old text is not known, but a function that was compiled from it says so."
+  (let ((date (uiop:safe-file-write-date (tracked-path file))))
+    (dolist (package (remove-duplicates (mapcar #'entry-package (tracked-entries file))))
+      (do-symbols (symbol package)
+        (let ((key (list (if (macro-function symbol) :macro :function) symbol)))
+          (destructuring-bind (&optional name emacs-text written)
+              (and (eq package (symbol-package symbol)) (present-p key) (ask-kind #'kind-origin key))
+            (when (and written (not emacs-text) (not (eql written date)) (eq file (origin-file name))
+                       (equal (function-name (fdefinition symbol)) (if (macro-function symbol) (function-name (fdefinition symbol)) symbol))
+                       (notany (lambda (entry) (find symbol (entry-keys entry) :key #'key-symbol)) (tracked-entries file)))
+              (remove-key key))))))))
+
+;;; All files
+
+(defun affects-reading-p (entry)
+  (or (defines-p entry :package :export)
+      (and (not (typep (entry-form entry) '(cons (eql in-package))))
+           (or (eq (entry-role entry) :syntax)
+               (and (or (effect-p entry) (defines-p entry :other))
+                    (or (search "READTABLE" (string (first (entry-form entry))))
+                        (tree-has-p (lambda (item) (member item (list* '*features* 'use-package 'import 'shadow *syntax-symbols*)))
+                                    (entry-form entry))))))))
+
+(defun settle-duplicates (entries)
+  "Where one of ENTRIES is not the last to define something, have the last compiled after it."
+  (dolist (entry entries)
+    (dolist (key (entry-keys entry))
+      (let ((all (and (member (first key) '(:function :macro :method :class :type)) (entries-defining key))))
+        (when (rest all)
+          (pushnew (first (last all)) (outcome-duplicated *outcome*))
+          (mark-dirty (first (last all))))))))
+
+(defun read-changed-files ()
+  "Return (file . entries) for each that cannot be read: the entries are those before the fault."
+  (prog1 (loop for file in *tracked*
+               for before = (and (tracked-unread file) (read-file file))
+               when before collect (cons file before))
+    (match-leftovers)))
+
+(defun prepare-to-read (file entries)
+  "FILE may be unreadable only for lack of a package or a reader macro that it has just gained.
+Load those among ENTRIES, which come before the fault, and return true if there were any."
+  (let ((chosen (loop for entry in entries
+                      do (setf (entry-file entry) file)
+                      when (and (or (typep (entry-form entry) '(cons (member defpackage uiop:define-package)))
+                                    (and (entry-early entry) (direct-keys (entry-form entry))))
+                                (not (find (entry-form entry) (tracked-entries file) :key #'entry-form :test #'similar-p)))
+                        collect entry))
+        (*entries-by-key* (make-hash-table :test #'equal)) ; they are not the ledger's yet
+        (*in-debugger* nil))
+    (and chosen
+         (not (compile-entries file (subseq (tracked-text file) 0 (readable-end file entries))
+                               entries chosen nil)))))
+
+(defun readable-end (file entries)
+  "The end of the top-level form that holds the last of ENTRIES."
+  (let ((text (tracked-text file)) (last (first (last entries))))
+    (or (and (entry-scene last) (search (format nil "~%(") text :start2 (entry-end last)))
+        (entry-end last))))
+
+(defun apply-round (wanted-p run-p tried)
+  "Read the changed files and apply what can be. Return true if anything was."
+  (let* ((unreadable (read-changed-files))
+         (removed (remove-leftovers wanted-p)))
+    (flet ((ready ()
+             (remove-if (lambda (entry)
+                          (when (eq (entry-state entry) :new) ; a macro may have come since
+                            (setf (entry-known-definitions entry) :unknown))
+                          (or (tracked-unread (entry-file entry))
+                              (member (entry-file entry) (outcome-failed *outcome*))
+                              (not (or (eq (entry-state entry) :dirty) (funcall wanted-p (entry-file entry))))
+                              (and (effect-p entry) (not (funcall run-p entry)))))
+                        (pending-entries))))
+      (let* ((ready (ready))
+             ;; A change to a package alters what the other changes say, so it goes first, alone.
+             (packages (remove-if-not (lambda (entry) (defines-p entry :package)) ready))
+             (reached (and (not packages)
+                           (progn (settle-duplicates ready) (mapcan #'mark-dependants-of (ready)))))
+             (chosen (or packages (ready))))
+        (dolist (file (remove-duplicates (mapcar #'entry-file chosen) :from-end t))
+          (load-entries file (remove file chosen :key #'entry-file :test-not #'eq)))
+        (when (or (find :export removed :key #'first)
+                  (some (lambda (entry) (and (eq (entry-state entry) :loaded) (affects-reading-p entry))) chosen)
+                  (find :syntax reached :key #'entry-role))
+          (dolist (file *tracked*)
+            (setf (tracked-unread file) t)))
+        (or chosen removed
+            (loop for (file . entries) in unreadable
+                    thereis (and (funcall wanted-p file) (not (eql (length entries) (shiftf (gethash file tried) (length entries))))
+                                 (prepare-to-read file entries))))))))
+
+(defun apply-changes (&key (wanted-p (constantly t)) (run-p (constantly nil)))
+  "Bring the image in line with the files for which WANTED-P is true. A changed form that defines
+nothing is run only if RUN-P is true of it. Return an OUTCOME."
+  (let ((*outcome* (make-outcome))
+        (tried (make-hash-table)))
+    (dolist (file *tracked*)
+      (unless (tracked-unread file)
+        (setf (tracked-problem file) nil)))
+    (loop repeat 20 while (apply-round wanted-p run-p tried))
+    (dolist (file (remove-duplicates (mapcar #'entry-file (outcome-recompiled *outcome*))))
+      (when (and (tracked-unknown file) (not (tracked-problem file)))
+        (remove-functions-that-left file)))
+    *outcome*))
+
+(defun outcome-text (outcome &optional unsaid)
+  "What OUTCOME did, in a line or two. The entries UNSAID are those that the agent asked for."
+  (let* ((compiled (set-difference (outcome-compiled outcome) unsaid))
+         (removed (reverse (outcome-removed outcome)))
+         (orphans (loop for key in removed
+                        for symbol = (key-symbol key)
+                        when (and symbol (member (first key) '(:function :macro :generic :method :structure-function))
+                                  (not (fboundp (second key))))
+                          append (callers symbol))))
+    (flet ((in-order (entries) (sort (remove-duplicates (copy-list entries)) #'entry<)))
+      (findings-text
+       (finding (in-order (remove-if #'effect-p compiled)) "Compiled ~a")
+       (finding (in-order (remove-if-not #'effect-p compiled)) "Ran ~a")
+       (finding removed "Removed ~a" #'key-label)
+       (finding (in-order (set-difference (outcome-recompiled outcome) (append unsaid compiled))) "Recompiled ~a")
+       (finding (outcome-reset outcome) "Reset ~a" #'key-label)
+       (and (outcome-obsolete outcome)
+            (finding (remove-if-not (lambda (entry) (defines-p entry :structure)) (outcome-compiled outcome))
+                     "Old instances of ~a no longer work"))
+       (finding (outcome-duplicated outcome) "Defined more than once, and as in a build the last wins: ~a" #'placed-label)
+       (finding (in-order (append orphans (outcome-broken outcome))) "Now broken: ~a" #'placed-label)))))

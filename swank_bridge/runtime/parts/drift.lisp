@@ -1,0 +1,231 @@
+;;;; How the image differs from what its files would build.
+
+(in-package #:swank-bridge-runtime)
+
+(defun finding (items control &optional (label #'entry-label))
+  (and items (format nil control (list-text items label))))
+
+(defun findings-text (&rest findings)
+  (let ((all (remove nil findings)))
+    (and all (format nil "~{~a.~^ ~}" all))))
+
+(defun placed-label (entry)
+  (format nil "~a at ~a" (entry-label entry) (entry-place entry)))
+
+;;; What the files have and the image lacks
+
+(defun troubled-files ()
+  (remove-if-not #'tracked-problem (append *system-files* *tracked*)))
+
+(defun problems-text (&optional (files (troubled-files)))
+  (finding files "~a" #'tracked-problem))
+
+(defun unremoved-keys ()
+  "The keys that have left the files, and that the image still has."
+  (loop for old in *leftovers*
+        append (remove-if (lambda (key)
+                            (or (null (entry-definitions (leftover-entry old)))
+                                (entries-defining key)
+                                (not (present-p key))))
+                          (leftover-keys old))))
+
+(defun removable-p (key) (kind-remove (key-kind key)))
+
+(defun lag-text ()
+  "What a sync would do, or could not."
+  (let ((pending (remove-if (lambda (entry) (or (entry-role entry) (tracked-problem (entry-file entry))))
+                            (pending-entries))))
+    (findings-text
+     (finding (troubled-files) "~a, so the image has its old code" #'tracked-problem)
+     (finding (remove-if #'tracked-problem (remove-if-not #'tracked-unread *system-files*))
+              "Changed, and not read again: ~a" #'file-label)
+     (finding (remove-if-not #'tracked-unknown (remove-duplicates (mapcar #'entry-file pending)))
+              "What ~a held when it was loaded is not known, and it has changed since" #'file-label)
+     (finding (remove-if (lambda (entry) (or (effect-p entry) (tracked-unknown (entry-file entry)))) pending)
+              "Newer in the files: ~a")
+     (finding (remove-if-not #'removable-p (unremoved-keys)) "Gone from the files: ~a" #'key-label)
+     (finding (remove-if-not #'effect-p pending) "Changed and not run, since it defines nothing: ~a"
+              #'placed-label))))
+
+;;; What a sync cannot make equal
+
+(defun kept-variables (entry)
+  "ENTRY's variables whose values came from another form than the one that it has."
+  (loop for (name . from) in (entry-value-from entry)
+        for form = (third (defining-form `(:variable ,name) entry))
+        unless (or (similar-p from form) (not (boundp name))
+                   (and (constantp form) (equal (symbol-value name) (ignore-errors (eval form)))))
+          collect `(:variable ,name)))
+
+(defun outdated-p (entry)
+  "True unless all that ENTRY was run with has been changed back."
+  (loop for (key . form) in (entry-outdated-by entry)
+        for current = (first (last (entries-defining key)))
+          thereis (not (similar-p form (and current (defining-form key current))))))
+
+(defun reset-variables (file)
+  "The bound variables to which loading all of FILE would give new values."
+  (loop for entry in (tracked-entries file)
+        append (loop for (key . form) in (entry-definitions entry)
+                     when (and (eq (first form) 'defparameter) (present-p key)) collect key)))
+
+(defun residue-text (&optional (entries *doubtful*) (leftovers *leftovers*) (files *tracked*))
+  "How ENTRIES, LEFTOVERS and FILES differ from a fresh build, though they are synced."
+  (let ((entries (remove :loaded (remove-duplicates entries) :key #'entry-state :test-not #'eq))
+        (*leftovers* leftovers))
+    (apply #'findings-text
+           (finding (mapcan #'kept-variables entries)
+                    "The old value is kept, where a fresh build would have the file's: ~a" #'key-label)
+           (finding (remove-if-not #'outdated-p entries)
+                    "Not run again, though code that it uses has changed: ~a" #'placed-label)
+           (finding (remove-if-not #'entry-warned entries) "ASDF would fail on the warning in ~a")
+           (finding (remove-if #'removable-p (unremoved-keys))
+                    "Gone from the files, but kept in the image: ~a" #'key-label)
+           (finding (remove-if (lambda (entry)
+                                 (or (entry-definitions entry)
+                                     (and (assignment-key entry)
+                                          (find (assignment-key entry) *pending* :key #'assignment-key :test #'equal))))
+                               (mapcar #'leftover-entry leftovers))
+                    "Gone from the files, but what it did is not undone: ~a")
+           (loop for file in (remove-if-not #'tracked-unknown files)
+                 repeat 3
+                 collect (format nil "What ~a held when it was loaded is not known, so only its ~
+                                      definitions were compiled. lisp_compile on the file runs ~
+                                      all of it~@[, and resets ~a~]"
+                                 (file-label file)
+                                 (finding (reset-variables file) "~a" #'key-label))))))
+
+;;; What was defined past the files
+
+(defun built-entry (key)
+  "The entry whose version of KEY a build ends with, or NIL."
+  (find-if #'tracked-component (entries-defining key) :key #'entry-file :from-end t))
+
+(defun project-package-p (package)
+  (and package (built-entry `(:package ,(package-name package)))))
+
+(defun concerns-project-p (key)
+  "True if the project's code could notice KEY, or if KEY is in one of its packages."
+  (case (first key)
+    (:package nil)
+    (:export (project-package-p (find-package (third key))))
+    (:test (project-package-p (third key)))
+    (t (some (lambda (symbol)
+               (and symbol (symbolp symbol)
+                    (or (project-package-p (symbol-package symbol))
+                        (some (lambda (one) (tracked-component (entry-file (car one))))
+                              (mentioners symbol)))))
+             (cons (key-symbol key) (and (eq (first key) :method) (fourth key)))))))
+
+(defun evaluated-functions ()
+  "The functions that the files mention, and that came from no file."
+  (loop for symbol being the hash-keys of *mentioners*
+        for function = (and (fboundp symbol) (or (macro-function symbol) (fdefinition symbol)))
+        for origin = (and function (not (typep function 'generic-function)) (ignore-errors (origin-of function)))
+        when (and origin (null (first origin))) collect (cons symbol function)))
+
+(defvar *functions-made-by-files* '() "Those that a load or a test run has made with EVAL.")
+
+(defun accept-evaluated-functions (&optional except)
+  (setf *functions-made-by-files* (set-difference (mapcar #'cdr (evaluated-functions)) except)))
+
+(defun unfiled-functions ()
+  (remove-if (lambda (one) (member (cdr one) *functions-made-by-files*)) (evaluated-functions)))
+
+(defun unfiled-keys ()
+  "What the image has, the project could notice, and no system's file defines."
+  (remove-if-not
+   (lambda (key) (and (present-p key) (not (built-entry key)) (concerns-project-p key)))
+   (append (loop for key being the hash-keys of *overrides* collect key)
+           (loop for file in (remove-if #'tracked-component *tracked*)
+                 append (mapcan #'entry-keys (tracked-entries file)))
+           (loop for (symbol) in (unfiled-functions)
+                 collect (list (if (macro-function symbol) :macro :function) symbol)))))
+
+(defun altered-keys ()
+  "The files' definitions that somebody has replaced in the image, and those that they removed."
+  (loop for key being the hash-keys of *entries-by-key* using (hash-value entries)
+        for entry = (if (rest entries) (built-entry key) (first entries))
+        when (and entry (eq (entry-state entry) :loaded) (tracked-component (entry-file entry))
+                  (kind-present (key-kind key)))
+          if (present-p key)
+            when (redefined-p key entry) collect key into redefined end
+          else if (and (removable-p key) (not (entry-unverifiable entry))
+                       (eq (entry-form entry) (defining-form key entry)))
+                 collect key into missing
+        finally (return (values redefined missing))))
+
+(defun unavailable-p (needed user)
+  "True if a build has not got NEEDED, an entry, when it compiles USER."
+  (or (entry< user needed)
+      (and (eq (entry-file user) (entry-file needed))
+           (not (entry-early needed))
+           (not (defines-p needed :macro)))))
+
+(defun too-late-definitions ()
+  "Macros, and functions that they call, that have been put where a build meets a use first."
+  (loop for key being the hash-keys of *entries-by-key*
+        for macro = (and (eq (first key) :macro) (find-if #'live-p (gethash key *entries-by-key*) :from-end t))
+        for users = (and macro (loop for (entry . use) in (mentioners (second key))
+                                     unless (or (eq use :quoted) (eq entry macro)) collect entry))
+        for helpers = (and users (loop for (symbol . use) in (entry-known-mentions macro)
+                                       unless (eq use :quoted)
+                                         append (gethash `(:function ,symbol) *entries-by-key*)))
+        append (loop for needed in (and users (cons macro (remove-if-not #'live-p helpers)))
+                     when (some (lambda (user)
+                                  (and (some #'entry-placed (list needed macro user))
+                                       (tracked-component (entry-file user))
+                                       (unavailable-p needed user)
+                                       (member user (callers (second key)))))
+                                users)
+                       collect needed)))
+
+(defun drift-text ()
+  "Every way in which the image is known to differ from a fresh build, or NIL."
+  (multiple-value-bind (redefined missing) (altered-keys)
+    (uiop:if-let (parts (remove nil (list
+                                     (lag-text)
+                                     (findings-text
+                                      (finding redefined "Not as in the files: ~a" #'key-label)
+                                      (finding missing "Removed from the image: ~a" #'key-label)
+                                      (finding (unfiled-keys) "In no file that a system lists: ~a" #'key-label)
+                                      (finding (too-late-definitions) "A fresh build needs it before it has it: ~a" #'placed-label)
+                                      (finding (remove-if-not #'sent-apart-p *tracked*)
+                                               "The Lisp's machine has another version of ~a" #'file-label))
+                                     (residue-text))))
+      (format nil "~{~a~^ ~}" parts))))
+
+(defun sent-apart-p (file)
+  "True if the bridge has sent a text for FILE that is not what the image's disk has."
+  (and (tracked-component file) (not (equal (tracked-text file) (tracked-disk-text file)))))
+
+;;; Keeping experiments out of ASDF's cache
+
+(defvar *proclaimed* nil "True once the agent has set the compiler's policy, or the reader's syntax.")
+
+(defun experimental-names ()
+  "The names of the symbols that code would be compiled differently with than in a fresh build."
+  (let ((keys (append (loop for key being the hash-keys of *overrides* using (hash-value form)
+                            for entry = (built-entry key)
+                            when (or (null entry) (redefined-p key entry)) collect key)
+                      (altered-keys) (unremoved-keys))))
+    (mapcar #'symbol-name
+            (closure (lambda (symbol)
+                       (loop for (entry) in (mentioners symbol)
+                             append (remove nil (mapcar #'key-symbol (entry-keys entry)))))
+                     (remove nil (mapcar #'key-symbol keys))))))
+
+(defun discard-experimental-fasls (sources)
+  "Delete the cached fasl of each of SOURCES, just compiled, that an experiment may have affected."
+  (let ((names (and sources (experimental-names))))
+    (dolist (source (and (or names *proclaimed*) sources))
+      (let ((text (or (ignore-errors (file-text source)) "")))
+        (when (or *proclaimed* (some (lambda (name) (word-in-text-p name text)) names))
+          (uiop:delete-file-if-exists (asdf:apply-output-translations (compile-file-pathname source))))))))
+
+(defun word-in-text-p (name text)
+  (flet ((boundary-p (at) (or (not (< -1 at (length text))) (find (char text at) "()'`,@:#|\"")
+                              (char<= (char text at) #\Space))))
+    (loop for at = (search name text :test #'char-equal) then (search name text :test #'char-equal :start2 (1+ at))
+          while at
+            thereis (and (boundary-p (1- at)) (boundary-p (+ at (length name)))))))

@@ -1,0 +1,305 @@
+;;;; The kinds of definition. All that the ledger knows of each kind is here.
+;;;;
+;;;; A definition's key is a list (kind name . more), which is EQUAL for two versions of one thing.
+
+(in-package #:swank-bridge-runtime)
+
+(defstruct kind
+  inlined                               ; compiled code has a copy of it, and is stale when it changes
+  expands                               ; it runs while other code is compiled
+  present                               ; a function of the rest of the key: is it in the image?
+  origin                                ; likewise: where it was defined, as ORIGIN-OF returns
+  remove)                               ; likewise: remove it. Whatever may hold data has none
+
+(defvar *kinds* (make-hash-table))
+(defvar *definers* (make-hash-table) "By operator, a function that lists the keys of a form.")
+
+(defmacro define-kind (name parameters &key inlined expands (present t) origin remove)
+  (flet ((function-of (form)
+           (and form `(lambda (&optional ,@parameters) (declare (ignorable ,@parameters)) ,form))))
+    `(setf (gethash ,name *kinds*)
+           (make-kind :inlined ,inlined :expands ,expands :present ,(function-of present)
+                      :origin ,(function-of origin) :remove ,(function-of remove)))))
+
+(defmacro define-definer (operators lambda-list &body body)
+  "BODY lists the keys of a form with one of OPERATORS, whose arguments fit LAMBDA-LIST."
+  `(dolist (operator ',operators)
+     (setf (gethash operator *definers*)
+           (lambda (form) (destructuring-bind (,@lambda-list &rest more) (rest form)
+                            (declare (ignorable more))
+                            ,@body)))))
+
+(defun key-kind (key) (gethash (first key) *kinds*))
+
+(defun key-symbol (key)
+  "The symbol by which other code refers to KEY, or NIL."
+  (and (not (member (first key) '(:package :export :test :assignment)))
+       (typep (second key) '(or symbol (cons (eql setf))))
+       (name-symbol (second key))))
+
+(defun ask-kind (accessor key)
+  (let ((function (funcall accessor (key-kind key))))
+    (and function (ignore-errors (apply function (rest key))))))
+
+(defun present-p (key) (ask-kind #'kind-present key))
+
+(defun remove-definition (key)
+  "Remove KEY from the image, and return true, if its kind allows."
+  (when (kind-remove (key-kind key))
+    (ask-kind #'kind-remove key)
+    t))
+
+;;; Where a definition came from
+
+(defun origin-of (object)
+  "(file emacs-text date) for a function, a method, a class or one of SBCL's source locations.
+FILE is NIL if it was evaluated. EMACS-TEXT is set if SLIME compiled it from a buffer.
+The result is NIL if this Lisp cannot tell."
+  (declare (ignorable object))
+  #+sbcl
+  (typecase object
+    (sb-c:definition-source-location
+     (list (sb-c:definition-source-location-namestring object)
+           (getf (sb-c:definition-source-location-plist object) :emacs-string)))
+    ((or generic-function method class)
+     (let ((location (sb-pcl::definition-source object)))
+       (and location (origin-of location))))
+    (function
+     (let ((source (sb-c::debug-info-source
+                    (sb-kernel:%code-debug-info
+                     (sb-kernel:fun-code-header (sb-kernel:%fun-fun object))))))
+       (list (sb-c::debug-source-namestring source)
+             (getf (sb-c::debug-source-plist source) :emacs-string)
+             (sb-c::debug-source-created source))))))
+
+;;; Functions
+
+(defun macro-p (name) (and (symbolp name) (macro-function name)))
+
+(defun lambda-list-shape (list)
+  "As much of LIST as decides which calls are right."
+  (loop with keys = nil
+        for item in list
+        until (eq item '&aux)
+        collect (cond ((member item lambda-list-keywords) (setf keys (eq item '&key)) item)
+                      (keys (loop while (consp item) do (setf item (first item))) (string item))
+                      (t t))))
+
+(define-kind :function (name)
+  :present (and (fboundp name) (not (macro-p name)))
+  :origin (origin-of (fdefinition name))
+  :remove (fmakunbound name))
+(define-definer (defun) (name) `((:function ,name)))
+
+(define-kind :macro (name) :inlined t :expands t
+  :present (macro-p name)
+  :origin (origin-of (macro-function name))
+  :remove (fmakunbound name))
+(define-definer (defmacro define-modify-macro) (name) `((:macro ,name)))
+
+(define-kind :compiler-macro (name) :inlined t :expands t
+  :present (compiler-macro-function name)
+  :remove (setf (compiler-macro-function name) nil))
+(define-definer (define-compiler-macro) (name) `((:compiler-macro ,name)))
+
+(define-kind :setf-expander (name) :inlined t :expands t
+  :remove #+sbcl (sb-int:clear-info :setf :expander name) #-sbcl nil)
+(define-definer (defsetf define-setf-expander) (name) `((:setf-expander ,name)))
+
+;; The shape is in the key because a generic function cannot change it and keep its methods.
+(define-kind :generic (name shape)
+  :present (typep (fdefinition name) 'generic-function)
+  :remove (fmakunbound name))
+(define-definer (defgeneric) (name parameters)
+  `((:generic ,name ,(remove-if #'stringp (lambda-list-shape parameters)))))
+
+(defun named-method (name qualifiers specializers)
+  (find-method (fdefinition name) qualifiers
+               (loop for specializer in specializers
+                     collect (if (consp specializer)
+                                 (eql-specializer-for (eval (second specializer)))
+                                 (find-class specializer)))
+               nil))
+
+(defun eql-specializer-for (object)
+  #+sbcl (sb-mop:intern-eql-specializer object)
+  #-sbcl (list 'eql object))
+
+(defun plain-specializers-p (specializers)
+  "False if finding the method would mean running the user's code again."
+  (every (lambda (one) (or (atom one) (atom (second one)) (constantp (second one)))) specializers))
+
+(define-kind :method (name qualifiers specializers)
+  :present (or (not (plain-specializers-p specializers)) (named-method name qualifiers specializers))
+  :origin (and (plain-specializers-p specializers)
+               (origin-of (named-method name qualifiers specializers)))
+  :remove (remove-method (fdefinition name) (named-method name qualifiers specializers)))
+(define-definer (defmethod) (name)
+  (let ((signature (method-signature more)))
+    `((:method ,name ,(butlast signature) ,(first (last signature))))))
+
+;;; Variables and types
+
+(defun variable-origin (name)
+  (declare (ignorable name))
+  #+sbcl (origin-of (sb-int:info :source-location :variable name)))
+
+(define-kind :variable (name) :present (boundp name) :origin (variable-origin name))
+(define-definer (defvar defparameter #+sbcl sb-ext:defglobal #+sbcl sb-ext:define-load-time-global)
+    (name)
+  `((:variable ,name)))
+
+(define-kind :constant (name) :inlined t :expands t :present (boundp name))
+(define-definer (defconstant) (name) `((:constant ,name)))
+
+(define-kind :symbol-macro (name) :inlined t :present (nth-value 1 (macroexpand-1 name)))
+(define-definer (define-symbol-macro) (name) `((:symbol-macro ,name)))
+
+(define-kind :type (name) :inlined t :expands t
+  :remove #+sbcl (progn (sb-int:clear-info :type :expander name)
+                        (sb-int:clear-info :type :kind name)
+                        (sb-kernel:values-specifier-type-cache-clear))
+          #-sbcl nil)
+(define-definer (deftype) (name) `((:type ,name)))
+
+(define-kind :class (name) :present (find-class name nil) :origin (origin-of (find-class name)))
+(define-kind :slot-reader (name) :present nil) ; it comes and goes with its class
+(define-definer (defclass define-condition) (name superclasses)
+  (declare (ignore superclasses))
+  (cons `(:class ,name)
+        (loop for slot in (first more)
+              append (loop for (option value) on (and (consp slot) (rest slot)) by #'cddr
+                           when (member option '(:reader :writer :accessor))
+                             collect `(:slot-reader ,value)))))
+
+(defun structure-functions (name options slots)
+  "The constructors, copier, predicate and accessors of a DEFSTRUCT."
+  (labels ((option (key) (find key options :key (lambda (one) (if (consp one) (first one) one))))
+           (named (key &rest default)
+             (let ((given (option key)))
+               (if (and (consp given) (rest given))
+                   (second given)
+                   (find-symbol (format nil "~{~a~}" (mapcar #'string default)))))))
+    (let* ((conc-name (option :conc-name))
+           (prefix (cond ((null conc-name) (concatenate 'string (string name) "-"))
+                         ((and (consp conc-name) (second conc-name)) (string (second conc-name)))
+                         (t "")))
+           (parent (and (option :include) (find-class (second (option :include)) nil)))
+           (names (append (loop for slot in (remove-if #'stringp slots)
+                                collect (if (consp slot) (first slot) slot))
+                          (and parent (mapcar #'slot-definition-name (class-slots parent))))))
+      (remove-duplicates
+       (remove nil `(,(named :constructor :make- name) ,(named :copier :copy- name)
+                     ,(named :predicate name :-p)
+                     ,@(loop for one in options
+                             when (typep one '(cons (eql :constructor))) collect (second one))
+                     ,@(loop for slot in names
+                             collect (intern (concatenate 'string prefix (string slot))))))))))
+
+(define-kind :structure (name) :inlined t :present (find-class name nil))
+(define-kind :structure-function (name) :inlined t
+  :present (fboundp name)
+  :remove (mapc #'fmakunbound (list name `(setf ,name))))
+(define-definer (defstruct) (head)
+  (destructuring-bind (name &rest options) (if (consp head) head (list head))
+    (cons `(:structure ,name)
+          (loop for function in (structure-functions name options more)
+                collect `(:structure-function ,function)))))
+
+;;; Proclamations
+
+(defun retract-proclamation (name what)
+  (case what
+    ((inline notinline) #+sbcl (sb-int:clear-info :function :inlinep name)
+                        #-sbcl (proclaim `(notinline ,name)))
+    (ftype (proclaim `(ftype function ,name)))
+    (type (proclaim `(type t ,name)))))
+
+(define-kind :proclamation (name what) :inlined t :remove (retract-proclamation name what))
+(define-definer (declaim) ()
+  (loop for (what . arguments) in more
+        unless (eq what 'optimize)
+          append (loop for name in (if (member what '(type ftype)) (rest arguments) arguments)
+                       collect `(:proclamation ,name ,what))))
+
+;;; Packages
+
+(defun export-keys (package names)
+  (loop for name in names
+        when (typep name '(or string symbol)) collect `(:export ,(string name) ,package)))
+
+(define-kind :package (name) :present (find-package name))
+(define-kind :export (name package)
+  :present (eq :external (nth-value 1 (find-symbol name package)))
+  :remove (unexport (list (find-symbol name package)) package))
+(define-definer (defpackage uiop:define-package) (name)
+  (cons `(:package ,(string name))
+        (loop for option in more
+              when (typep option '(cons (eql :export)))
+                append (export-keys (string name) (rest option)))))
+(define-definer (export) (symbols)
+  (when (and (typep symbols '(cons (eql quote))) (constantp (first more)))
+    (export-keys (package-name (if more (eval (first more)) *package*))
+                 (uiop:ensure-list (second symbols)))))
+
+;;; Tests, and what other macros define
+
+(defun named-test (name package)
+  (find-if (lambda (test)
+             (and (string= (test-label test) (name-label name))
+                  (or (eq (test-name test) name) (not (symbolp (test-name test))))
+                  (member (test-package test) (list nil package))))
+           (image-tests)))
+
+(defun remove-named-test (name package)
+  (let ((test (named-test name package)))
+    (remove-test (test-framework test) test)))
+
+(define-kind :test (name package) :remove (remove-named-test name package))
+(define-kind :suite (name) :inlined t :present nil) ; a new one has none of the old one's tests
+(define-kind :other (name operator))
+(define-kind :assignment (place))       ; no definition, but a later one takes its place
+
+(defun test-definer-keys (form)
+  (let* ((operator (first form))
+         (package (symbol-package operator))
+         (name (first (last (uiop:ensure-list (second form))))))
+    (when (and package
+               (or (find (package-name package) *frameworks* :key #'fourth :test #'string=)
+                   (text-at-p "ROVE/" (package-name package) 0)))
+      (flet ((named (&rest names) (member operator names :test #'string=)))
+        (cond ((named :define-test) `((:test ,name ,*package*))) ; (parent name)
+              ((named :test :def-test :deftest)
+               `((:test ,(first (uiop:ensure-list (second form))) ,*package*)))
+              ((named :def-suite :def-suite*) `((:suite ,(second form)))))))))
+
+(defun direct-keys (form)
+  "The keys of FORM, if its operator is one that is known to define things."
+  (when (typep form '(cons symbol cons))
+    (ignore-errors
+     (funcall (gethash (first form) *definers* #'test-definer-keys) form))))
+
+(defun defining-name-p (operator)
+  (and (symbolp operator) (text-at-p "DEF" (symbol-name operator) 0)
+       (not (text-at-p "DEFAULT" (symbol-name operator) 0))))
+
+(defun expand-quietly (form)
+  "The expansion of FORM, if it calls a macro that is not the Lisp's own, or else NIL."
+  (and (typep form '(cons symbol)) (macro-function (first form)) (not (system-p (first form)))
+       (handler-bind ((warning #'muffle-warning))
+         (ignore-errors (macroexpand-1 form)))))
+
+(defun form-definitions (form &optional (depth 0))
+  "(key . defining form) for each thing that FORM defines, in macros and wrappers too."
+  (when (and (consp form) (sequence-size form) (< depth 20))
+    (flet ((within (forms) (loop for one in forms append (form-definitions one (1+ depth)))))
+      (or (loop for key in (direct-keys form) collect (cons key form))
+          (case (first form)
+            ((progn locally prog1) (within (rest form)))
+            ((eval-when let let* flet labels macrolet symbol-macrolet if when unless)
+             (within (cddr form)))
+            (t (within (list (expand-quietly form)))))
+          ;; A function whose name starts so is called for its effect, like any other.
+          (and (defining-name-p (first form)) (not (system-p (first form))) (rest form)
+               (or (macro-p (first form)) (not (fboundp (first form))))
+               `(((:other ,(first (uiop:ensure-list (second form))) ,(first form)) . ,form)))))))

@@ -1,0 +1,202 @@
+;;;; When the image follows its files: before code runs, after an edit, and on request.
+
+(in-package #:swank-bridge-runtime)
+
+(defvar *lag* nil "What the files have and the image lacks, as of the last look, or :UNKNOWN.")
+
+;;; One job at a time has the ledger
+
+(defvar *ledger-owner* nil)
+
+(defun call-with-ledger (seconds function otherwise)
+  "Call FUNCTION once no other job has the ledger, or OTHERWISE on that job if it takes SECONDS.
+A lock would not do, since the job may be waiting in the debugger."
+  (let ((owned nil))
+    (unwind-protect
+         (loop with deadline = (+ (now) seconds)
+               for owner = (with-lock (*lock*)
+                             (or *ledger-owner* (progn (setf *ledger-owner* *job* owned t) nil)))
+               do (cond (owned (return (funcall function)))
+                        ((or (eq owner *job*) (not *threads*) (> (now) deadline))
+                         (return (funcall otherwise owner)))
+                        (t (sleep 0.005))))
+      (when owned
+        (setf *ledger-owner* nil)))))
+
+(defmacro with-ledger ((project) &body body)
+  "Run BODY for a call that asked for it, with the followed files freshly looked at."
+  `(call-with-ledger 20
+                     (lambda ()
+                       (setf *lag* :unknown)
+                       (follow-folder ,project)
+                       (take-note-of-evaluations)
+                       (look)
+                       ,@body)
+                     (lambda (owner)
+                       (refuse :busy "Job ~d is loading changed files. Wait for it, or abort it if ~
+                                      it has stopped in the debugger." (job-id owner)))))
+
+;;; Looking
+
+(defvar *changed* nil "True if a file has changed since the image last tried to follow.")
+
+(defun look ()
+  "Notice what has been loaded, and what has changed on disk."
+  (look-at-systems nil)
+  (look-at-system-files)
+  (watch-folders *folders*)
+  (dolist (file (append *system-files* *tracked*))
+    (look-at-disk file)
+    (when (and (tracked-unread file) (not (eq (tracked-text file) (shiftf (tracked-tried-text file) (tracked-text file)))))
+      (setf *changed* t))))
+
+(defun take-note-of-evaluations ()
+  "Record the agent's own definitions, which may differ from the files or agree with them again."
+  (loop for (nil form package) in (reverse (with-lock (*lock*) (shiftf *evaluated* '())))
+        do (let ((*package* (if (package-name package) package *package*)))
+             (when (or (sets-scene-p form) (sets-syntax-p form))
+               (setf *proclaimed* (or *proclaimed* (not (form-definitions form)))))
+             (loop for (key . form) in (form-definitions form)
+                   for entry = (first (last (entries-defining key)))
+                   for agrees = (and entry (similar-p form (defining-form key entry)))
+                   ;; A DEFVAR that finds a value does nothing.
+                   do (cond ((and entry (eq (first form) 'defvar)) (setf form (defining-form key entry)))
+                            ((and entry (eq (first key) :variable)
+                                  (similar-p (third form) (third (defining-form key entry))))
+                             (setf form (defining-form key entry)
+                                   (entry-value-from entry) '()
+                                   (entry-outdated-by entry) '()))
+                            ((and agrees (gethash key *overrides*) (eq (change-of key) :code))
+                             (mark-dependants key :code nil entry)
+                             (setf *changed* t)))
+                      (setf (gethash key *overrides*) form)))))
+
+(defun take-note-of-job ()
+  "Record what this job has loaded, compiled and defined so far."
+  (let* ((files (reverse (shiftf (job-files *job*) '())))
+         (evaluated *evaluated*)
+         (loaded (or files (systems-changed-p))))
+    (when loaded
+      (setf *lag* :unknown)
+      (let ((others (mapcar #'cdr (unfiled-functions))))
+        (take-note-of-evaluations)
+        (discard-experimental-fasls
+         (remove-duplicates (loop for (path . how) in files when (eq how :compiled) collect path) :test #'equal))
+        (look-at-systems t)
+        (loop for (path . how) in (remove-duplicates files :test #'equal)
+              when (and (eq how :loaded) (followed-path-p path) (equalp (pathname-type path) "lisp"))
+                do (note-load (track path) t))
+        (accept-evaluated-functions others)))
+    ;; What was defined after a load in the same call must count as newer than the file.
+    (when loaded
+      (with-lock (*lock*) (setf *evaluated* (append *evaluated* evaluated))))
+    (take-note-of-evaluations)))
+
+(defun load-changed-system-files ()
+  (when (mapc #'load-system-file (remove-if-not #'tracked-unread *system-files*))
+    (look-at-systems nil t)
+    (look)))
+
+(defun sync (&rest options &key only &allow-other-keys)
+  "Apply the changes that LOOK has found, or ONLY those of one file. Return an OUTCOME."
+  (unless only
+    (load-changed-system-files)
+    (setf *changed* nil))
+  (apply #'apply-changes :allow-other-keys t
+         (if only (list* :wanted-p (lambda (file) (eq file only)) options) options)))
+
+(defun say (kind text)
+  (when text
+    (tell *job* kind :text text)))
+
+(defun call-saying-new-drift (function)
+  "Call FUNCTION, which syncs. Then say how the image has come to differ from a fresh build."
+  (let ((before (residue-text)))
+    (multiple-value-prog1 (funcall function)
+      (let ((after (residue-text)))
+        (say :drift (and (not (equal before after)) after))))))
+
+;;; Around an operation that runs code
+
+(defvar *last-root* nil)
+
+(defun half-saved-p (file)
+  "An editor empties a file before it writes the new text."
+  (and (tracked-component file) (equal (tracked-text file) "") (tracked-entries file)))
+
+(defun follow-before (apply)
+  (unless (and (surely-unchanged-p) (not *changed*) (not (eq *lag* :unknown))
+               (not (systems-changed-p)))
+    (look)
+    (cond ((and apply (find-if #'half-saved-p *tracked*))
+           (setf *lag* (findings-text (finding (remove-if-not #'half-saved-p *tracked*)
+                                               "~a is empty, so nothing was synced" #'file-label))))
+          ((and apply (or *changed* (find :dirty (pending-entries) :key #'entry-state))
+                (or *changed* (null (troubled-files))))
+           (call-saying-new-drift
+            (lambda ()
+              (let ((text (outcome-text (sync))))
+                (say :note (and text (format nil "Synced with the files. ~a" text))))))
+           (setf *lag* (lag-text)))
+          (t (unless apply
+               (when *changed* (read-changed-files))
+               (setf *changed* nil))
+             (setf *lag* (lag-text)))))
+  (say :drift (and *lag* (format nil "~a~:[ lisp_system sync applies the files.~;~]" *lag* (and apply (troubled-files))))))
+
+(defun follow (phase mode root)
+  "The runtime's *FOLLOWER*. A fault in it must not cost the agent the call itself."
+  (when (or (eq phase :before) (job-files *job*) *evaluated* (systems-changed-p))
+    (call-with-ledger
+     2
+     (lambda ()
+       (block following
+        (call-with-debugger
+         (lambda (condition hook)
+           (declare (ignore hook))
+           (return-from following
+             (say :drift (format nil "Whether the image matches the files cannot be told: ~a" (report condition 300)))))
+         (lambda ()
+           (unless (equal root *last-root*)
+                    (follow-folder (setf *last-root* root)))
+                  (if (eq phase :before)
+                      (progn (when *evaluated* (take-note-of-evaluations))
+                             (follow-before (and (eq mode :apply) (null *connections*))))
+                      (take-note-of-job))))))
+     (lambda (owner)
+       (when (eq phase :before)
+         (say :drift (format nil "Job ~d has not finished loading changed files." (job-id owner))))))))
+
+(setf *follower* 'follow)
+
+;;; On request
+
+(defun sync-now (&rest options)
+  "Sync as a load or a test does: forms that define nothing are run, and errors stop."
+  (let ((*in-debugger* t))
+    (unwind-protect (apply #'sync (append options (list :run-p (constantly t))))
+      (setf *watched-until* 0))))
+
+(defun require-loadable (files &optional done)
+  (when files
+    (refuse :compile-failed "~a. The image has the old code there.~@[ ~a~]" (problems-text files) done)))
+
+(define-operation "sync/apply" (project)
+  "Bring the image in line with the files that it has loaded, and say what still differs."
+  (with-ledger (project)
+    (let ((done (outcome-text (sync-now))))
+      (require-loadable (troubled-files) done)
+      (say :drift (drift-text))
+      (list :text (format nil "~a~:[ This Lisp cannot tell what somebody else has redefined.~;~]"
+                          (or done (if *tracked*
+                                       "No file has changed."
+                                       "No file of the project is loaded. lisp_system load loads them."))
+                          (origin-of #'origin-of))))))
+
+(define-operation "sync/resets" (file project)
+  "List the variables that loading all of FILE again would reset."
+  (with-ledger (project)
+    (let ((tracked (tracked-file (uiop:parse-native-namestring file))))
+      (when tracked
+        (read-changed-files)
+        (list :variables (mapcar #'key-label (reset-variables tracked)))))))

@@ -1,0 +1,247 @@
+;;;; Which files the ledger follows, and noticing that ASDF or LOAD has loaded one.
+;;;;
+;;;; Nothing hooks into ASDF. Its record of when it loaded each file is enough, and works the same
+;;;; whether the agent or the person loaded it, and whether before or after we came.
+
+(in-package #:swank-bridge-runtime)
+
+(defvar *followed-systems* (make-hash-table :test #'equal) "By name, the stamp and text of its .asd.")
+(defvar *unloaded-systems* '() "Those in the followed folders that have not been loaded yet.")
+(defvar *components* '() "The files of the followed systems at the last look.")
+(defvar *folders* '() "Those that hold a followed file.")
+(defvar *system-count* 0)
+
+(defun follow-folder (name)
+  (when name
+    (let ((folder (true-folder name)))
+      (unless (member folder *roots* :test #'string=)
+        (setf *roots* (append *roots* (list folder))
+              *system-count* nil)))))
+
+(defun followed-path-p (path)
+  (let ((name (and path (uiop:native-namestring path))))
+    (and name (some (lambda (root) (text-at-p root name 0)) *roots*))))
+
+(defun system-count () (hash-table-count (system-table)))
+
+(defun systems-changed-p ()
+  (or (not (eql *system-count* (system-count)))
+      (some #'loaded-at *unloaded-systems*)))
+
+(defun track (path)
+  "The record of the file PATH, which is new if it was not followed."
+  (let* ((path (or (probe-file path) path))
+         (name (uiop:native-namestring path)))
+    (or (gethash name *tracked-by-name*)
+        (let ((file (make-tracked :path path :name name :order (+ 1000000 (length *tracked*)))))
+          (pushnew (uiop:native-namestring (uiop:pathname-directory-pathname path)) *folders* :test #'string=)
+          (setf *tracked* (append *tracked* (list file))
+                *watched-until* 0)
+          ;; ORIGIN-FILE may have found that some other name of it was not followed.
+          (maphash (lambda (name file) (unless file (remhash name *tracked-by-name*))) *tracked-by-name*)
+          (setf (gethash name *tracked-by-name*) file)))))
+
+(defun untrack (file)
+  (setf *tracked* (remove file *tracked*))
+  (remhash (tracked-name file) *tracked-by-name*))
+
+(defun tracked-file (path)
+  (let ((true (probe-file path)))
+    (and true (gethash (uiop:native-namestring true) *tracked-by-name*))))
+
+;;; Taking note of what has been loaded
+
+(defun note-kept-values (entry)
+  "Remember where the value came from, for each of ENTRY's variables that keeps it."
+  (loop for (key . form) in (entry-definitions entry)
+        for old = (let ((leftover (first (leftovers-of key)))) (and leftover (leftover-entry leftover)))
+        for before = (or (gethash key *overrides*) (and old (defining-form key old)))
+        when (and before (keeps-value-p key form))
+          do (push (or (and old (assoc (second key) (entry-value-from old)))
+                       (cons (second key) (third before)))
+                   (entry-value-from entry))
+             (setf (entry-outdated-by entry) (and old (entry-outdated-by old)))
+             (pushnew entry *doubtful*)))
+
+(defun note-loaded (entry)
+  "The image now has ENTRY, in place of any earlier version."
+  (unless (or (eq (entry-state entry) :dirty) (null (entry-definitions entry)))
+    (setf (entry-placed entry) t))
+  (dolist (key (or (entry-keys entry) (remove nil (list (assignment-key entry)))))
+    (strike-leftover key)
+    (remhash key *overrides*))
+  (setf (entry-state entry) :loaded))
+
+(defun note-first-load (file witnessed)
+  "The image has FILE's entries, as far as we know. If we WITNESSED the load, we know."
+  (dolist (entry (tracked-entries file))
+    (setf (entry-state entry) :loaded)
+    (when (listp (entry-known-definitions entry))
+      (dolist (key (entry-keys entry))
+        (when witnessed
+          (remhash key *overrides*))
+        (when (and (or witnessed (entry-early entry))
+                   (or (not (present-p key)) (redefined-p key entry)))
+          (setf (entry-unverifiable entry) t))))))
+
+(defun note-reload (file)
+  "All of FILE has been run again, so only its DEFVARs keep their values."
+  (let ((changed (remove :loaded (tracked-entries file) :key #'entry-state)))
+    (mapc #'mark-dependants-of changed)
+    (mapc #'note-kept-values changed)
+    (mapc #'note-loaded changed)
+    (dolist (entry (tracked-entries file))
+      (setf (entry-state entry) :loaded)
+      (unless (typep (entry-form entry) '(cons (eql defvar)))
+        (setf (entry-outdated-by entry) '() (entry-value-from entry) '()))
+      (when (listp (entry-known-definitions entry))
+        (dolist (key (entry-keys entry)) (remhash key *overrides*))))
+    (setf (tracked-unknown file) nil
+          *leftovers* (remove-if (lambda (old)
+                                   (and (eq file (entry-file (leftover-entry old)))
+                                        (null (entry-definitions (leftover-entry old)))))
+                                 *leftovers*))))
+
+(defun note-unknown (file)
+  "FILE has changed since it was loaded, and we never saw what it held then."
+  (setf (tracked-unknown file) t)
+  (dolist (entry (tracked-entries file))
+    (when (and (member (entry-state entry) '(:loaded :new)) (or (entry-definitions entry) (entry-role entry)))
+      (setf (entry-state entry) :loaded)
+      (unless (or (entry-role entry)
+                  (some (lambda (key) (and (present-p key) (redefined-p key entry))) (entry-keys entry))
+                  (and (eq (first (entry-form entry)) 'let) (every #'present-p (entry-keys entry))))
+        (set-state entry :dirty)))
+    (when (effect-p entry)
+      (setf (entry-state entry) :loaded))))
+
+(defun compiled-from-another-p (file)
+  "True if one of FILE's functions says that its source had another date."
+  (let ((date (uiop:safe-file-write-date (tracked-path file))))
+    (loop for entry in (tracked-entries file)
+          for (name emacs-text written) = (and (typep (entry-form entry) '(cons (eql defun)))
+                                               (ask-kind #'kind-origin (first (entry-keys entry))))
+            thereis (and written (not emacs-text) (eq file (origin-file name)) (not (eql written date))))))
+
+(defun loaded-as-it-is-p (file)
+  "True if FILE has not changed since ASDF loaded it."
+  (let* ((date (uiop:safe-file-write-date (tracked-path file)))
+         (time (tracked-load-time file)))
+    (and date (realp time)
+         (or (< date time)
+             (and (= date time)
+                  (let ((source (exact-write-time (tracked-path file)))
+                        (fasl (exact-write-time
+                               (first (asdf:output-files 'asdf:compile-op (tracked-component file))))))
+                    (and source fasl (<= source fasl)))))
+         (not (compiled-from-another-p file)))))
+
+(defun note-load (file witnessed &optional text)
+  "FILE has been loaded whole: from TEXT, or else from the disk."
+  (let ((again (tracked-read-text file)))
+    (look-at-disk file)
+    (setf (tracked-text file) (or text (tracked-disk-text file)))
+    (read-file file)
+    (cond ((tracked-problem file) (setf (tracked-unknown file) (not again)))
+          ((not (or witnessed (loaded-as-it-is-p file))) (note-unknown file))
+          (again (note-reload file))
+          (t (note-first-load file witnessed)))))
+
+;;; Systems
+
+(defun build-order (components)
+  "COMPONENTS, which are siblings, each after those that it depends on."
+  (let ((seen (make-hash-table :test #'eq)) (ordered '()))
+    (labels ((visit (component)
+               (when (and (eq (gethash component seen) :wanted) (setf (gethash component seen) t))
+                 (dolist (name (if (typep component 'asdf:system)
+                                   (dependencies component)
+                                   (mapcar #'dependency-name (asdf:component-sideway-dependencies component))))
+                   (visit (and name (if (typep component 'asdf:system)
+                                        (registered-system name)
+                                        (asdf:find-component (asdf:component-parent component) name)))))
+                 (push component ordered))))
+      (dolist (component components) (setf (gethash component seen) :wanted))
+      (mapc #'visit components))
+    (reverse ordered)))
+
+(defun built-files (components &optional (arrange #'identity))
+  "The Lisp files that building COMPONENTS loads as they are."
+  (loop for component in (funcall arrange components)
+        for feature = (asdf/component:component-if-feature component)
+        when (or (null feature) (uiop:featurep feature))
+          append (typecase component
+                   (asdf:parent-component (built-files (asdf:component-children component) arrange))
+                   (asdf:cl-source-file (list component)))))
+
+(defun system-folder-path (system)
+  (or (asdf:system-source-file system) (ignore-errors (asdf:component-pathname system))))
+
+(defun followed-systems ()
+  "The systems in the followed folders that have been loaded."
+  (when (systems-changed-p)
+    (setf *system-count* (system-count)
+          *unloaded-systems* '())
+    (loop for system in (mapcar #'registered-system (asdf:registered-systems))
+          for name = (asdf:component-name system)
+          when (and (not (gethash name *followed-systems*)) (followed-path-p (system-folder-path system)))
+            do (if (loaded-at system)
+                   (setf (gethash name *followed-systems*) t)
+                   (push system *unloaded-systems*))))
+  (loop for name being the hash-keys of *followed-systems*
+        when (registered-system name) collect it))
+
+(defun generated-p (component)
+  "True if what ASDF compiles for COMPONENT is not the file itself."
+  (not (equal (list (asdf:component-pathname component))
+              (ignore-errors (asdf:input-files 'asdf:compile-op component)))))
+
+(defun list-system-files (systems)
+  "Follow the files of SYSTEMS, in the order of a build. One that has left them counts as empty."
+  (let ((listed (loop for component in (built-files systems #'build-order)
+                      for order from 0
+                      for file = (and (not (generated-p component)) (track (asdf:component-pathname component)))
+                      when file
+                        do (setf (tracked-order file) order (tracked-component file) component)
+                        and collect file)))
+    (dolist (file (set-difference *tracked* listed))
+      (when (shiftf (tracked-component file) nil)
+        (setf (tracked-text file) "" (tracked-unread file) t (tracked-load-time file) nil)))
+    (setf *tracked* (sort *tracked* #'< :key #'tracked-order))))
+
+(defun look-at-systems (witnessed &optional rearranged)
+  "Follow the systems that have been loaded, and take note of the files that ASDF has loaded."
+  (let* ((systems (followed-systems))
+         (components (built-files systems)))
+    (when (or (not (equal components (shiftf *components* components))) rearranged)
+      (list-system-files systems))
+    (dolist (file *tracked*)
+      (let ((time (and (tracked-component file) (loaded-at (tracked-component file)))))
+        (cond ((and time (not (eql time (shiftf (tracked-load-time file) time))))
+               (note-load file witnessed))
+              ((and (tracked-component file) (not (tracked-read-text file)) (not (tracked-unknown file)))
+               (setf (tracked-unread file) t))))))) ; it is new in its system
+
+;;; System definitions
+
+(defvar *system-files* '() "A TRACKED for each .asd file of a followed system. None has entries.")
+
+(defun look-at-system-files ()
+  "Return the .asd files that have changed and are still to be loaded."
+  (dolist (path (remove-duplicates (mapcar #'asdf:system-source-file (followed-systems)) :test #'equal))
+    (when (and path (not (find path *system-files* :key #'tracked-path :test #'equal)))
+      (let ((file (make-tracked :path path :name (uiop:native-namestring path))))
+        (look-at-disk file)
+        (setf (tracked-unread file) nil
+              *watched-until* 0)
+        (pushnew (uiop:native-namestring (uiop:pathname-directory-pathname path)) *folders* :test #'string=)
+        (push file *system-files*))))
+  (mapc #'look-at-disk *system-files*)
+  (remove-if-not #'tracked-unread *system-files*))
+
+(defun load-system-file (file)
+  (setf (tracked-problem file)
+        (handler-case (progn (quietly (lambda () (asdf:load-asd (tracked-path file)))) nil)
+          (error (condition)
+            (format nil "~a cannot be loaded: ~a" (file-label file) (one-line (report condition 200)))))
+        (tracked-unread file) (and (tracked-problem file) t)))
