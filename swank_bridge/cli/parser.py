@@ -1,6 +1,7 @@
 """The commands and their flags."""
 
 import argparse
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,21 @@ CLIENTS = ("claude-desktop", "claude-code", "codex", "cursor", "vscode", "emacs"
 
 def _path(text: str) -> Path:
     return expand_home(text).absolute()
+
+
+def _amount(text: str) -> float:
+    try:
+        if 0 <= (amount := float(text)) < math.inf:
+            return amount
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
+
+
+def _seconds(text: str) -> float:
+    if not (seconds := _amount(text)):
+        raise argparse.ArgumentTypeError("no call can answer in 0 seconds; give more")
+    return seconds
 
 
 def _lisp_flags() -> argparse.ArgumentParser:
@@ -52,6 +68,19 @@ def _image_flags() -> argparse.ArgumentParser:
     add("--read-only", action="store_true", help="only tools that run none of the caller's code")
     add("--no-sync", dest="sync", action="store_false", help="only report files that have changed")
     add("--keep", action="store_true", help="leave a launched image running at the end")
+    add(
+        "--answer-within",
+        metavar="SECONDS",
+        type=_seconds,
+        help="answer [running] by then, whatever a call's timeout",
+    )
+    add(
+        "--checkpoint-every",
+        metavar="MINUTES",
+        type=_amount,
+        help="the least time between automatic checkpoints (default: 5; 0 for never)",
+    )
+    add("--no-journal", dest="journal", action="store_false", help="keep no journal on disk")
     return flags
 
 
