@@ -28,11 +28,13 @@
     #+sbcl (sb-ext:defconstant-uneql (continue condition))
     #+sbcl (sb-int:package-at-variance-error
             ;; Exports are the ledger's to remove, and other forms may have made the shadows.
-            (take-restart (if (condition-says-p condition "also uses") :drop-them :keep-them) condition))
+            (take-restart (if (condition-says-p condition "also uses") :drop-them :keep-them)
+                          condition))
     #+sbcl (sb-ext:name-conflict
             ;; A symbol that was only ever read, before its namesake was exported, gives way.
             (let* ((package (package-error-package condition))
-                   (own (find package (sb-ext:name-conflict-symbols condition) :key #'symbol-package))
+                   (own (find package (sb-ext:name-conflict-symbols condition)
+                              :key #'symbol-package))
                    (others (remove own (sb-ext:name-conflict-symbols condition))))
               (when (and own (not (defined-p own)) (not (external-p own)) (null (rest others)))
                 (take-restart :resolve-conflict condition (first others)))))
@@ -45,15 +47,15 @@
   "A fresh build would not give this warning."
   (when (or #+sbcl (typep warning '(or sb-kernel:redefinition-warning sb-int:package-at-variance
                                     sb-c:inlining-dependency-failure))
-            (condition-says-p warning "change in instance length" "ncompatibly redefin" "Redefining "
-                              "changing slots" "redefining " "Invalidating" "previously compiled"
-                              "Clobbering the compiler's idea"))
+            (condition-says-p warning "change in instance length" "ncompatibly redefin"
+                              "Redefining " "changing slots" "redefining " "Invalidating"
+                              "previously compiled" "Clobbering the compiler's idea"))
     (take-restart :muffle-warning warning)))
 
 ;;; One file
 
 (defun keeping-hook (kept)
-  "A macroexpand hook under which the variables and suites that have the keys KEPT are not made anew."
+  "A macroexpand hook under which the variables and suites with the keys KEPT are not made anew."
   (let ((expand *macroexpand-hook*))
     (lambda (expander form environment)
       (let ((key (and (consp form) (symbolp (first form))
@@ -68,7 +70,8 @@
   (loop for entry in entries
         append (loop for (key . form) in (and (or (entry-role entry) (member entry chosen))
                                               (entry-definitions entry))
-                     when (or (member (entry-state entry) '(:loaded :dirty)) (keeps-value-p key form))
+                     when (or (member (entry-state entry) '(:loaded :dirty))
+                              (keeps-value-p key form))
                        unless (and (eq (first key) :suite) (member entry chosen)) collect key)))
 
 (defun entry-at (file place)
@@ -78,25 +81,30 @@
       (let ((offset (+ (position-offset (list :line line) nil text) (getf place :column 1) -1)))
         (find-if (lambda (entry) (< offset (entry-end entry))) (tracked-entries file))))))
 
+(defun text-of-chosen (text entries chosen)
+  "TEXT with only CHOSEN left of its ENTRIES, and those that set up the file for them."
+  (let ((end (entry-start (first (last chosen)))))
+    (isolate text entries (lambda (entry)
+                            (or (member entry chosen)
+                                (eq (entry-role entry) :syntax)
+                                (and (entry-role entry) (< (entry-start entry) end)))))))
+
+(defun call-accepting-redefinitions (function)
+  (handler-bind ((error #'accept-redefinition) (warning #'muffle-redefinition))
+    (funcall function)))
+
 (defun compile-entries (file text entries chosen on-note)
   "Compile and load CHOSEN, among the ENTRIES of TEXT, as a part of FILE. Return why that failed."
   (let ((kept (kept-keys entries chosen))
-        (last (first (last chosen))))
+        (path (tracked-path file)))
     (flet ((run ()
              (let* ((*macroexpand-hook* (keeping-hook kept))
                     #+sbcl (sb-ext:*on-package-variance* '(:error t))
-                    (record (compile-text
-                             (isolate text entries (lambda (entry)
-                                                     (or (member entry chosen)
-                                                         (eq (entry-role entry) :syntax)
-                                                         (and (entry-role entry) (< (entry-start entry) (entry-start last))))))
-                             t (namestring (tracked-path file))
-                             :path (tracked-path file) :on-note on-note
-                             :around (lambda (work)
-                                       (handler-bind ((error #'accept-redefinition)
-                                                      (warning #'muffle-redefinition))
-                                         (funcall work))))))
-               (setf (outcome-notes *outcome*) (add-tallies (outcome-notes *outcome*) (getf record :notes)))
+                    (record (compile-text (text-of-chosen text entries chosen) t (namestring path)
+                                          :path path :on-note on-note
+                                          :around #'call-accepting-redefinitions)))
+               (setf (outcome-notes *outcome*)
+                     (add-tallies (outcome-notes *outcome*) (getf record :notes)))
                (and (getf record :failed) "the compiler found errors"))))
       (if *in-debugger*
           (call-as-file file #'run)
@@ -111,15 +119,19 @@
   (let* ((*package* (entry-package entry))
          (label (definition-label (entry-form entry))))
     (when (or label (entry-definitions entry))
-      (tell *job* :defined :label (or label (string-upcase (entry-label entry))) :package (package-name *package*)
-                           :code (subseq (tracked-read-text (entry-file entry)) (entry-start entry) (entry-end entry))))))
+      (tell *job* :defined :label (or label (string-upcase (entry-label entry)))
+                           :package (package-name *package*)
+                           :code (subseq (tracked-read-text (entry-file entry))
+                                         (entry-start entry) (entry-end entry))))))
 
 (defun note-compiled (entry)
   "ENTRY has been loaded. If a macro made its definitions, they may not be what they were."
   (let ((before (entry-definitions entry))
         (dirty (eq (entry-state entry) :dirty)))
     (unless (entry-role entry)
-      (if dirty (push entry (outcome-recompiled *outcome*)) (push entry (outcome-compiled *outcome*))))
+      (if dirty
+          (push entry (outcome-recompiled *outcome*))
+          (push entry (outcome-compiled *outcome*))))
     (when (some (lambda (key) (nth-value 1 (gethash key *overrides*))) (entry-keys entry))
       (journal-entry entry))            ; or a replay would bring back the agent's older version
     (setf (entry-known-definitions entry) :unknown)
@@ -131,6 +143,10 @@
         (push (make-leftover :entry old :keys lost) *leftovers*)))
     (show-indentation (entry-form entry))))
 
+(defun wrong-call-p (message)
+  (some (lambda (phrase) (search phrase message))
+        '("is called with" "was called with" "not a known argument")))
+
 (defun load-entries (file chosen)
   "Compile and load CHOSEN, which are entries of FILE."
   (let ((reset '()) (faulty '()))
@@ -140,7 +156,8 @@
         (when (eq (entry-state entry) :new)
           (note-kept-values entry))
         (loop for (key . form) in (entry-definitions entry)
-              do (when (and (eq (first key) :variable) (present-p key) (not (keeps-value-p key form)))
+              do (when (and (eq (first key) :variable) (present-p key)
+                            (not (keeps-value-p key form)))
                    (push key reset))
                  ;; Even a failed compilation may have replaced a macro.
                  (dolist (old (leftovers-of key))
@@ -159,8 +176,7 @@
                                         (setf (entry-warned entry) t)
                                         (pushnew entry *doubtful*))))
                           (when (and (eq (entry-state entry) :dirty)
-                                     (or (eq severity :warning) (search "is called with" message)
-                                         (search "was called with" message) (search "not a known argument" message)))
+                                     (or (eq severity :warning) (wrong-call-p message)))
                             (pushnew entry (outcome-broken *outcome*)))))))))
       (setf (tracked-problem file)
             (and failure (format nil "~a did not load: ~a~@[ in ~a~]" (file-label file) failure
@@ -173,21 +189,32 @@
 
 (defun may-have-moved-p (key)
   "True if KEY may now be in a file that cannot be read."
-  (loop for file in *tracked*
-          thereis (and (tracked-unread file) (tracked-text file) (typep (second key) '(or string symbol cons))
-                       (search (string (name-symbol (second key))) (tracked-text file) :test #'char-equal))))
+  (and (typep (second key) '(or string symbol cons))
+       (loop for file in *tracked*
+               thereis (and (tracked-unread file) (tracked-text file)
+                            (search (string (name-symbol (second key))) (tracked-text file)
+                                    :test #'char-equal)))))
+
+(defun declared-generic-p (name)
+  "True if a file has a DEFGENERIC of NAME."
+  (loop for (entry) in (mentioners (name-symbol name))
+          thereis (loop for (kind defined) in (entry-keys entry)
+                          thereis (and (eq kind :generic) (equal defined name)))))
+
+(defun remove-generic-if-unused (name)
+  "A generic function that only its methods made goes with the last of them."
+  (unless (or (ignore-errors (generic-function-methods (fdefinition name)))
+              (declared-generic-p name))
+    (ignore-errors (fmakunbound name))))
 
 (defun remove-key (key)
-  (let ((symbol (key-symbol key))
-        (old (old-form key)))
+  "Remove KEY from the image if its kind allows, and mark what was compiled against it."
+  (let ((old (old-form key)))
     (when (remove-definition key)
       (strike-leftover key)
       (remhash key *overrides*)
-      ;; A generic function that only its methods made goes with the last of them.
-      (when (and (eq (first key) :method)
-                 (null (ignore-errors (generic-function-methods (fdefinition (second key)))))
-                 (notany (lambda (one) (defines-p (car one) :generic)) (remove-if-not (lambda (one) (find symbol (entry-keys (car one)) :key #'key-symbol)) (mentioners symbol))))
-        (ignore-errors (fmakunbound (second key))))
+      (when (eq (first key) :method)
+        (remove-generic-if-unused (second key)))
       (setf *has-synced* t)
       (push key (outcome-removed *outcome*))
       (mark-dependants key (if (eq (first key) :generic) :code (change-of key)) (cons key old)))))
@@ -199,24 +226,28 @@
                                      (entry-definitions (leftover-entry old))
                                      (leftover-keys old))
                      for others = (entries-defining key)
-                     do (cond ((some (lambda (entry) (not (eq (entry-state entry) :loaded))) others))
+                     do (cond ((some (lambda (entry) (not (eq (entry-state entry) :loaded)))
+                                     others))
                               (others (strike-leftover key) ; the file had it twice
                                       (mark-dirty (first (last others))))
                               ((not (present-p key)) (strike-leftover key))
                               ((not (may-have-moved-p key)) (remove-key key)))
                      when (member key (outcome-removed *outcome*)) collect key)))
 
+(defun alias-p (symbol)
+  "True if SYMBOL's function was defined under another name."
+  (and (not (macro-function symbol)) (not (equal symbol (function-name (fdefinition symbol))))))
+
 (defun remove-functions-that-left (file)
-  "FILE's old text is not known, but a function that was compiled from it says so."
-  (let ((date (uiop:safe-file-write-date (tracked-path file))))
+  "Remove the functions and macros that an older text of FILE defined, and the present one does not.
+That text is not known, but what was compiled from it names the file and its date."
+  (let ((defined (mapcar #'key-symbol (mapcan #'entry-keys (tracked-entries file)))))
     (dolist (package (remove-duplicates (mapcar #'entry-package (tracked-entries file))))
       (do-symbols (symbol package)
-        (let ((key (list (if (macro-function symbol) :macro :function) symbol)))
-          (destructuring-bind (&optional name emacs-text written)
-              (and (eq package (symbol-package symbol)) (present-p key) (ask-kind #'kind-origin key))
-            (when (and written (not emacs-text) (not (eql written date)) (eq file (origin-file name))
-                       (equal (function-name (fdefinition symbol)) (if (macro-function symbol) (function-name (fdefinition symbol)) symbol))
-                       (notany (lambda (entry) (find symbol (entry-keys entry) :key #'key-symbol)) (tracked-entries file)))
+        (when (and (eq package (symbol-package symbol)) (fboundp symbol)
+                   (not (member symbol defined)))
+          (let ((key (list (if (macro-function symbol) :macro :function) symbol)))
+            (when (and (from-older-text-p key file) (not (alias-p symbol)))
               (remove-key key))))))))
 
 ;;; All files
@@ -227,14 +258,17 @@
            (or (eq (entry-role entry) :syntax)
                (and (or (effect-p entry) (defines-p entry :other))
                     (or (search "READTABLE" (string (first (entry-form entry))))
-                        (tree-has-p (lambda (item) (member item (list* '*features* 'use-package 'import 'shadow *syntax-symbols*)))
+                        (tree-has-p (lambda (item)
+                                      (or (member item '(*features* use-package import shadow))
+                                          (member item *syntax-symbols*)))
                                     (entry-form entry))))))))
 
 (defun settle-duplicates (entries)
   "Where one of ENTRIES is not the last to define something, have the last compiled after it."
   (dolist (entry entries)
     (dolist (key (entry-keys entry))
-      (let ((all (and (member (first key) '(:function :macro :method :class :type)) (entries-defining key))))
+      (let ((all (and (member (first key) '(:function :macro :method :class :type))
+                      (entries-defining key))))
         (when (rest all)
           (pushnew (first (last all)) (outcome-duplicated *outcome*))
           (mark-dirty (first (last all))))))))
@@ -251,9 +285,11 @@
 Load those among ENTRIES, which come before the fault, and return true if there were any."
   (let ((chosen (loop for entry in entries
                       do (setf (entry-file entry) file)
-                      when (and (or (typep (entry-form entry) '(cons (member defpackage uiop:define-package)))
+                      when (and (or (typep (entry-form entry)
+                                           '(cons (member defpackage uiop:define-package)))
                                     (and (entry-early entry) (direct-keys (entry-form entry))))
-                                (not (find (entry-form entry) (tracked-entries file) :key #'entry-form :test #'similar-p)))
+                                (not (find (entry-form entry) (tracked-entries file)
+                                           :key #'entry-form :test #'similar-p)))
                         collect entry))
         (*entries-by-key* (make-hash-table :test #'equal)) ; they are not the ledger's yet
         (*in-debugger* nil))
@@ -277,25 +313,31 @@ Load those among ENTRIES, which come before the fault, and return true if there 
                             (setf (entry-known-definitions entry) :unknown))
                           (or (tracked-unread (entry-file entry))
                               (member (entry-file entry) (outcome-failed *outcome*))
-                              (not (or (eq (entry-state entry) :dirty) (funcall wanted-p (entry-file entry))))
+                              (not (or (eq (entry-state entry) :dirty)
+                                       (funcall wanted-p (entry-file entry))))
                               (and (effect-p entry) (not (funcall run-p entry)))))
                         (pending-entries))))
       (let* ((ready (ready))
              ;; A change to a package alters what the other changes say, so it goes first, alone.
              (packages (remove-if-not (lambda (entry) (defines-p entry :package)) ready))
              (reached (and (not packages)
-                           (progn (settle-duplicates ready) (mapcan #'mark-dependants-of (ready)))))
+                           (progn (settle-duplicates ready)
+                                  (mapcan #'mark-dependants-of (ready)))))
              (chosen (or packages (ready))))
         (dolist (file (remove-duplicates (mapcar #'entry-file chosen) :from-end t))
           (load-entries file (remove file chosen :key #'entry-file :test-not #'eq)))
         (when (or (find :export removed :key #'first)
-                  (some (lambda (entry) (and (eq (entry-state entry) :loaded) (affects-reading-p entry))) chosen)
+                  (some (lambda (entry)
+                          (and (eq (entry-state entry) :loaded) (affects-reading-p entry)))
+                        chosen)
                   (find :syntax reached :key #'entry-role))
           (dolist (file *tracked*)
             (setf (tracked-unread file) t)))
         (or chosen removed
             (loop for (file . entries) in unreadable
-                    thereis (and (funcall wanted-p file) (not (eql (length entries) (shiftf (gethash file tried) (length entries))))
+                  for count = (length entries)
+                    thereis (and (funcall wanted-p file)
+                                 (not (eql count (shiftf (gethash file tried) count)))
                                  (prepare-to-read file entries))))))))
 
 (defun apply-changes (&key (wanted-p (constantly t)) (run-p (constantly nil)))
@@ -318,7 +360,9 @@ nothing is run only if RUN-P is true of it. Return an OUTCOME."
          (removed (reverse (outcome-removed outcome)))
          (orphans (loop for key in removed
                         for symbol = (key-symbol key)
-                        when (and symbol (member (first key) '(:function :macro :generic :method :structure-function))
+                        when (and symbol
+                                  (member (first key)
+                                          '(:function :macro :generic :method :structure-function))
                                   (not (fboundp (second key))))
                           append (callers symbol))))
     (flet ((in-order (entries) (sort (remove-duplicates (copy-list entries)) #'entry<)))
@@ -326,10 +370,14 @@ nothing is run only if RUN-P is true of it. Return an OUTCOME."
        (finding (in-order (remove-if #'effect-p compiled)) "Compiled ~a")
        (finding (in-order (remove-if-not #'effect-p compiled)) "Ran ~a")
        (finding removed "Removed ~a" #'key-label)
-       (finding (in-order (set-difference (outcome-recompiled outcome) (append unsaid compiled))) "Recompiled ~a")
+       (finding (in-order (set-difference (outcome-recompiled outcome) (append unsaid compiled)))
+                "Recompiled ~a")
        (finding (outcome-reset outcome) "Reset ~a" #'key-label)
        (and (outcome-obsolete outcome)
-            (finding (remove-if-not (lambda (entry) (defines-p entry :structure)) (outcome-compiled outcome))
+            (finding (remove-if-not (lambda (entry) (defines-p entry :structure))
+                                    (outcome-compiled outcome))
                      "Old instances of ~a no longer work"))
-       (finding (outcome-duplicated outcome) "Defined more than once, and as in a build the last wins: ~a" #'placed-label)
-       (finding (in-order (append orphans (outcome-broken outcome))) "Now broken: ~a" #'placed-label)))))
+       (finding (outcome-duplicated outcome)
+                "Defined more than once, and as in a build the last wins: ~a" #'placed-label)
+       (finding (in-order (append orphans (outcome-broken outcome)))
+                "Now broken: ~a" #'placed-label)))))

@@ -19,7 +19,8 @@
 
 (defun redefined-p (key entry)
   "True if the image's KEY is not ENTRY's, because somebody has defined it in another way."
-  (destructuring-bind (&whole origin &optional name emacs-text &rest more) (ask-kind #'kind-origin key)
+  (destructuring-bind (&whole origin &optional name emacs-text &rest more)
+      (ask-kind #'kind-origin key)
     (declare (ignore more))
     (multiple-value-bind (form evaluated) (gethash key *overrides*)
       (flet ((differs-p (form) (not (similar-p form (defining-form key entry)))))
@@ -65,7 +66,9 @@
     (cond ((or (entry-role entry) (defines-p entry :package :export)) nil)
           ((and (not stale) (eq use :quoted)) nil)
           ((not (recompilable-p entry))
-           (when (if stale (not (eq use :quoted)) (and (eq use :now) (not (defines-p entry :function :method))))
+           (when (if stale
+                     (not (eq use :quoted))
+                     (and (eq use :now) (not (defines-p entry :function :method))))
              (mark-outdated entry cause))
            :result)
           ((or stale (defines-p entry :constant))
@@ -73,7 +76,6 @@
            (when (notany (lambda (key) (redefined-p key entry)) (entry-keys entry))
              (mark-dirty entry))
            (if (some (lambda (key) (eq (change-of key) :code)) (entry-keys entry)) :code :result))
-          ((and expands (not (defines-p entry :function :method))) :code)
           (expands :code)
           (t :result))))
 
@@ -108,9 +110,9 @@
         for old = (old-form key)
         for changed = (and new (not (similar-p old form)) (not (keeps-value-p key form)))
         for change = (change-of key (and new form))
+        for cause = (and changed (or old (eq (first key) :method)) (cons key old))
         when (or changed (eq change :code))
-          append (mark-dependants key change (and changed (or old (eq (first key) :method)) (cons key old))
-                                  entry)))
+          append (mark-dependants key change cause entry)))
 
 (defun keeps-value-p (key form)
   "True if KEY is a variable whose value is to stay when FORM, its new definition, is loaded."
@@ -127,6 +129,7 @@
                                 #+sbcl (when (sb-int:comma-p item)
                                          (setf item (sb-int:comma-expr item)))
                                 (and (consp item)
-                                     (or (eq (first item) symbol) (equal item `(function ,symbol)))))
+                                     (or (eq (first item) symbol)
+                                         (equal item `(function ,symbol)))))
                               (entry-form entry)))
           collect entry))

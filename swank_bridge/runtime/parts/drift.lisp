@@ -33,7 +33,8 @@
 
 (defun lag-text ()
   "What a sync would do, or could not."
-  (let ((pending (remove-if (lambda (entry) (or (entry-role entry) (tracked-problem (entry-file entry))))
+  (let ((pending (remove-if (lambda (entry)
+                              (or (entry-role entry) (tracked-problem (entry-file entry))))
                             (pending-entries))))
     (findings-text
      (finding (troubled-files) "~a, so the image has its old code" #'tracked-problem)
@@ -41,7 +42,8 @@
               "Changed, and not read again: ~a" #'file-label)
      (finding (remove-if-not #'tracked-unknown (remove-duplicates (mapcar #'entry-file pending)))
               "What ~a held when it was loaded is not known, and it has changed since" #'file-label)
-     (finding (remove-if (lambda (entry) (or (effect-p entry) (tracked-unknown (entry-file entry)))) pending)
+     (finding (remove-if (lambda (entry) (or (effect-p entry) (tracked-unknown (entry-file entry))))
+                         pending)
               "Newer in the files: ~a")
      (finding (remove-if-not #'removable-p (unremoved-keys)) "Gone from the files: ~a" #'key-label)
      (finding (remove-if-not #'effect-p pending) "Changed and not run, since it defines nothing: ~a"
@@ -75,7 +77,8 @@
         (*leftovers* leftovers))
     (apply #'findings-text
            (finding (mapcan #'kept-variables entries)
-                    "The old value is kept, where a fresh build would have the file's: ~a" #'key-label)
+                    "The old value is kept, where a fresh build would have the file's: ~a"
+                    #'key-label)
            (finding (remove-if-not #'outdated-p entries)
                     "Not run again, though code that it uses has changed: ~a" #'placed-label)
            (finding (remove-if-not #'entry-warned entries) "ASDF would fail on the warning in ~a")
@@ -84,7 +87,8 @@
            (finding (remove-if (lambda (entry)
                                  (or (entry-definitions entry)
                                      (and (assignment-key entry)
-                                          (find (assignment-key entry) *pending* :key #'assignment-key :test #'equal))))
+                                          (find (assignment-key entry) *pending*
+                                                :key #'assignment-key :test #'equal))))
                                (mapcar #'leftover-entry leftovers))
                     "Gone from the files, but what it did is not undone: ~a")
            (loop for file in (remove-if-not #'tracked-unknown files)
@@ -121,7 +125,8 @@
   "The functions that the files mention, and that came from no file."
   (loop for symbol being the hash-keys of *mentioners*
         for function = (and (fboundp symbol) (or (macro-function symbol) (fdefinition symbol)))
-        for origin = (and function (not (typep function 'generic-function)) (ignore-errors (origin-of function)))
+        for origin = (and function (not (typep function 'generic-function))
+                          (ignore-errors (origin-of function)))
         when (and origin (null (first origin))) collect (cons symbol function)))
 
 (defvar *functions-made-by-files* '() "Those that a load or a test run has made with EVAL.")
@@ -165,7 +170,8 @@
 (defun too-late-definitions ()
   "Macros, and functions that they call, that have been put where a build meets a use first."
   (loop for key being the hash-keys of *entries-by-key*
-        for macro = (and (eq (first key) :macro) (find-if #'live-p (gethash key *entries-by-key*) :from-end t))
+        for macro = (and (eq (first key) :macro)
+                         (find-if #'live-p (gethash key *entries-by-key*) :from-end t))
         for users = (and macro (loop for (entry . use) in (mentioners (second key))
                                      unless (or (eq use :quoted) (eq entry macro)) collect entry))
         for helpers = (and users (loop for (symbol . use) in (entry-known-mentions macro)
@@ -188,10 +194,14 @@
                                      (findings-text
                                       (finding redefined "Not as in the files: ~a" #'key-label)
                                       (finding missing "Removed from the image: ~a" #'key-label)
-                                      (finding (unfiled-keys) "In no file that a system lists: ~a" #'key-label)
-                                      (finding (too-late-definitions) "A fresh build needs it before it has it: ~a" #'placed-label)
+                                      (finding (unfiled-keys) "In no file that a system lists: ~a"
+                                               #'key-label)
+                                      (finding (too-late-definitions)
+                                               "A fresh build needs it before it has it: ~a"
+                                               #'placed-label)
                                       (finding (remove-if-not #'sent-apart-p *tracked*)
-                                               "The Lisp's machine has another version of ~a" #'file-label))
+                                               "The Lisp's machine has another version of ~a"
+                                               #'file-label))
                                      (residue-text))))
       (format nil "~{~a~^ ~}" parts))))
 
@@ -201,10 +211,10 @@
 
 ;;; Keeping experiments out of ASDF's cache
 
-(defvar *proclaimed* nil "True once the agent has set the compiler's policy, or the reader's syntax.")
+(defvar *proclaimed* nil "True once the agent has set the compiler's policy or the syntax.")
 
 (defun experimental-names ()
-  "The names of the symbols that code would be compiled differently with than in a fresh build."
+  "The names that mean something else in the image than in a fresh build, and their users'."
   (let ((keys (append (loop for key being the hash-keys of *overrides* using (hash-value form)
                             for entry = (built-entry key)
                             when (or (null entry) (redefined-p key entry)) collect key)
@@ -221,11 +231,13 @@
     (dolist (source (and (or names *proclaimed*) sources))
       (let ((text (or (ignore-errors (file-text source)) "")))
         (when (or *proclaimed* (some (lambda (name) (word-in-text-p name text)) names))
-          (uiop:delete-file-if-exists (asdf:apply-output-translations (compile-file-pathname source))))))))
+          (uiop:delete-file-if-exists
+           (asdf:apply-output-translations (compile-file-pathname source))))))))
 
 (defun word-in-text-p (name text)
   (flet ((boundary-p (at) (or (not (< -1 at (length text))) (find (char text at) "()'`,@:#|\"")
                               (char<= (char text at) #\Space))))
-    (loop for at = (search name text :test #'char-equal) then (search name text :test #'char-equal :start2 (1+ at))
+    (loop for at = (search name text :test #'char-equal)
+            then (search name text :test #'char-equal :start2 (1+ at))
           while at
             thereis (and (boundary-p (1- at)) (boundary-p (+ at (length name)))))))

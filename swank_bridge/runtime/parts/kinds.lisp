@@ -5,7 +5,7 @@
 (in-package #:swank-bridge-runtime)
 
 (defstruct kind
-  inlined                               ; compiled code has a copy of it, and is stale when it changes
+  inlined                               ; compiled code has a copy of it, which can go stale
   expands                               ; it runs while other code is compiled
   present                               ; a function of the rest of the key: is it in the image?
   origin                                ; likewise: where it was defined, as ORIGIN-OF returns
@@ -130,7 +130,8 @@ The result is NIL if this Lisp cannot tell."
   (every (lambda (one) (or (atom one) (atom (second one)) (constantp (second one)))) specializers))
 
 (define-kind :method (name qualifiers specializers)
-  :present (or (not (plain-specializers-p specializers)) (named-method name qualifiers specializers))
+  :present (or (not (plain-specializers-p specializers))
+               (named-method name qualifiers specializers))
   :origin (and (plain-specializers-p specializers)
                (origin-of (named-method name qualifiers specializers)))
   :remove (remove-method (fdefinition name) (named-method name qualifiers specializers)))
@@ -258,7 +259,7 @@ The result is NIL if this Lisp cannot tell."
 (define-kind :test (name package) :remove (remove-named-test name package))
 (define-kind :suite (name) :inlined t :present nil) ; a new one has none of the old one's tests
 (define-kind :other (name operator))
-(define-kind :assignment (place))       ; no definition, but a later one takes its place
+(define-kind :assignment (place))       ; a top-level SETF, which a later one overwrites
 
 (defun test-definer-keys (form)
   (let* ((operator (first form))

@@ -1,8 +1,8 @@
 ;;;; The ledger: the forms that the followed files have, and how each stands to the image.
 ;;;;
-;;;; When a file changes, its new entries are matched with the old. One that matches keeps its state.
-;;;; One that does not is :NEW, and an old one that is left over becomes a leftover: the image still
-;;;; has what it defined or did. docs/internals/ledger.md has the whole account.
+;;;; When a file changes, its new entries are matched with the old. One that matches keeps its
+;;;; state. One that does not is :NEW, and an old one without a match becomes a leftover: the image
+;;;; still has what it defined or did. docs/internals/ledger.md has the whole account.
 
 (in-package #:swank-bridge-runtime)
 
@@ -40,7 +40,8 @@
   "(key . form) of what ENTRY defines. Its macros are expanded only when this is first asked."
   (when (eq (entry-known-definitions entry) :unknown)
     (let ((*package* (entry-package entry)))
-      (loop for (key) in (setf (entry-known-definitions entry) (form-definitions (entry-form entry)))
+      (setf (entry-known-definitions entry) (form-definitions (entry-form entry)))
+      (loop for (key) in (entry-known-definitions entry)
             do (pushnew entry (gethash key *entries-by-key*)))))
   (entry-known-definitions entry))
 
@@ -88,9 +89,13 @@
   (setf (entry-state entry) state))
 
 (defun pending-entries ()
-  (setf *pending* (remove-if (lambda (entry) (member (entry-state entry) '(:loaded :gone))) *pending*))
+  "The entries that are :NEW, :FAILED or :DIRTY, in the order of a build."
   (let ((seen (make-hash-table :test #'eq)))
-    (sort (remove-if (lambda (entry) (shiftf (gethash entry seen) t)) (copy-list *pending*)) #'entry<)))
+    (setf *pending* (remove-if (lambda (entry)
+                                 (or (member (entry-state entry) '(:loaded :gone))
+                                     (shiftf (gethash entry seen) t)))
+                               *pending*))
+    (sort (copy-list *pending*) #'entry<)))
 
 (defun enter (entry file)
   (setf (entry-file entry) file
@@ -104,7 +109,8 @@
 
 (defun retire (entry)
   "ENTRY has left its file. Remember what the image still has of it."
-  (let ((keys (or (entry-keys entry) (and (effect-p entry) (list (or (assignment-key entry) '(:other)))))))
+  (let ((keys (or (entry-keys entry)
+                  (and (effect-p entry) (list (or (assignment-key entry) '(:other)))))))
     (when (and keys (not (eq (entry-state entry) :new)))
       (push (make-leftover :entry (copy-entry entry) :keys keys) *leftovers*))
     (setf (entry-state entry) :gone)
@@ -136,7 +142,8 @@
   "False if running ENTRY again could reset something: a variable, or those of a closure."
   (and (entry-definitions entry)
        (not (member (first (entry-form entry)) '(let let*)))
-       (notevery (lambda (key) (member (first key) '(:variable :package :export))) (entry-keys entry))))
+       (notevery (lambda (key) (member (first key) '(:variable :package :export)))
+                 (entry-keys entry))))
 
 (defun mark-dirty (entry)
   (when (and (eq (entry-state entry) :loaded) (recompilable-p entry))
@@ -161,8 +168,9 @@
                                 :key #'entry-form :test #'similar-p)
                 when old do (setf (gethash (bucket entry) unmatched)
                                   (remove old (gethash (bucket entry) unmatched)))
-                            (when (< (entry-start old) (shiftf furthest (max furthest (entry-start old))))
-                              (setf (entry-placed old) t))
+                            (if (< (entry-start old) furthest) ; it has changed places
+                                (setf (entry-placed old) t)
+                                (setf furthest (entry-start old)))
                 collect (cond ((and old (similar-p (entry-scene old) (entry-scene entry))
                                     (eq (entry-package old) (entry-package entry)))
                                (setf (entry-start old) (entry-start entry)
@@ -180,8 +188,9 @@
   "A new entry that is a leftover's form has come back, or has moved from another file."
   (dolist (entry (and *leftovers* (pending-entries)))
     (let ((old (and (eq (entry-state entry) :new)
-                    (find-if (lambda (old) (similar-p (entry-form entry) (entry-form (leftover-entry old))))
-                             *leftovers*))))
+                    (find (entry-form entry) *leftovers*
+                          :key (lambda (old) (entry-form (leftover-entry old)))
+                          :test #'similar-p))))
       (when old
         (setf *leftovers* (remove old *leftovers*))
         (inherit entry (leftover-entry old))
@@ -210,8 +219,10 @@
   (ignore-errors
    (let* ((octets (with-open-file (in path :element-type '(unsigned-byte 8))
                     (loop repeat 200 for octet = (read-byte in nil) while octet collect octet)))
-          (format (or (declared-format octets) (and component (asdf:component-external-format component))))
-          (text (or (and format (ignore-errors (uiop:read-file-string path :external-format format)))
+          (format (or (declared-format octets)
+                      (and component (asdf:component-external-format component))))
+          (text (or (and format
+                         (ignore-errors (uiop:read-file-string path :external-format format)))
                     (file-text path))))
      (coerce (string-left-trim (list (code-char #xFEFF)) text) '(simple-array character (*))))))
 
@@ -228,11 +239,13 @@
                 (tracked-unread file) t))))))
 
 (defun only-wraps-p (method)
+  "True unless METHOD, on PERFORM, is a primary method for a class that is not ASDF's own."
   (or (method-qualifiers method)
       (every (lambda (specializer)
                (and (typep specializer 'class)
                     (or (eq specializer (find-class t))
-                        (text-at-p "ASDF" (package-name (symbol-package (class-name specializer))) 0))))
+                        (text-at-p "ASDF" (package-name (symbol-package (class-name specializer)))
+                                   0))))
              (method-specializers method))))
 
 (defun call-as-system-would (component function)
@@ -245,7 +258,9 @@ and inside the system's own methods on PERFORM."
          (hook (asdf/component:around-compile-hook component))
          (thread (current-thread)))
     (labels ((put-back ()
-               (if had (setf (slot-value component slot) (first had)) (slot-makunbound component slot)))
+               (if had
+                   (setf (slot-value component slot) (first had))
+                   (slot-makunbound component slot)))
              (instead-of-compiling (compile)
                (when (eq thread (current-thread))
                  (put-back)
@@ -278,9 +293,11 @@ and inside the system's own methods on PERFORM."
             (funcall function))))))
 
 (defun remember-syntax (entries format)
-  "Have a call that names the package of ENTRIES read as they were read. FORMAT is the floats' before."
+  "Have a call that names the package of ENTRIES read as they were read.
+Return the float format that they have set, if it is not FORMAT, the one that they started with."
   (let ((own (find-if (lambda (entry)
-                        (and (eq (entry-role entry) :syntax) (not (eq (first (entry-form entry)) 'in-package))))
+                        (and (eq (entry-role entry) :syntax)
+                             (not (eq (first (entry-form entry)) 'in-package))))
                       entries)))
     (when (and own (not (eq *package* (find-package :common-lisp-user))))
       (setf *package-syntax* (acons *package* (list *readtable* *read-default-float-format*)
@@ -310,7 +327,8 @@ and the result is the entries before the fault, unless the text looks half saved
     (multiple-value-bind (entries fault) (and text (not wide) (read-file-entries file text))
       (setf (tracked-problem file)
             (cond ((null text) (format nil "~a is missing" (file-label file)))
-                  (wide (format nil "~a seems to be UTF-16, which Lisp does not read. Save it as UTF-8"
+                  (wide (format nil "~a seems to be UTF-16, which Lisp does not read. Save it as ~
+                                     UTF-8"
                                 (file-label file)))
                   (fault (format nil "~a:~d cannot be read: ~a"
                                  (file-label file) (first fault) (second fault))))
@@ -337,7 +355,8 @@ and the result is the entries before the fault, unless the text looks half saved
     (destructuring-bind (kind &optional name more specializers) key
       (string-downcase
        (case kind
-         (:method (format nil "~a~{ ~a~} ~a" (brief name) (mapcar #'brief more) (brief specializers)))
+         (:method (format nil "~a~{ ~a~} ~a"
+                          (brief name) (mapcar #'brief more) (brief specializers)))
          (:export (format nil "the export of ~a" name))
          (:package (format nil "package ~a" name))
          (:test (format nil "test ~a" (name-label name)))
@@ -355,7 +374,8 @@ and the result is the entries before the fault, unless the text looks half saved
           (line-at (tracked-read-text (entry-file entry)) (entry-start entry))))
 
 (defun list-text (items &optional (label #'identity) (most 8))
-  (let ((labels (remove-duplicates (loop for item in items repeat (* 4 most) collect (funcall label item))
+  (let ((labels (remove-duplicates (loop for item in items repeat (* 4 most)
+                                         collect (funcall label item))
                                    :test #'equal :from-end t)))
     (format nil "~{~a~^, ~}~:[~; and more (~d in all)~]"
             (subseq labels 0 (min most (length labels))) (> (length labels) most) (length items))))

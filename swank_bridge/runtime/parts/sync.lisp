@@ -47,7 +47,9 @@ A lock would not do, since the job may be waiting in the debugger."
   (watch-folders *folders*)
   (dolist (file (append *system-files* *tracked*))
     (look-at-disk file)
-    (when (and (tracked-unread file) (not (eq (tracked-text file) (shiftf (tracked-tried-text file) (tracked-text file)))))
+    (when (and (tracked-unread file)
+               (not (eq (tracked-text file)
+                        (shiftf (tracked-tried-text file) (tracked-text file)))))
       (setf *changed* t))))
 
 (defun take-note-of-evaluations ()
@@ -60,7 +62,8 @@ A lock would not do, since the job may be waiting in the debugger."
                    for entry = (first (last (entries-defining key)))
                    for agrees = (and entry (similar-p form (defining-form key entry)))
                    ;; A DEFVAR that finds a value does nothing.
-                   do (cond ((and entry (eq (first form) 'defvar)) (setf form (defining-form key entry)))
+                   do (cond ((and entry (eq (first form) 'defvar))
+                             (setf form (defining-form key entry)))
                             ((and entry (eq (first key) :variable)
                                   (similar-p (third form) (third (defining-form key entry))))
                              (setf form (defining-form key entry)
@@ -81,10 +84,12 @@ A lock would not do, since the job may be waiting in the debugger."
       (let ((others (mapcar #'cdr (unfiled-functions))))
         (take-note-of-evaluations)
         (discard-experimental-fasls
-         (remove-duplicates (loop for (path . how) in files when (eq how :compiled) collect path) :test #'equal))
+         (remove-duplicates (loop for (path . how) in files when (eq how :compiled) collect path)
+                            :test #'equal))
         (look-at-systems t)
         (loop for (path . how) in (remove-duplicates files :test #'equal)
-              when (and (eq how :loaded) (followed-path-p path) (equalp (pathname-type path) "lisp"))
+              when (and (eq how :loaded) (followed-path-p path)
+                        (equalp (pathname-type path) "lisp"))
                 do (note-load (track path) t))
         (accept-evaluated-functions others)))
     ;; What was defined after a load in the same call must count as newer than the file.
@@ -142,30 +147,34 @@ A lock would not do, since the job may be waiting in the debugger."
                (when *changed* (read-changed-files))
                (setf *changed* nil))
              (setf *lag* (lag-text)))))
-  (say :drift (and *lag* (format nil "~a~:[ lisp_system sync applies the files.~;~]" *lag* (and apply (troubled-files))))))
+  (say :drift (and *lag* (format nil "~a~:[ lisp_system sync applies the files.~;~]"
+                                 *lag* (and apply (troubled-files))))))
+
+(defun call-without-failing (function)
+  "A fault in following the files must not cost the agent the call itself."
+  (call-with-debugger
+   (lambda (condition hook)
+     (declare (ignore hook))
+     (return-from call-without-failing
+       (say :drift (format nil "Whether the image matches the files cannot be told: ~a"
+                           (report condition 300)))))
+   function))
 
 (defun follow (phase mode root)
-  "The runtime's *FOLLOWER*. A fault in it must not cost the agent the call itself."
-  (when (or (eq phase :before) (job-files *job*) *evaluated* (systems-changed-p))
-    (call-with-ledger
-     2
-     (lambda ()
-       (block following
-        (call-with-debugger
-         (lambda (condition hook)
-           (declare (ignore hook))
-           (return-from following
-             (say :drift (format nil "Whether the image matches the files cannot be told: ~a" (report condition 300)))))
-         (lambda ()
+  "The runtime's *FOLLOWER*. PHASE is :BEFORE or :AFTER an operation in the project ROOT.
+Changes are applied only if MODE is :APPLY and no person is connected."
+  (flet ((work ()
            (unless (equal root *last-root*)
-                    (follow-folder (setf *last-root* root)))
-                  (if (eq phase :before)
-                      (progn (when *evaluated* (take-note-of-evaluations))
-                             (follow-before (and (eq mode :apply) (null *connections*))))
-                      (take-note-of-job))))))
-     (lambda (owner)
-       (when (eq phase :before)
-         (say :drift (format nil "Job ~d has not finished loading changed files." (job-id owner))))))))
+             (follow-folder (setf *last-root* root)))
+           (cond ((eq phase :after) (take-note-of-job))
+                 (t (when *evaluated* (take-note-of-evaluations))
+                    (follow-before (and (eq mode :apply) (null *connections*))))))
+         (busy (owner)
+           (when (eq phase :before)
+             (say :drift (format nil "Job ~d has not finished loading changed files."
+                                 (job-id owner))))))
+    (when (or (eq phase :before) (job-files *job*) *evaluated* (systems-changed-p))
+      (call-with-ledger 2 (lambda () (call-without-failing #'work)) #'busy))))
 
 (setf *follower* 'follow)
 
@@ -179,7 +188,8 @@ A lock would not do, since the job may be waiting in the debugger."
 
 (defun require-loadable (files &optional done)
   (when files
-    (refuse :compile-failed "~a. The image has the old code there.~@[ ~a~]" (problems-text files) done)))
+    (refuse :compile-failed "~a. The image has the old code there.~@[ ~a~]"
+            (problems-text files) done)))
 
 (define-operation "sync/apply" (project)
   "Bring the image in line with the files that it has loaded, and say what still differs."
@@ -187,11 +197,12 @@ A lock would not do, since the job may be waiting in the debugger."
     (let ((done (outcome-text (sync-now))))
       (require-loadable (troubled-files) done)
       (say :drift (drift-text))
-      (list :text (format nil "~a~:[ This Lisp cannot tell what somebody else has redefined.~;~]"
-                          (or done (if *tracked*
-                                       "No file has changed."
-                                       "No file of the project is loaded. lisp_system load loads them."))
-                          (origin-of #'origin-of))))))
+      (list :text
+            (format nil "~a~:[ This Lisp cannot tell what somebody else has redefined.~;~]"
+                    (cond (done)
+                          (*tracked* "No file has changed.")
+                          (t "No file of the project is loaded. lisp_system load loads them."))
+                    (origin-of #'origin-of))))))
 
 (define-operation "sync/resets" (file project)
   "List the variables that loading all of FILE again would reset."

@@ -5,7 +5,7 @@
 
 (in-package #:swank-bridge-runtime)
 
-(defvar *followed-systems* (make-hash-table :test #'equal) "By name, the stamp and text of its .asd.")
+(defvar *followed-systems* (make-hash-table :test #'equal) "True for the name of each.")
 (defvar *unloaded-systems* '() "Those in the followed folders that have not been loaded yet.")
 (defvar *components* '() "The files of the followed systems at the last look.")
 (defvar *folders* '() "Those that hold a followed file.")
@@ -28,17 +28,22 @@
   (or (not (eql *system-count* (system-count)))
       (some #'loaded-at *unloaded-systems*)))
 
+(defun note-folder-of (path)
+  (pushnew (uiop:native-namestring (uiop:pathname-directory-pathname path)) *folders*
+           :test #'string=))
+
 (defun track (path)
   "The record of the file PATH, which is new if it was not followed."
   (let* ((path (or (probe-file path) path))
          (name (uiop:native-namestring path)))
     (or (gethash name *tracked-by-name*)
         (let ((file (make-tracked :path path :name name :order (+ 1000000 (length *tracked*)))))
-          (pushnew (uiop:native-namestring (uiop:pathname-directory-pathname path)) *folders* :test #'string=)
+          (note-folder-of path)
           (setf *tracked* (append *tracked* (list file))
                 *watched-until* 0)
           ;; ORIGIN-FILE may have found that some other name of it was not followed.
-          (maphash (lambda (name file) (unless file (remhash name *tracked-by-name*))) *tracked-by-name*)
+          (maphash (lambda (name file) (unless file (remhash name *tracked-by-name*)))
+                   *tracked-by-name*)
           (setf (gethash name *tracked-by-name*) file)))))
 
 (defun untrack (file)
@@ -54,7 +59,8 @@
 (defun note-kept-values (entry)
   "Remember where the value came from, for each of ENTRY's variables that keeps it."
   (loop for (key . form) in (entry-definitions entry)
-        for old = (let ((leftover (first (leftovers-of key)))) (and leftover (leftover-entry leftover)))
+        for leftover = (first (leftovers-of key))
+        for old = (and leftover (leftover-entry leftover))
         for before = (or (gethash key *overrides*) (and old (defining-form key old)))
         when (and before (keeps-value-p key form))
           do (push (or (and old (assoc (second key) (entry-value-from old)))
@@ -106,22 +112,28 @@
   "FILE has changed since it was loaded, and we never saw what it held then."
   (setf (tracked-unknown file) t)
   (dolist (entry (tracked-entries file))
-    (when (and (member (entry-state entry) '(:loaded :new)) (or (entry-definitions entry) (entry-role entry)))
+    (when (and (member (entry-state entry) '(:loaded :new))
+               (or (entry-definitions entry) (entry-role entry)))
       (setf (entry-state entry) :loaded)
       (unless (or (entry-role entry)
-                  (some (lambda (key) (and (present-p key) (redefined-p key entry))) (entry-keys entry))
+                  (some (lambda (key) (and (present-p key) (redefined-p key entry)))
+                        (entry-keys entry))
                   (and (eq (first (entry-form entry)) 'let) (every #'present-p (entry-keys entry))))
         (set-state entry :dirty)))
     (when (effect-p entry)
       (setf (entry-state entry) :loaded))))
 
+(defun from-older-text-p (key file)
+  "True if the image's KEY says that it was compiled from FILE when that had another date."
+  (destructuring-bind (&optional name emacs-text written) (ask-kind #'kind-origin key)
+    (and written (not emacs-text) (eq file (origin-file name))
+         (not (eql written (uiop:safe-file-write-date (tracked-path file)))))))
+
 (defun compiled-from-another-p (file)
   "True if one of FILE's functions says that its source had another date."
-  (let ((date (uiop:safe-file-write-date (tracked-path file))))
-    (loop for entry in (tracked-entries file)
-          for (name emacs-text written) = (and (typep (entry-form entry) '(cons (eql defun)))
-                                               (ask-kind #'kind-origin (first (entry-keys entry))))
-            thereis (and written (not emacs-text) (eq file (origin-file name)) (not (eql written date))))))
+  (loop for entry in (tracked-entries file)
+          thereis (and (typep (entry-form entry) '(cons (eql defun)))
+                       (from-older-text-p (first (entry-keys entry)) file))))
 
 (defun loaded-as-it-is-p (file)
   "True if FILE has not changed since ASDF loaded it."
@@ -132,7 +144,8 @@
              (and (= date time)
                   (let ((source (exact-write-time (tracked-path file)))
                         (fasl (exact-write-time
-                               (first (asdf:output-files 'asdf:compile-op (tracked-component file))))))
+                               (first (asdf:output-files 'asdf:compile-op
+                                                         (tracked-component file))))))
                     (and source fasl (<= source fasl)))))
          (not (compiled-from-another-p file)))))
 
@@ -149,19 +162,22 @@
 
 ;;; Systems
 
+(defun prerequisites (component)
+  "The siblings that COMPONENT depends on. One that cannot be found is NIL."
+  (if (typep component 'asdf:system)
+      (mapcar #'registered-system (dependencies component))
+      (loop for needed in (asdf:component-sideway-dependencies component)
+            for name = (dependency-name needed)
+            collect (and name (asdf:find-component (asdf:component-parent component) name)))))
+
 (defun build-order (components)
   "COMPONENTS, which are siblings, each after those that it depends on."
-  (let ((seen (make-hash-table :test #'eq)) (ordered '()))
+  (let ((unvisited (make-hash-table :test #'eq)) (ordered '()))
     (labels ((visit (component)
-               (when (and (eq (gethash component seen) :wanted) (setf (gethash component seen) t))
-                 (dolist (name (if (typep component 'asdf:system)
-                                   (dependencies component)
-                                   (mapcar #'dependency-name (asdf:component-sideway-dependencies component))))
-                   (visit (and name (if (typep component 'asdf:system)
-                                        (registered-system name)
-                                        (asdf:find-component (asdf:component-parent component) name)))))
+               (when (remhash component unvisited)
+                 (mapc #'visit (prerequisites component))
                  (push component ordered))))
-      (dolist (component components) (setf (gethash component seen) :wanted))
+      (dolist (component components) (setf (gethash component unvisited) t))
       (mapc #'visit components))
     (reverse ordered)))
 
@@ -184,7 +200,8 @@
           *unloaded-systems* '())
     (loop for system in (mapcar #'registered-system (asdf:registered-systems))
           for name = (asdf:component-name system)
-          when (and (not (gethash name *followed-systems*)) (followed-path-p (system-folder-path system)))
+          when (and (not (gethash name *followed-systems*))
+                    (followed-path-p (system-folder-path system)))
             do (if (loaded-at system)
                    (setf (gethash name *followed-systems*) t)
                    (push system *unloaded-systems*))))
@@ -200,7 +217,8 @@
   "Follow the files of SYSTEMS, in the order of a build. One that has left them counts as empty."
   (let ((listed (loop for component in (built-files systems #'build-order)
                       for order from 0
-                      for file = (and (not (generated-p component)) (track (asdf:component-pathname component)))
+                      for file = (and (not (generated-p component))
+                                      (track (asdf:component-pathname component)))
                       when file
                         do (setf (tracked-order file) order (tracked-component file) component)
                         and collect file)))
@@ -219,7 +237,8 @@
       (let ((time (and (tracked-component file) (loaded-at (tracked-component file)))))
         (cond ((and time (not (eql time (shiftf (tracked-load-time file) time))))
                (note-load file witnessed))
-              ((and (tracked-component file) (not (tracked-read-text file)) (not (tracked-unknown file)))
+              ((and (tracked-component file) (not (tracked-read-text file))
+                    (not (tracked-unknown file)))
                (setf (tracked-unread file) t))))))) ; it is new in its system
 
 ;;; System definitions
@@ -228,13 +247,14 @@
 
 (defun look-at-system-files ()
   "Return the .asd files that have changed and are still to be loaded."
-  (dolist (path (remove-duplicates (mapcar #'asdf:system-source-file (followed-systems)) :test #'equal))
+  (dolist (path (remove-duplicates (mapcar #'asdf:system-source-file (followed-systems))
+                                   :test #'equal))
     (when (and path (not (find path *system-files* :key #'tracked-path :test #'equal)))
       (let ((file (make-tracked :path path :name (uiop:native-namestring path))))
         (look-at-disk file)
         (setf (tracked-unread file) nil
               *watched-until* 0)
-        (pushnew (uiop:native-namestring (uiop:pathname-directory-pathname path)) *folders* :test #'string=)
+        (note-folder-of path)
         (push file *system-files*))))
   (mapc #'look-at-disk *system-files*)
   (remove-if-not #'tracked-unread *system-files*))
@@ -243,5 +263,6 @@
   (setf (tracked-problem file)
         (handler-case (progn (quietly (lambda () (asdf:load-asd (tracked-path file)))) nil)
           (error (condition)
-            (format nil "~a cannot be loaded: ~a" (file-label file) (one-line (report condition 200)))))
+            (format nil "~a cannot be loaded: ~a"
+                    (file-label file) (one-line (report condition 200)))))
         (tracked-unread file) (and (tracked-problem file) t)))
