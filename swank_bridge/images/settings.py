@@ -15,3 +15,6 @@ class Settings(LaunchOptions):
     # In seconds, for a call that names no timeout. lisp_eval prefers the second.
     default_timeout: float | None = None
     eval_timeout: float | None = None
+    answer_within: float | None = None  # In seconds: the longest that the client waits.
+    journal: bool = True
+    checkpoint_every: float | None = None  # In minutes; 0 for never, None for the default.

@@ -1,0 +1,68 @@
+from typing import Annotated, Literal
+
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.image import Image
+from swank_bridge.jobs.job import Request
+from swank_bridge.protocol import operations
+from swank_bridge.protocol.records import Threads
+from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.declaration import InImage, about, needed, tool
+from swank_bridge.toolkit.reply import Reply
+from swank_bridge.tools.lisp_image.changes import changes
+from swank_bridge.tools.lisp_image.lifecycle import bring_up, line, restart, stop
+
+
+class ImageArguments(InImage):
+    action: Literal["list", "start", "attach", "use", "restart", "stop", "changes", "threads"]
+    name: Annotated[str | None, about("The image; default: the current one")] = None
+    profile: Annotated[str | None, about("For start and attach")] = None
+    address: Annotated[str | None, about("HOST:PORT, for attach; default: the shared image")] = None
+    sandbox: Annotated[bool, about("Start it confined")] = False
+    replay: Annotated[bool, about("On restart, evaluate your definitions again")] = False
+
+
+@tool()
+async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
+    """Manage Lisp images. start and attach add one and make it current; use switches. changes
+    lists the definitions you have made; restart with replay brings them back after a crash.
+    An attached image is only ever left, never stopped."""
+    workspace, name = call.workspace, arguments.name or arguments.image
+    if arguments.sandbox and (
+        arguments.action == "attach"
+        or (arguments.action == "restart" and not workspace.image(name).origin.confined)
+    ):
+        raise BridgeError("bad-argument", "Only start can confine an image. Nothing was done.")
+    match arguments.action:
+        case "list":
+            lines = [line(workspace, image) for image in workspace.images.values()]
+            return Reply("\n".join(lines) or "; no image yet: the first call starts one")
+        case "start":
+            image = workspace.launch(name, arguments.profile, sandbox=arguments.sandbox)
+            return await bring_up(call, image)
+        case "attach":
+            return await bring_up(
+                call, workspace.attach(name, arguments.profile, arguments.address)
+            )
+        case "use":
+            workspace.current = workspace.image(needed(name, "name", "use"))
+            return Reply(line(workspace, workspace.current))
+        case "restart":
+            return await restart(call, workspace.image(name), arguments.replay)
+        case "stop":
+            return Reply(await stop(workspace, workspace.image(name)))
+        case "changes":
+            return Reply(await changes(call, workspace.image(name)))
+        case "threads":
+            return await _threads(call, workspace.image(name))
+
+
+async def _threads(call: Call, image: Image) -> Reply:
+    def render(result: Threads) -> str:
+        numbers = {job.key: job.id for job in call.workspace.jobs if job.image == image.name}
+        return "\n".join(
+            f"{one.id}: {one.name}" + (f" (job={numbers[one.job]})" if one.job in numbers else "")
+            for one in result.threads
+        )
+
+    request = Request("list the threads", render, read_only=True, unseen=True)
+    return await call.run(image, operations.THREADS(), request)
