@@ -9,6 +9,10 @@ A live Lisp image whose state persists between calls. A person may be working in
 Start with lisp_eval. An error stops in a debugger with its stack intact: fix it there with
 lisp_debug, or abort it. Code that outlasts its timeout goes on as a job: see lisp_job.
 Ask the image (lisp_describe, lisp_xref, lisp_inspect) rather than guess.
+In a project, edit files with any tool, then call lisp_test: it compiles just the forms that
+changed, and live data stays. Do not reload files. [drift] in a reply names where the image
+differs from the files, so a verdict with it may not hold for them. Before you finish, call
+lisp_test with clean=true, which builds the files in a throwaway Lisp.
 Shared arguments: image (default: the current one), package (for this call only; in-package
 lasts), timeout (seconds, default 30). lisp_help has a short guide."""
 

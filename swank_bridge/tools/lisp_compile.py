@@ -26,7 +26,8 @@ class CompileArguments(InPackage):
 
 @tool()
 async def lisp_compile(call: Call, arguments: CompileArguments) -> Reply:
-    """Compile code or a file, and load it. Each note has file:line:column and severity."""
+    """Compile code or a file, and load it. Each note has file:line:column and severity. A file's
+    defparameters are reset; lisp_system sync keeps them."""
     image = call.workspace.image(arguments.image)
     if (arguments.code is None) == (arguments.file is None):
         raise BridgeError("bad-argument", "Give either code or file.")

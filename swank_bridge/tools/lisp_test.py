@@ -24,8 +24,8 @@ class RunArguments(InImage):
 
 @tool()
 async def lisp_test(call: Call, arguments: RunArguments) -> Reply:
-    """Load changed files and run a system's tests (default: the project's). Failures show
-    expected, actual and location."""
+    """Apply changed files and run a system's tests (default: the project's). Failures show
+    expected, actual and location; [drift], how the files differ."""
     refuse_clean_unless("run", arguments.action, arguments.clean)
     image = call.workspace.image(arguments.image)
     project = call.workspace.access(image).project
