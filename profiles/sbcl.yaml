@@ -37,6 +37,7 @@ capabilities:
   - tests
   - measure
   - data
+  - copy
 
 notes: >-
   Code that you evaluate is compiled at (debug 3) unless it declares or declaims otherwise.

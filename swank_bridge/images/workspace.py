@@ -182,7 +182,7 @@ class Workspace:
         if not origin.confined:  # Every image comes through here.
             self.access().require_unconfined("use an image outside the sandbox")
         if name is None:
-            name = self._free_name(profile.name.lower())
+            name = self.free_name(profile.name.lower())
         elif not re.fullmatch(r"[\w.+-]{1,40}", name := name.lower()):
             raise BridgeError(
                 "bad-argument", "An image's name is up to 40 letters, digits, dots and hyphens."
@@ -198,7 +198,7 @@ class Workspace:
             plugin.image_added(image)
         return image
 
-    def _free_name(self, stem: str) -> str:
+    def free_name(self, stem: str) -> str:
         names = (stem, *(f"{stem}-{number}" for number in range(2, limits.IMAGES + 2)))
         return next(name for name in names if name not in self.images)
 

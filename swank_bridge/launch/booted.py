@@ -33,6 +33,10 @@ class Booted(Origin):
         self._log: ProcessLog | None = None
         self._address: SwankAddress | None = None
 
+    @property
+    def is_local(self) -> bool:
+        return self._is_here(self._address)
+
     def read_output(self) -> str:
         return self._log.take() if self._log and self._address else ""
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import trio
 
-from swank_bridge.backends.interface import Backend, Listener, Pipes, SwankAddress
+from swank_bridge.backends.interface import LOOPBACK, Backend, Listener, Pipes, SwankAddress
 from swank_bridge.backends.repl import ReplBackend
 from swank_bridge.backends.swank import SwankBackend
 from swank_bridge.errors import BridgeError
@@ -29,6 +29,7 @@ class Origin:
     owned = False  # Whether we may end it.
     borrowed = False  # Whether it was shared or kept, and so is forgotten when it goes away.
     kept = False  # Whether it is meant to outlive us.
+    disposable = False  # Whether it is for trying things in, so that nothing of it is stored.
     confined = False  # Whether it runs in the sandbox.
     contained = False  # Whether it runs in a container.
     scratch: str | None = None  # The Lisp's name for a private folder that ends with it.
@@ -42,6 +43,16 @@ class Origin:
     def port(self) -> int | None:
         """The port of its SWANK listener, if that is known."""
         return self.address.port if self.address else None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the Lisp that we have reached seems to be a plain process of this machine."""
+        return self._is_here(self.address)
+
+    def _is_here(self, address: SwankAddress | None) -> bool:
+        if address is None or self.confined or self.contained:
+            return False
+        return address.host in (*LOOPBACK, "::1") and not (address.remote or address.opener)
 
     def describe(self) -> str:
         return f"attached at {self.address}" if self.address else "to be attached"

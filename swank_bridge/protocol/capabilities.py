@@ -26,3 +26,4 @@ class Capability(StrEnum):
     TESTS = "tests"
     MEASURE = "measure"
     DATA = "data"
+    COPY = "copy"

@@ -94,4 +94,8 @@ PREPARE_CLEAN = Operation(
 LIST_TESTS = Operation("test/list", "system name project", r.Cases, Can.TESTS, "project")
 RUN_TESTS = Operation("test/run", "system name project", r.Run, Can.TESTS, "project")
 
+SERVE_COPY = Operation("copy/serve", "lifeline log listener secret", r.Copy, Can.COPY)
+SIZE_CORE = Operation("copy/size", "", r.CoreSize, Can.COPY)
+SAVE_COPY = Operation("copy/save", "lifeline log file boot unhurried", r.Copy, Can.COPY)
+
 ALL: list[Operation[r.Record]] = [one for one in vars().values() if isinstance(one, Operation)]

@@ -60,6 +60,21 @@ class Threads(Record):
     threads: tuple[Thread, ...] = ()
 
 
+class Copy(Record):
+    pid: int
+    port: int  # Of its listener, or 0 for a copy that saves itself.
+    pause: int  # For how many microseconds the original's threads were stopped.
+    threads: tuple[str, ...] = ()  # Those of the original's own code, which the copy lacks.
+    locks: tuple[str, ...] = ()  # Those that such threads held. They are free in the copy.
+    succeeded: bool = False  # Whether it saved itself.
+
+
+class CoreSize(Record):
+    bytes: int
+    program: str
+    options: tuple[str, ...]
+
+
 class Value(Record):
     text: str
     # These are set when `text` is only the start of the printed value.

@@ -158,7 +158,8 @@ complete, which is safe only while no other bridge can look for it.")
   (handler-case
       (let ((*package* (find-package :common-lisp-user)))
         (load-swank swank)
-        (load listener)
+        (when listener                  ; a checkpoint has it already
+          (load listener))
         (prepare-for-background-work)
         (say "listening on port ~d" (first (call :swank-bridge-listener :start secret))))
     (error (condition)

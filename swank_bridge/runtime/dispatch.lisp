@@ -2,9 +2,21 @@
 
 (in-package #:swank-bridge-runtime)
 
-(defvar *image-id* (format nil "~36r" (+ (* (get-universal-time) (expt 2 32))
-                                         (random (expt 2 32) (make-random-state t))))
+(defun new-image-id ()
+  (format nil "~36r" (+ (* (get-universal-time) (expt 2 32))
+                        (random (expt 2 32) (make-random-state t)))))
+
+(defvar *image-id* (new-image-id)
   "A random id, by which a bridge notices that a new image has the same address.")
+
+(defun renew-image-id ()
+  "Each Lisp that starts from a saved core is a new image."
+  (setf *image-id* (new-image-id)))
+
+#+sbcl (pushnew 'renew-image-id sb-ext:*init-hooks*)
+
+(defvar *inherited-bindings* '()
+  "In a copy, the private variables of the session that made it. The first session takes them.")
 
 (defun dispatch (session message)
   "Act on one MESSAGE from the bridge. This runs none of the agent's code and never waits."
@@ -98,7 +110,8 @@
 
 (defun begin-session (&key number borrowed-listener)
   (let* ((connection *emacs-connection*)
-         (session (make-session :connection connection :number number)))
+         (session (make-session :connection connection :number number
+                                :bindings (shiftf *inherited-bindings* '()))))
     (when (and *threads* (not (eq (connection.communication-style connection) :spawn)))
       (error "Its SWANK server must use the :SPAWN communication style."))
     ;; SWANK gives background errors to the newest listed connection, and points the global

@@ -9,11 +9,14 @@ from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import InImage, about, needed, tool
 from swank_bridge.toolkit.reply import Reply
 from swank_bridge.tools.lisp_image.changes import changes
+from swank_bridge.tools.lisp_image.copying import copy
 from swank_bridge.tools.lisp_image.lifecycle import bring_up, line, restart, stop
 
 
 class ImageArguments(InImage):
-    action: Literal["list", "start", "attach", "use", "restart", "stop", "changes", "threads"]
+    action: Literal[
+        "list", "start", "attach", "use", "restart", "stop", "changes", "threads", "copy"
+    ]
     name: Annotated[str | None, about("The image; default: the current one")] = None
     profile: Annotated[str | None, about("For start and attach")] = None
     address: Annotated[str | None, about("HOST:PORT, for attach; default: the shared image")] = None
@@ -25,6 +28,7 @@ class ImageArguments(InImage):
 async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
     """Manage Lisp images. start and attach add one and make it current; use switches. changes
     lists the definitions you have made; restart with replay brings them back after a crash.
+    copy makes image `name`, with all the live data, to try things in.
     An attached image is only ever left, never stopped."""
     workspace, name = call.workspace, arguments.name or arguments.image
     if arguments.sandbox and (
@@ -50,6 +54,8 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
             return await restart(call, workspace.image(name), arguments.replay)
         case "stop":
             return Reply(await stop(workspace, workspace.image(name)))
+        case "copy":
+            return await copy(call, workspace.image(arguments.image), arguments.name)
         case "changes":
             return Reply(await changes(call, workspace.image(name)))
         case "threads":
