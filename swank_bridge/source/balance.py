@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from swank_bridge.source.foreign import lex
 from swank_bridge.source.positions import position
+from swank_bridge.source.recent import remembered
 from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
 
 # Looking a member up on its enum is slow enough to show in these loops.
@@ -30,6 +31,11 @@ class Problem:
 
 def find_problem(text: str, syntax: Syntax = COMMON_LISP) -> Problem | None:
     """Return the first thing in `text` that is left open or closed twice, if there is one."""
+    return _first_problem(text, syntax)
+
+
+@remembered
+def _first_problem(text: str, syntax: Syntax) -> Problem | None:
     opened: list[int] = []  # Where the last character of each opener is.
     for kind, start, end in lex(text, syntax):
         if kind is _OPEN:

@@ -20,6 +20,7 @@ Action: TypeAlias = Literal["replace", "insert_before", "insert_after", "append"
 
 _REST_OF_LINE = re.compile(r"[ \t]*(;[^\r\n]*)?(?=\r?\n|\Z)")
 _BLANK_LINE = re.compile(r"[ \t]*(\r?\n|\Z)")
+_AFTER_A_BLANK = re.compile(r"(?<=[^\\?^-][ \t\n])")  # But not one that ends #\ or ?\C-.
 _PROVIDE = re.compile(r"^\(provide '[^\s()]+\)", re.MULTILINE)
 _LOCAL_VARIABLES = re.compile(r"^;+ *Local Variables:", re.MULTILINE)
 _ENDS_HERE = re.compile(r"^;;; \S+ ends here\s*\Z", re.MULTILINE)
@@ -110,6 +111,8 @@ def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "
 
 def blank_after_atom(text: str, at: int, syntax: Syntax) -> str:
     """Return a space if an atom ends at `at`, so that inserted text does not join onto it."""
+    if _AFTER_A_BLANK.match(text, at):
+        return ""
     return " " * any(kind is Kind.ATOM and end == at for kind, _, end in lex(text, syntax))
 
 

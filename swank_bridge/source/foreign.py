@@ -77,7 +77,7 @@ def has_own_syntax(text: str) -> bool:
     )
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _masked(text: str, context: str) -> Masked:
     declared = "".join(sorted(set(_DECLARED.findall(context))))
     characters = _BRACKETS + declared + _PUNCTUATION * bool(_SWITCH.search(context))

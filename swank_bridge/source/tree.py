@@ -4,9 +4,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from swank_bridge.source.foreign import lex, mask
+from swank_bridge.source.recent import remembered
 from swank_bridge.source.tokens import COMMENTS, Kind, Syntax, tokenize
 
 GUARDS = ("#+", "#-")
+# Looking a member up on its enum is slow enough to show in the parser's loop.
+_OPEN, _CLOSE, _PREFIX = Kind.OPEN, Kind.CLOSE, Kind.PREFIX
 
 
 class Mark(NamedTuple):
@@ -82,16 +85,27 @@ def parse(text: str, syntax: Syntax, context: str | None = None) -> list[Node]:
 
     Raises ValueError if the text ends where a form must follow, as after a quote.
     """
+    if context is None:
+        return list(_parse_file(text, syntax))
+    return _parse(text, mask(text, syntax, context).text, syntax)
+
+
+@remembered
+def _parse_file(text: str, syntax: Syntax) -> list[Node]:
+    return _parse(text, mask(text, syntax).text, syntax)
+
+
+def _parse(text: str, masked: str, syntax: Syntax) -> list[Node]:
     levels = [_Level([])]
-    for kind, start, end in tokenize(mask(text, syntax, context).text, syntax):
-        if kind is Kind.CLOSE:
+    for kind, start, end in tokenize(masked, syntax):
+        if kind is _CLOSE:
             items = levels.pop().items
             levels[-1].end(text, end, items)
         elif kind not in COMMENTS:
-            levels[-1].begin(start, guard=kind is Kind.PREFIX and text[start:end] in GUARDS)
-            if kind is Kind.OPEN:
+            levels[-1].begin(start, guard=kind is _PREFIX and text[start:end] in GUARDS)
+            if kind is _OPEN:
                 levels.append(_Level([]))
-            elif kind is not Kind.PREFIX:
+            elif kind is not _PREFIX:
                 levels[-1].end(text, end, [])
     if levels[0].start is not None:
         raise ValueError("the text ends where a form should follow")
