@@ -46,7 +46,7 @@
                  (:file "libraries")
                  (:file "measure")
                  (:file "notes")
-                 (:file "projects" :depends-on ("notes"))
+                 (:file "projects" :depends-on ("watch"))
                  (:file "sldb")
                  (:file "sync" :depends-on ("apply"))
                  (:file "system" :depends-on ("sync"))

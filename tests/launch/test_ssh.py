@@ -95,3 +95,24 @@ def test_a_system_is_replayed_when_its_folder_there_is_a_link(sshd, home, tmp_pa
     with open_agent(home, *flags, cwd=here, env=sshd.env) as agent:
         assert "Loaded" in agent.call("lisp_system", action="load", system="linked", timeout=300)
         assert "; 0 failed" in agent.image("restart", replay=True, timeout=300)
+
+
+def test_an_edit_is_not_undone_by_an_older_copy_there(sshd, start_agent, project, tmp_path):
+    (there := tmp_path.resolve() / "there").mkdir()
+    for folder in (project, there):
+        (folder / "far.asd").write_text('(defsystem "far" :components ((:file "a")))')
+        (folder / "a.lisp").write_text("(defun rate () 10)\n")
+    agent = start_agent("--ssh", "there", "--ssh-path", f".={there}", env=sshd.env)
+    assert "[drift]" not in agent.call("lisp_system", action="load", system="far", timeout=300)
+    agent.call("lisp_edit", file="a.lisp", action="replace", name="rate", code="(defun rate () 20)")
+    assert agent.eval("(rate)").value == "20"
+    for tool, arguments in (
+        ("lisp_compile", {"file": "a.lisp"}),
+        ("lisp_system", {"action": "load", "system": "far"}),
+    ):
+        reply = agent.call(tool, **arguments)
+        assert "[drift] The Lisp's machine has another version of a.lisp" in reply, reply
+        assert agent.eval("(rate)").value == "20"
+
+    (there / "a.lisp").write_text((project / "a.lisp").read_text())
+    assert "[drift]" not in agent.call("lisp_system", action="load", system="far")

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.sync.conftest import check, drift, is_green
+
 EARLY = "(eval-when (:compile-toplevel :load-toplevel :execute)"
 DOLLAR = f"""{EARLY}
   (setf *readtable* (copy-readtable))
@@ -47,6 +49,27 @@ def test_the_files_settings_apply(make_system, by_tool, options, above, body, va
     else:
         app.sed("a", ":old", body)
     assert app.eval("(f)").value == value
+
+
+def test_what_only_the_compiler_had_is_there_when_the_fasl_was_cached(make_system):
+    app = make_system(
+        a="""(eval-when (:compile-toplevel :execute)
+          (defvar *factor* 2)
+          (defmacro k () 7)
+          (defun twice (in c n) (declare (ignore c n)) (* *factor* (read in t nil t)))
+          (setf *readtable* (copy-readtable))
+          (set-dispatch-macro-character #\\# #\\L #'twice))
+        (defparameter *kept* (list #L1))
+        (defun f () (list (k) #L1))""",
+        tests=check("(eql 7 (first (f)))"),
+    )
+    assert is_green(app.test())
+    app.agent.image("restart", timeout=300)
+    assert "Synced" not in app.system("load")
+    app.eval("(push 0 *kept*)")
+    app.sed("a", "(k) #L1", "(k) #L21")
+    assert app.eval("(list (f) *kept*)").value == "((7 42) (0 2))"
+    assert is_green(reply := app.test()) and not drift(reply), reply
 
 
 def test_a_systems_own_method_around_compiling_applies(make_system):

@@ -10,12 +10,13 @@
       (let ((*package* *package*) (*readtable* (copy-readtable))
             (*read-default-float-format* *read-default-float-format*))
         (dolist (entry (read-entries code))
-          (evaluate-and-journal (entry-form entry) (subseq code (entry-start entry) (entry-end entry))
+          (evaluate-and-journal (entry-form entry)
+                                (subseq code (entry-start entry) (entry-end entry))
                                 (entry-package entry) (constantly nil)))))
     result))
 
 (defun journal-file (path)
-  (let ((form `(load ,(namestring path) :external-format ,(file-encoding path))))
+  (let ((form `(load ,(namestring path) :external-format ,(nth-value 1 (file-text path)))))
     (evaluate-and-journal form (with-standard-io-syntax
                                  (write-to-string form :readably nil :case :downcase))
                           *package* (constantly nil))))
@@ -32,7 +33,8 @@ the one to compile unless the image has had an edit that it lacks."
          (own (or (read-source path (and known (tracked-component known))) "")))
     (cond ((null sent) own)
           ((or (same-source-p sent own) (looks-like-utf-16-p own)) sent)
-          (t (let ((edited (and known (not (equal (tracked-text known) (tracked-disk-text known))))))
+          (t (let ((edited (and known
+                                (not (equal (tracked-text known) (tracked-disk-text known))))))
                (say :drift (format nil "The Lisp's machine has another version of ~a than the ~
                                         project. ~:[Its own~;The project's~] was compiled."
                                    (file-namestring path) edited))
@@ -51,7 +53,8 @@ the one to compile unless the image has had an edit that it lacks."
       (with-ledger (nil)
         (note-load (track path) t text)
         (setf *changed* t)))
-    (list* :synced (and (getf result :loaded) (findings-text (finding reset "Reset ~a" #'key-label)))
+    (list* :synced (and (getf result :loaded)
+                        (findings-text (finding reset "Reset ~a" #'key-label)))
            result)))
 
 (defun track-edited-file (path before)
@@ -72,36 +75,42 @@ the one to compile unless the image has had an edit that it lacks."
           (refuse :unknown-package "~a. Load the file's system with lisp_system load." problem)
           (refuse :compile-failed "~a." problem)))))
 
+(defun compile-again (entries)
+  "Have ENTRIES compiled though they have not changed, unless that would reset a closure."
+  (dolist (entry entries)
+    (when (and (entry-definitions entry) (not (member (first (entry-form entry)) '(let let*))))
+      (set-state entry :dirty))))
+
+(defun unlisted-text (file)
+  (and (not (tracked-component file)) *components*
+       (format nil "No loaded system lists ~a, so a fresh build may lack it" (file-label file))))
+
 (define-operation "compile/region" (file text start rest before project)
   "Follow an edit of FILE, which held BEFORE and now holds TEXT and then REST.
 The forms of TEXT from START on are the edited ones. If none of them has changed they are compiled
 all the same, which is how the agent puts the file's version back in place of an experiment."
-  (let ((path (require-file file))
-        (whole (concatenate 'string text rest)))
+  (let ((path (require-file file)))
     (with-ledger (project)
-      (let ((file (track-edited-file path (or before "")))
-            (edited '()))
+      (let ((file (track-edited-file path (or before ""))))
         (look-at-disk file)
-        (setf (tracked-text file) whole (tracked-unread file) t)
-        (flet ((edited-p (entry)
-                 (and (eq (entry-file entry) file)
-                      (< start (entry-end entry)) (< (entry-start entry) (length text)))))
+        (setf (tracked-text file) (concatenate 'string text rest) (tracked-unread file) t)
+        (labels ((edited-p (entry)
+                   (and (eq (entry-file entry) file)
+                        (< start (entry-end entry)) (< (entry-start entry) (length text))))
+                 (edited () (remove-if-not #'edited-p (tracked-entries file))))
           (read-changed-files)
           (unless (or (tracked-unread file) (some #'edited-p (pending-entries)))
-            (dolist (entry (remove-if-not #'edited-p (tracked-entries file)))
-              (when (and (entry-definitions entry) (not (member (first (entry-form entry)) '(let let*))))
-                (set-state entry :dirty))))
-          (let ((outcome (call-saying-new-drift (lambda () (sync-now :only file :run-p #'edited-p)))))
+            (compile-again (edited)))
+          (let ((outcome (call-saying-new-drift
+                          (lambda () (sync-now :only file :run-p #'edited-p)))))
             (require-readable file)
-            (setf edited (remove-if-not #'edited-p (tracked-entries file)))
             (unless (tracked-problem file)
-              (mapc #'journal-entry edited))
-            (say :drift (findings-text
-                         (problems-text (remove file (outcome-failed outcome)))
-                         (and (not (tracked-component file)) *components*
-                              (format nil "No loaded system lists ~a, so a fresh build may lack it" (file-label file)))))
+              (mapc #'journal-entry (edited)))
+            (say :drift (findings-text (problems-text (remove file (outcome-failed outcome)))
+                                       (unlisted-text file)))
             (list :loaded (not (tracked-problem file)) :failed (and (tracked-problem file) t)
-                  :files 1 :notes (outcome-notes outcome) :synced (outcome-text outcome edited))))))))
+                  :files 1 :notes (outcome-notes outcome)
+                  :synced (outcome-text outcome (edited)))))))))
 
 (define-operation "compile/system" (file)
   "Load the .asd FILE again. ASDF would miss a change made in the second in which it last did."

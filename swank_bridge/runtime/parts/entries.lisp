@@ -1,7 +1,8 @@
 ;;;; A file's text as entries: its top-level forms, each read as the compiler would read it.
 ;;;;
-;;;; Reading runs none of the file's code, except the forms that set up its syntax. A wrapper such
-;;;; as PROGN or EVAL-WHEN is looked into, so that one form in it can change without its neighbours.
+;;;; Reading runs none of the file's code, except the forms that set up its syntax, and missing
+;;;; definitions that are for the compiler only. A wrapper such as PROGN or EVAL-WHEN is looked
+;;;; into, so that one form in it can change without its neighbours.
 
 (in-package #:swank-bridge-runtime)
 
@@ -9,7 +10,7 @@
                                    (print-unreadable-object (entry stream :type t :identity t)))))
   form start end package
   scene                                 ; the wrappers and earlier forms that it is compiled under
-  early                                 ; whether it is evaluated at compile time too
+  early                                 ; true if the compiler runs it; :ONLY if a load does not
   role                                  ; :SYNTAX or :SCENE, if it sets up the rest of its file
   ;; The rest is the ledger's.
   file
@@ -87,13 +88,14 @@ its form is evaluated, or when that is compiled.")
                         with operator = (if (eq (first item) 'function) parent (first item))
                         for rest = item then (cdr rest)
                         for index from 0
+                        for use = (if (and (eq operator 'macrolet) (= index 1)) :compiling inner)
                         while (and (consp rest) (plusp (decf budget)) (< depth 500))
-                        do (let ((use (if (and (eq operator 'macrolet) (= index 1)) :compiling inner)))
-                             (walk (car rest) operator use (if (eq use :quoted) outer use) (1+ depth)))
+                        do (walk (car rest) operator use (if (eq use :quoted) outer use) (1+ depth))
                         finally (when (atom rest)
                                   (walk rest nil inner outer depth)))))))
       (walk form nil :now :now 0))
-    (loop for symbol being the hash-keys of found using (hash-value use) collect (cons symbol use))))
+    (loop for symbol being the hash-keys of found using (hash-value use)
+          collect (cons symbol use))))
 
 (defun tree-has-p (test tree &optional (depth 0))
   (or (funcall test tree)
@@ -121,8 +123,9 @@ its form is evaluated, or when that is compiled.")
                              (or (member name '(copy-readtable set-macro-character
                                                 set-dispatch-macro-character))
                                  (and (symbolp name) (function-sets-syntax-p name (1+ depth)))))
-                           (mapcar #'function-name
-                                   (ignore-errors (sb-introspect:find-function-callees function))))))))
+                           (ignore-errors
+                            (mapcar #'function-name
+                                    (sb-introspect:find-function-callees function))))))))
 
 (defun sets-syntax-p (form)
   (and (not (direct-keys form))
@@ -134,6 +137,13 @@ its form is evaluated, or when that is compiled.")
                               (function-sets-syntax-p (first item)))))
                    form)))
 
+(defun early-within (situations early)
+  "The ENTRY-EARLY of a form in an EVAL-WHEN for SITUATIONS, which itself has EARLY."
+  (flet ((wanted-p (&rest names) (intersection names situations)))
+    (cond ((not (or early (wanted-p :compile-toplevel 'compile))) nil)
+          ((or (eq early :only) (not (wanted-p :load-toplevel 'load))) :only)
+          (t t))))
+
 (defun top-level-parts (form &optional early (depth 0))
   "(part . early) for FORM and each top-level form within it, through macros too."
   (flet ((within (forms &optional (early early))
@@ -142,17 +152,27 @@ its form is evaluated, or when that is compiled.")
            (when (and (consp form) (sequence-size form) (< depth 20) (not (direct-keys form)))
              (case (first form)
                ((progn locally) (within (rest form)))
-               (eval-when (within (cddr form)
-                            (or early (intersection '(:compile-toplevel compile) (second form)))))
+               (eval-when (within (cddr form) (early-within (second form) early)))
                (read-time-value (within (rest form) t))
-               (t (let ((expansion (and (not (defining-name-p (first form))) (expand-quietly form))))
+               (t (let ((expansion (and (not (defining-name-p (first form)))
+                                        (expand-quietly form))))
                     (and expansion (within (list expansion))))))))))
 
-(defun set-up-syntax (form early)
-  "Evaluate what FORM does to the reader at compile time. Return true if it does anything."
+(defun supply-compile-time-definitions (parts)
+  "A fasl lacks what its file defines for the compiler only, and so does an image that has just
+loaded one. The file cannot be read or compiled without."
+  (loop for (part . compile-time) in parts
+        for key = (and (eq compile-time :only) (car (first (form-definitions part))))
+        when (and key (kind-present (key-kind key)) (not (present-p key)))
+          do (let ((*error-output* (make-broadcast-stream)))
+               (ignore-errors (eval part)))))
+
+(defun set-up-syntax (form parts)
+  "Evaluate what FORM, with its top-level PARTS, does to the reader at compile time. Return true if
+it does anything."
   (if (typep form '(cons (eql in-package)))
       (progn (eval form) t)
-      (loop for ((part . compile-time) (next)) on (top-level-parts form early)
+      (loop for ((part . compile-time) (next)) on parts
             when (and compile-time (consp part)
                       (not (member (first part) '(progn locally eval-when read-time-value)))
                       (not (and next (macro-p (first part)) (not (system-p (first part)))))
@@ -163,7 +183,8 @@ its form is evaluated, or when that is compiled.")
 (defun sets-scene-p (form)
   (and (typep form '(cons symbol))
        (if (eq (first form) 'declaim)
-           (tree-has-p (lambda (item) (member item '(optimize #+sbcl sb-ext:muffle-conditions))) form)
+           (tree-has-p (lambda (item) (member item '(optimize #+sbcl sb-ext:muffle-conditions)))
+                       form)
            (member (first form) '(:in-suite :in-suite* :def-suite*) :test #'string=))))
 
 ;;; Reading
@@ -182,8 +203,9 @@ its form is evaluated, or when that is compiled.")
         for wanted = (text-at-p "#+" text start)
         while (or wanted (text-at-p "#-" text start))
         do (file-position in (+ start 2))
-           (unless (eq (not wanted) (not (feature-holds-p (subseq text (+ start 2) (skip-form in)))))
-             (skip-form in))
+           (let ((holds (feature-holds-p (subseq text (+ start 2) (skip-form in)))))
+             (unless (if wanted holds (not holds))
+               (skip-form in)))
         finally (file-position in start)
                 (return start)))
 
@@ -204,16 +226,15 @@ its form is evaluated, or when that is compiled.")
            (read-preserving-whitespace in nil in))
           (t form))))
 
-(defun wrapped-forms (form early)
-  "The last elements of FORM, if they are top-level forms too, each as (form . early)."
+(defun wrapped-forms (form parts)
+  "The last elements of FORM, if they are among its top-level PARTS, each as (form . early)."
   (when (and (consp form) (sequence-size form) (symbolp (first form))
-             (not (direct-keys form)) (not (defining-name-p (first form))))
-    (let ((parts (rest (top-level-parts form early))))
-      (and (not (eq (first form) 'read-time-value))
-           (reverse (loop for one in (reverse (rest form))
-                          for part = (and (not (typep one '(cons (eql declare)))) (assoc one parts))
-                          while (and part (or (consp one) (eq (first form) 'progn)))
-                          collect part))))))
+             (not (direct-keys form)) (not (defining-name-p (first form)))
+             (not (eq (first form) 'read-time-value)))
+    (reverse (loop for one in (reverse (rest form))
+                   for part = (and (not (typep one '(cons (eql declare)))) (assoc one (rest parts)))
+                   while (and part (or (consp one) (eq (first form) 'progn)))
+                   collect part))))
 
 (defun element-spans (text start count)
   "(start . end) of each of the COUNT elements of the list at START in TEXT, or else NIL."
@@ -234,7 +255,8 @@ If it cannot be read, return those before the fault, and (line message unbalance
         (has-read-eval (search "#." text))
         (entries '()) (scene '()) (start 0))
     (labels ((add (form start end wrappers early)
-               (let* ((inner (wrapped-forms form early))
+               (let* ((parts (top-level-parts form early))
+                      (inner (wrapped-forms form parts))
                       (spans (and inner (not (search "#1=" text :start2 start :end2 end))
                                   (last (element-spans text start (length form)) (length inner)))))
                  (if spans
@@ -244,8 +266,9 @@ If it cannot be read, return those before the fault, and (line message unbalance
                            do (add part start end (cons head wrappers) early))
                      (let ((entry (make-entry :form form :start start :end end :package *package*
                                               :scene (append wrappers scene) :early early)))
+                       (supply-compile-time-definitions parts)
                        (setf (entry-role entry) (cond ((sets-scene-p form) (push form scene) :scene)
-                                                      ((set-up-syntax form early) :syntax)))
+                                                      ((set-up-syntax form parts) :syntax)))
                        (push entry entries))))))
       (handler-case
           (handler-bind ((warning #'muffle-warning))
@@ -274,5 +297,5 @@ its columns and its number among the forms, so the compiled code has true source
       (let ((start (entry-start entry)) (end (entry-end entry)))
         (loop for at from start below end
               unless (char= (char copy at) #\Newline) do (setf (char copy at) #\Space))
-        (replace copy (if (and (> (- end start) 1) (char/= (char copy (1+ start)) #\Newline)) "()" "0")
-                 :start1 start)))))
+        (let ((room (and (> (- end start) 1) (char/= (char copy (1+ start)) #\Newline))))
+          (replace copy (if room "()" "0") :start1 start))))))

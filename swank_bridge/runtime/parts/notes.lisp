@@ -137,7 +137,8 @@ ON-NOTE is given the place, severity and message of each note."
               repeat 40
                 thereis (and (symbolp name) (string= name "SOURCE-PATH-FILE-POSITION")))
     (invoke-restart 'sb-impl::input-replacement
-                    (map 'string #'code-char (sb-impl::character-decoding-error-octets condition)))))
+                    (map 'string #'code-char
+                         (sb-impl::character-decoding-error-octets condition)))))
 
 (defun call-with-note-hooks (silence function efficiency-notes)
   "SWANK passes each warning to outer handlers before it makes a note of it, and again after."
@@ -158,22 +159,29 @@ ON-NOTE is given the place, severity and message of each note."
                                  (lambda (note) (unless efficiency-notes (muffle-warning note)))))
            (funcall function)))))))
 
-(defun file-encoding (file)
-  (let ((utf-8 (uiop:encoding-external-format :utf-8)))
-    (if (ignore-errors (uiop:read-file-string file :external-format utf-8))
-        utf-8
-        (find-external-format "iso-latin-1-unix"))))
+(defun decode-file (file format)
+  (with-open-file (in file :external-format format)
+    (let ((text (make-string (file-length in))))
+      (subseq text 0 (read-sequence text in)))))
 
-(defun file-text (file)
-  (uiop:read-file-string file :external-format (file-encoding file)))
+(defun file-text (file &optional format)
+  "FILE's text, and the first of FORMAT, UTF-8 and Latin-1 in which it can be read."
+  (dolist (format (remove nil (list format (uiop:encoding-external-format :utf-8)))
+                  (let ((latin-1 (find-external-format "iso-latin-1-unix")))
+                    (values (decode-file file latin-1) latin-1)))
+    (let ((text (ignore-errors (decode-file file format))))
+      (when text
+        (return (values text format))))))
 
 (defun require-file (name)
   (or (uiop:file-exists-p (merge-pathnames (uiop:parse-native-namestring name)))
       (refuse :bad-argument "The image sees no file ~a." name)))
 
+(defparameter *unix-epoch* (encode-universal-time 0 0 0 1 1 1970 0))
+
 (defun set-write-date (file date)
   (declare (ignorable file date))
-  #+sbcl (let ((seconds (- date (encode-universal-time 0 0 0 1 1 1970 0))))
+  #+sbcl (let ((seconds (- date *unix-epoch*)))
            (sb-posix:utime file seconds seconds)))
 
 (defun call-compiling-as (scratch path function)
@@ -184,7 +192,8 @@ ON-NOTE is given the place, severity and message of each note."
     (flet ((enter ()
              (when (and path (equal *compile-file-truename* scratch))
                (setf *compile-file-pathname* path *compile-file-truename* path))))
-      (set-dispatch-macro-character #\# #\. (lambda (&rest arguments) (enter) (apply evaluate arguments)))
+      (set-dispatch-macro-character #\# #\.
+                                    (lambda (&rest arguments) (enter) (apply evaluate arguments)))
       (let ((*macroexpand-hook* (lambda (&rest arguments) (enter) (apply expand arguments))))
         (funcall function)))))
 
@@ -196,7 +205,8 @@ ON-NOTE is given the place, severity and message of each note."
     #+sbcl (with-open-file (in fasl :element-type '(unsigned-byte 8))
              (let ((*load-pathname* (or path fasl)) (*load-truename* (or path fasl))
                    (*package* *package*) (*readtable* *readtable*)
-                   (sb-c::*policy* sb-c::*policy*) (sb-c::*handled-conditions* sb-c::*handled-conditions*))
+                   (sb-c::*policy* sb-c::*policy*)
+                   (sb-c::*handled-conditions* sb-c::*handled-conditions*))
                (sb-fasl::load-as-fasl in nil nil)))))
 
 (defun compile-text (text load name &key path on-note (around #'funcall))
@@ -214,8 +224,9 @@ as in SLIME, code with warnings is loaded, and code with errors is not. AROUND i
                  (call-compiling-as
                   (truename scratch) path
                   (lambda ()
-                    (compile-file scratch :output-file fasl
-                                          :external-format (uiop:encoding-external-format :utf-8)))))))
+                    (compile-file scratch
+                                  :output-file fasl
+                                  :external-format (uiop:encoding-external-format :utf-8)))))))
         (multiple-value-bind (output record)
             (call-collecting-notes (lambda () (funcall around #'compile-scratch))
                                    :stand-in (cons (uiop:native-namestring (truename scratch)) name)

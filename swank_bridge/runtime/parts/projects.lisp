@@ -2,20 +2,31 @@
 
 (in-package #:swank-bridge-runtime)
 
+(defvar *folder-listings* (make-hash-table :test #'equal))
+
+(defun list-folder (folder)
+  "(.asd files . subfolders) of FOLDER. Skips hidden folders and node_modules."
+  (cons (uiop:directory-files folder "*.asd")
+        (remove-if (lambda (sub)
+                     (let ((name (first (last (pathname-directory sub)))))
+                       (or (not (stringp name))
+                           (char= #\. (char name 0))
+                           (string= name "node_modules"))))
+                   (ignore-errors (uiop:subdirectories folder)))))
+
 (defun project-systems (project)
-  "The .asd files under PROJECT, nearest first. Skips hidden folders and node_modules."
-  (let ((queue (and project (list (native-folder project)))))
-    (loop for folder = (pop queue)
-          repeat 3000
-          while folder
-          append (uiop:directory-files folder "*.asd")
-          do (setf queue (append queue
-                                 (remove-if (lambda (sub)
-                                              (let ((name (first (last (pathname-directory sub)))))
-                                                (or (not (stringp name))
-                                                    (char= #\. (char name 0))
-                                                    (string= name "node_modules"))))
-                                            (ignore-errors (uiop:subdirectories folder))))))))
+  "The .asd files under PROJECT, nearest first."
+  (let ((level (and project (list (native-folder project))))
+        (room 3000))
+    (loop while level
+          append (loop for folder in (shiftf level '())
+                       while (>= (decf room) 0)
+                       for (files . subfolders)
+                         = (unless-changed *folder-listings* folder #'list-folder)
+                       append files into found
+                       append subfolders into next
+                       finally (setf level next)
+                               (return found)))))
 
 (defun register-project (project)
   "Have ASDF find the project's systems, also for the agent's own code. Return their files."
@@ -77,12 +88,12 @@
   (remove nil (mapcar #'dependency-name (append (asdf:system-defsystem-depends-on system)
                                                 (asdf:system-depends-on system)))))
 
-(defun dependency-graph (system)
+(defun dependency-graph (system &optional (find #'find-system))
   "(name system . dependencies) for SYSTEM and all that it needs. A missing system is NIL."
   (let ((graph '()))
     (labels ((visit (name)
                (unless (assoc name graph :test #'string=)
-                 (let* ((system (ignore-errors (find-system name)))
+                 (let* ((system (ignore-errors (funcall find name)))
                         (needs (and system (dependencies system))))
                    (push (list* name system needs) graph)
                    (mapc #'visit needs)))))

@@ -40,7 +40,8 @@
 (defun follow-changed-libraries (graph)
   "Follow each loaded library in GRAPH that has changed, since ASDF would load all of it again."
   (loop for (name system) in graph
-        when (and system (not (gethash name *followed-systems*)) (asdf:system-source-directory system)
+        when (and system (not (gethash name *followed-systems*))
+                  (asdf:system-source-directory system)
                   (some (lambda (file)
                           (let ((time (loaded-at file))
                                 (date (uiop:safe-file-write-date (asdf:component-pathname file))))
@@ -57,6 +58,8 @@
                       collect system))
          (loaded (loop for (name system) in graph
                        when (and system (system-loaded-p system)) collect name))
+         ;; A cached fasl may be older than the code that the image has synced.
+         (forced (and *has-synced* (mapcar #'asdf:component-name own)))
          (files (mapcan #'source-files own)))
     (mapc #'invalidate-if-backdated files)
     (mapc #'invalidate-if-same-second files)
@@ -64,9 +67,7 @@
          (nth-value 1 (call-collecting-notes
                        (lambda ()
                          (dolist (name names)
-                           ;; A cached fasl may be older than the code that the image has synced.
-                           (asdf:load-system name :force-not loaded
-                                                  :force (and *has-synced* (mapcar #'asdf:component-name own)))))
+                           (asdf:load-system name :force-not loaded :force forced)))
                        :efficiency-notes nil :own-folders *roots*))
       (show-indentation nil)
       (call-with-ledger 20 #'take-note-of-job (constantly nil)))))
@@ -78,6 +79,11 @@
                           when (followed-path-p file)
                             collect `(asdf:load-asd ,file))
                   (asdf:load-system ,name))))
+
+(defun current-system (name)
+  "Searching for a system is slow, and the ledger keeps those that it follows up to date."
+  (or (and (gethash name *followed-systems*) (registered-system name))
+      (find-system name)))
 
 (defun load-system (system project)
   "Load what the image lacks of SYSTEM and its dependencies, and sync what it has.
@@ -91,14 +97,15 @@ Return the counts of files and notes, and what was synced."
                       (let ((found (second (assoc name graph :test #'string=))))
                         (and found (system-loaded-p found)))))
                (remove-if #'loaded-p (append (loop for (other nil . needs) in (reverse graph)
-                                                   when (gethash other *followed-systems*) append needs)
+                                                   when (gethash other *followed-systems*)
+                                                     append needs)
                                              (list name))))))
       (with-ledger (project)
         (when (and home (not (followed-path-p home)))
           (follow-folder (uiop:native-namestring home))
           (look))
         (load-changed-system-files)
-        (setf graph (dependency-graph (or (registered-system name) system)))
+        (setf graph (dependency-graph (or (registered-system name) system) #'current-system))
         (follow-changed-libraries graph)
         ;; Changed code may need a dependency that is still to be loaded, and fail for now.
         (push (if (remove name (missing) :test #'string=) (sync) (sync-now)) outcomes))
@@ -107,10 +114,12 @@ Return the counts of files and notes, and what was synced."
         (with-ledger (project)
           (push (sync-now) outcomes))))
     (let ((done (remove nil (mapcar #'outcome-text (reverse outcomes)))))
-      (require-loadable (remove-if-not (lambda (file) (in-graph-p file graph)) (troubled-files)) (first done))
+      (require-loadable (remove-if-not (lambda (file) (in-graph-p file graph)) (troubled-files))
+                        (first done))
       (journal-system name graph)
       (list :files (getf record :files 0) :foreign (getf record :foreign 0)
-            :notes (reduce #'add-tallies (mapcar #'outcome-notes outcomes) :initial-value (getf record :notes))
+            :notes (reduce #'add-tallies (mapcar #'outcome-notes outcomes)
+                           :initial-value (getf record :notes))
             :synced (and done (format nil "~{~a~^ ~}" done))))))
 
 (defun in-graph-p (file graph)

@@ -78,11 +78,14 @@
       (loop for test in tests
             collect (attempt-test test (lambda () (run (test-object test))))))))
 
+(defun fiveam-remove-member (name suite)
+  (let ((members (fiveam::tests suite)))
+    (if (hash-table-p members)
+        (remhash name members)
+        (let ((fiveam::*test* members)) ; since 1.4.3 a suite has a table like that of all tests
+          (fiveam:rem-test name)))))
+
 (defmethod remove-test ((framework (eql :fiveam)) test)
-  (dolist (suite (cons (fiveam:get-test nil) (fiveam-objects 'fiveam::test-suite)))
-    (let ((members (and suite (fiveam::tests suite))))
-      (cond ((hash-table-p members) (remhash (test-name test) members))
-            (members (remhash (test-name test) (slot-value members (find-symbol "TESTS" :fiveam)))
-                     (let ((names (find-symbol "NAMES" :fiveam)))
-                       (setf (slot-value members names) (remove (test-name test) (slot-value members names))))))))
+  (dolist (suite (remove nil (cons (fiveam:get-test nil) (fiveam-objects 'fiveam::test-suite))))
+    (fiveam-remove-member (test-name test) suite))
   (fiveam:rem-test (test-name test)))

@@ -44,4 +44,5 @@
 (defmethod run-test ((framework (eql :rt)) test) (rt-verdict framework test))
 (defmethod run-test ((framework (eql :sb-rt)) test) (rt-verdict framework test))
 (defmethod remove-test ((framework (eql :rt)) test) (rt-call framework :rem-test (test-name test)))
-(defmethod remove-test ((framework (eql :sb-rt)) test) (rt-call framework :rem-test (test-name test)))
+(defmethod remove-test ((framework (eql :sb-rt)) test)
+  (rt-call framework :rem-test (test-name test)))

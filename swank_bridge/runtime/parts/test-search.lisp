@@ -127,37 +127,48 @@
              (funcall function start line
                       (- start (or (position #\Newline text :end start :from-end t) -1))))))
 
-(defun index-file (file index)
-  "Add to INDEX, under each name, its MENTIONs in FILE, and under :PACKAGES those that it is in."
-  (let ((text (file-text file))
-        (package (find-package :common-lisp-user)))
+(defun scan-text (text)
+  "(name penalty line column) for each line of TEXT that may define a test or a suite, and (name)
+for each that enters a package."
+  (let ((found '()))
     (map-line-forms
      (lambda (start line column)
        (destructuring-bind (&optional (operator "") name other)
            (mapcar #'token-name (leading-tokens text start))
-         (flet ((mention (name penalty)
+         (let ((penalty (operator-penalty operator)))
+           (cond ((null name))
+                 ((string= operator "IN-PACKAGE") (push (list name) found))
+                 (penalty
+                  (push (list name penalty line column) found)
+                  (when (and other (string= operator "DEFINE-TEST")) ; (parent name)
+                    (push (list other (+ penalty 50) line column) found)))))))
+     text)
+    (reverse found)))
+
+(defvar *scanned-files* (make-hash-table :test #'equal))
+
+(defun scan-file (file)
+  (unless-changed *scanned-files* file
+                  (lambda (file) (and (probe-file file) (scan-text (file-text file))))))
+
+(defun index-file (file index)
+  "Add to INDEX, under each name, its MENTIONs in FILE, and under :PACKAGES those that it is in."
+  (loop with package = (find-package :common-lisp-user)
+        with native = (uiop:native-namestring file)
+        for (name penalty line column) in (scan-file file)
+        do (cond (penalty
+                  (pushnew package (gethash :defining index))
                   (push (make-mention :package package :penalty (+ penalty column)
                                       :order (incf (gethash :count index 0))
-                                      :place (list :file (uiop:native-namestring file)
-                                                   :line line :column column))
-                        (gethash name index))))
-           (let ((penalty (operator-penalty operator)))
-             (cond ((null name))
-                   ((string= operator "IN-PACKAGE")
-                    (setf package (or (find-package name) package))
-                    (pushnew package (gethash :packages index)))
-                   (penalty
-                    (pushnew package (gethash :defining index))
-                    (mention name penalty)
-                    (when (and other (string= operator "DEFINE-TEST")) ; (parent name)
-                      (mention other (+ penalty 50)))))))))
-     text)))
+                                      :place (list :file native :line line :column column))
+                        (gethash name index)))
+                 (t (setf package (or (find-package name) package))
+                    (pushnew package (gethash :packages index))))))
 
 (defun index-systems (systems)
   (let ((index (make-hash-table :test #'equal)))
     (dolist (file (mapcan #'source-files systems) index)
-      (when (probe-file (asdf:component-pathname file))
-        (index-file (asdf:component-pathname file) index)))))
+      (index-file (asdf:component-pathname file) index))))
 
 (defun find-mention (name package index)
   "The likeliest definition in INDEX of NAME, which was defined in PACKAGE if that is known."

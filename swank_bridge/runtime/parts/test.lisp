@@ -12,7 +12,10 @@
                      (when (eql 0 (search "Redefining test" (report warning 20)))
                        (muffle-warning warning)))))
     (let ((done (if systems
-                    (loop for system in systems collect (getf (load-system system project) :synced))
+                    (loop with needed = (mapcan #'dependencies systems)
+                          for system in systems
+                          unless (member (asdf:component-name system) needed :test #'string=)
+                            collect (getf (load-system system project) :synced))
                     (with-ledger (project)
                       (prog1 (list (outcome-text (sync-now)))
                         (require-loadable (troubled-files)))))))
@@ -118,7 +121,8 @@ no tests but TEST-OP does something, the system to ask for that."
     (handler-bind ((error (lambda (error)
                             (declare (ignore error))
                             (setf *error-output* (make-broadcast-stream)))))
-      (asdf:test-system system :force-not (remove (asdf:component-name system) (asdf:already-loaded-systems) :test #'string=)))))
+      (asdf:test-system system :force-not (remove (asdf:component-name system)
+                                                  (asdf:already-loaded-systems) :test #'string=)))))
 
 (defvar *on-test-op* nil "During our run, a function of each tested system and PERFORM's value.")
 

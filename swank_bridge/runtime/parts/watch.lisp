@@ -11,11 +11,23 @@ It is :RECENT while a second change could still come within the same tick of the
           (sb-unix:unix-stat (coerce name 'simple-string))
         (declare (ignore device mode links user group kind read))
         (and found (values (list inode size written changed)
-                           (+ (max written changed) (load-time-value (encode-universal-time 0 0 0 1 1 1970 0))))))
+                           (+ (max written changed) *unix-epoch*))))
       #-(and sbcl unix)
       (let ((date (uiop:safe-file-write-date (uiop:parse-native-namestring name))))
         (values date date))
     (if (and stamp (> changed (- (get-universal-time) 2))) :recent stamp)))
+
+(defun unless-changed (table path function)
+  "What FUNCTION returned for the file or folder PATH, if that has not changed since, or else what
+it returns now. TABLE keeps the results."
+  (let* ((name (uiop:native-namestring path))
+         (stamp (file-stamp name))
+         (known (with-lock (*lock*) (gethash name table))))
+    (if (and stamp (not (eq stamp :recent)) (equal stamp (car known)))
+        (cdr known)
+        (let ((value (funcall function path)))
+          (with-lock (*lock*) (setf (gethash name table) (cons stamp value)))
+          value))))
 
 #+(and sbcl linux)
 (defmacro call-c (name &rest arguments)
