@@ -140,6 +140,25 @@ def test_a_file_is_decoded_as_lisp_source_reads_it(start_agent, project, first, 
     assert agent.eval("(euro)").value == '"€€"'
 
 
+def test_a_file_that_a_build_decodes_otherwise_is_drift(make_system):
+    app = make_system(a='(defun word () "e")', tests=check("(stringp (word))")).load()
+    file = app.folder / "a.lisp"
+    text = file.read_text()
+    for changed, encoding, words in (
+        (text, "utf-8-sig", "byte order mark of"),
+        (text.replace('"e"', '"é"'), "latin-1", "Not in the encoding"),
+        (";; -*- coding: latin-1 -*-\n" + text.replace('"e"', '"é"'), "utf-8", "in another"),
+        (f"{text}; é", "latin-1", None),
+        (text.replace('"e"', '"é"').replace("\n", "\r\n"), "utf-8", None),
+    ):
+        file.write_bytes(changed.encode(encoding))
+        assert is_green(reply := app.test()), reply
+        assert words in drift(reply) if words else not drift(reply), reply
+
+    file.write_text(text, encoding="utf-8-sig")
+    assert "byte order mark of a.lisp" in app.system("load", clean=True)
+
+
 def test_a_file_in_utf_16_compiles_and_is_said_not_to_be_followed(start_agent, project):
     agent, file = start_agent(), project / "euro.lisp"
     file.write_text('(defun euro () "€")', encoding="utf-16")

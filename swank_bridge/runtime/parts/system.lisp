@@ -61,6 +61,7 @@
          ;; A cached fasl may be older than the code that the image has synced.
          (forced (and *has-synced* (mapcar #'asdf:component-name own)))
          (files (mapcan #'source-files own)))
+    (say :note (marked-files-text files))
     (mapc #'invalidate-if-backdated files)
     (mapc #'invalidate-if-same-second files)
     (unwind-protect
@@ -131,7 +132,7 @@ Return the counts of files and notes, and what was synced."
   "Load SYSTEM, which may be in the folder PROJECT, and count the compiler's notes."
   (let* ((system (require-system system project))
          (record (load-system system project)))
-    (say :drift (with-ledger (project) (drift-text)))
+    (say :drift (with-ledger (project) (build-drift-text)))
     (list* :name (asdf:component-name system) record)))
 
 (defun system-record (system)

@@ -159,7 +159,7 @@ no tests but TEST-OP does something, the system to ask for that."
   "Load SYSTEM's tests and run them, or only those that NAME selects."
   (multiple-value-bind (tests record opaque) (choose-tests system name project)
     (multiple-value-bind (drift unfiled)
-        (with-ledger (project) (values (drift-text) (mapcar #'cdr (unfiled-functions))))
+        (with-ledger (project) (values (build-drift-text) (mapcar #'cdr (unfiled-functions))))
       (prog1 (append (if opaque (run-test-op opaque) (run-by-framework tests))
                      (list* :drift drift record))
         ;; A fresh build has whatever its tests define too.
