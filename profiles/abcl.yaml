@@ -18,6 +18,7 @@ capabilities:
   - inspector
   - describe
   - macroexpand
+  - undo
   - definitions
   - callers
   - threads

@@ -26,6 +26,7 @@ capabilities:
   - inspector
   - describe
   - macroexpand
+  - undo
   - definitions
   - callers
   - xref

@@ -31,6 +31,9 @@ class Defined(JobEvent):
     label: str
     code: str
     package: str
+    how: str = ""  # These three are as in a journal's `Entry`.
+    undo: str | None = None
+    replaced: str = ""
 
 
 @dataclass(frozen=True, slots=True)

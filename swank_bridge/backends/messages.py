@@ -49,7 +49,8 @@ def _value(value: Any) -> Any:
     return [_value(item) for item in value]
 
 
-_TEXTS = (*events.STREAMS, "text", "label", "code", "package", "name", "thread", "message")
+_DEFINED = ("label", "code", "package", "how", "undo", "replaced")
+_TEXTS = (*events.STREAMS, *_DEFINED, "text", "name", "thread", "message")
 _TYPES: dict[str, type] = {**dict.fromkeys(_TEXTS, str), "level": int, "result": dict}
 
 
@@ -84,7 +85,7 @@ def decode(kind: str, items: Any, paths: PathMap) -> Iterator[JobEvent]:
         case "input":
             yield events.WantsInput()
         case "defined":
-            yield events.Defined(message["label"], message["code"], message["package"])
+            yield events.Defined(**{name: message[name] for name in _DEFINED if name in message})
         case "package":
             yield events.PackageChanged(message["name"])
         case "adopted":

@@ -1,6 +1,7 @@
 """One named image: its connection, its jobs, its person, and what is remembered when it dies."""
 
 import contextlib
+from collections import deque
 from dataclasses import asdict
 
 import trio
@@ -21,7 +22,7 @@ from swank_bridge.profile import Capability, Profile, Transport, load_profile
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.person import FromPerson
 from swank_bridge.protocol.records import Identity, Status
-from swank_bridge.store.journal import Entry, Journal, latest
+from swank_bridge.store.journal import Entry, Journal, choices, latest
 from swank_bridge.wire import Keyword
 
 
@@ -41,8 +42,13 @@ class Image:
         # The definitions can then be replayed in a launched image once the person has left.
         known_as = profile.name if origin.borrowed else name
         self.journal = Journal(
-            context.project, stored_name(known_as, origin.confined), profile.name
+            context.project,
+            stored_name(known_as, origin.confined),
+            profile.name,
+            on_disk=context.journal,
+            warn=context.note,
         )
+        self.unjournalled: deque[events.Defined] = deque(maxlen=1)  # From the bridge's own jobs.
         self.restarting = False  # Whether a fresh Lisp is expected, and so needs no note.
         self.gone = False  # Whether it was shared with us, and has ended or been withdrawn.
         self.closed = trio.Event()
@@ -101,22 +107,28 @@ class Image:
             case events.Output(text=text) if job is None:
                 self.link.background.add(text)
             case events.Defined() if job and not job.request.internal:
-                self._record(event)
+                assert self.identity is not None
+                self.record(Entry(**asdict(event), life=self.identity.life))
+            case events.Defined():
+                self.unjournalled.append(event)
             case events.PackageChanged(name) if job and not job.request.internal:
                 self.runner.package = name
             case _ if job:
                 self.runner.hear(job, event)
 
-    def _record(self, definition: events.Defined) -> None:
-        assert self.identity is not None
-        entry = Entry(**asdict(definition), life=self.identity.life)
-        try:
-            if dropped := self.journal.add(entry):
-                self.context.note(
-                    f"The journal is full: its {dropped} oldest entries were dropped."
-                )
-        except OSError as error:
-            self.context.note(f"Definitions are not being saved to disk, only in memory: {error}")
+    def record(self, entry: Entry) -> None:
+        if self.journal.header.agent != self.context.agent_name:
+            self.journal.sign(agent=self.context.agent_name)
+        if dropped := self.journal.add(entry):
+            self.context.note(f"The journal is full: its {dropped} oldest entries were dropped.")
+
+    def tell_of_earlier_work(self) -> None:
+        if not self.journal.entries and (
+            found := [one for one in self.journal.earlier() if one.defines]
+        ):
+            self.context.note(
+                f"An earlier session left work that {self.name} lacks. {choices(found[:2])}"
+            )
 
     # Hearing from the link
 
@@ -145,6 +157,8 @@ class Image:
         before, self.identity = self.identity, backend.identity
         if before is None and not self.origin.owned:
             self.journal.adopt(backend.identity.life)
+            if self.context.serving:
+                self.tell_of_earlier_work()
         elif before and before.life != backend.identity.life:
             self.runner.package = self.profile.package or ""
             if not self.restarting:
@@ -180,7 +194,8 @@ class Image:
         self.pairing.disconnected(others_remain=error.code == "connection-lost")
 
     def replay_hint(self) -> str:
-        count = sum(entry.life != self.life for entry in latest(self.journal.entries))
+        entries = self.journal.entries or (aside.entries if (aside := self.journal.aside) else [])
+        count = sum(entry.life != self.life for entry in latest(entries) if entry.code)
         noun = "definition" if count == 1 else "definitions"
         return f" lisp_image restart with replay=true brings back {count} {noun}." if count else ""
 

@@ -45,9 +45,9 @@ class Workspace:
         self.images: dict[str, Image] = {}
         self.current: Image | None = None
         self.texts = TextStore()
-        self.registry = Registry(_tools_key(settings))
+        self.registry = Registry(_tools_key(settings), on_disk=settings.journal)
         self.plugins: list[Plugin] = []
-        self.context = Context(nursery, settings.project, settings.sync)
+        self.context = Context(nursery, settings.project, settings.sync, settings.journal)
         self.jobs = self.context.jobs
         self._watch = RecordWatch()
         self._offers_seen: set[tuple[int, int]] = set()
@@ -67,8 +67,11 @@ class Workspace:
 
     def warm_up(self) -> None:
         """Start the first image now. If that fails, the first call will find out why."""
+        self.context.serving = True
         with contextlib.suppress(BridgeError):
-            self.image().link.wake()
+            (image := self.image()).link.wake()
+            if image.origin.owned:  # Another's image may still have it all, and connecting tells.
+                image.tell_of_earlier_work()
 
     @property
     def _chosen(self) -> bool:

@@ -27,3 +27,4 @@ class Capability(StrEnum):
     MEASURE = "measure"
     DATA = "data"
     COPY = "copy"
+    UNDO = "undo"

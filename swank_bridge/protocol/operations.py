@@ -75,6 +75,9 @@ SYNC = Operation("sync/apply", "project", r.Text, Can.COMPILE, "project")
 RESETS = Operation("sync/resets", "file project", r.Resets, Can.SYSTEMS, "file project")
 READ_SYSTEM = Operation("compile/system", "file", r.Text, Can.SYSTEMS, "file")
 
+UNDO = Operation("undo/change", "id edited reversal", r.Undone, Can.UNDO)
+REPLAY = Operation("undo/replay", "code compiled anew", r.Record, Can.UNDO)
+
 LOAD_SYSTEM = Operation("system/load", "system project", r.Compilation, Can.SYSTEMS, "project")
 LIST_SYSTEMS = Operation("system/list", "project", r.Systems, Can.SYSTEMS, "project")
 DESCRIBE_SYSTEM = Operation("system/describe", "system project", r.System, Can.SYSTEMS, "project")

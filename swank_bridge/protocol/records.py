@@ -35,6 +35,10 @@ class Text(Record):
     text: Prose = ""
 
 
+class Undone(Text):
+    kept: bool = False  # Whether the image still had the change.
+
+
 class Picture(Text):
     media_type: str
     base64: str

@@ -8,7 +8,8 @@
         always (get name (find-symbol "IMPLEMENTATION" (symbol-package name)))))
 
 (defun capabilities ()
-  (append '("debugger" "input" "inspector" "describe" "macroexpand" "view" "measure" "data")
+  (append '("debugger" "input" "inspector" "describe" "macroexpand" "view" "measure" "data"
+            "undo")
           (and (implemented-p 'frame-locals) '("frame-locals"))
           (and (implemented-p #+abcl 'frame-locals #-abcl 'eval-in-frame) '("frame-eval"))
           (and (implemented-p 'frame-restartable-p 'return-from-frame) '("frame-return"))

@@ -9,6 +9,10 @@
     "IN-READTABLE" "LOAD-SHARED-OBJECT" "USE-FOREIGN-LIBRARY")
   "Not definitions, but definitions cannot be replayed without them.")
 
+(defparameter *wrappers*
+  '(progn prog1 locally eval-when let let* if and or when unless dolist time
+    handler-bind handler-case ignore-errors unwind-protect))
+
 (deftype set-up-place ()
   '(or (member *readtable* *read-base* *read-default-float-format*)
        (cons (member fdefinition symbol-function macro-function readtable-case))))
@@ -20,9 +24,6 @@
             (list (loop for parameter in (first rest)
                         until (member parameter lambda-list-keywords)
                         collect (if (consp parameter) (second parameter) t))))))
-
-(defun join-labels (labels)
-  (and labels (format nil "~{~a~^, ~}" (subseq labels 0 (min 20 (length labels))))))
 
 (defun definition-label (form &optional (depth 0))
   "What FORM is seen to define, as in \"DEFUN FOO\", or NIL."
@@ -44,7 +45,9 @@
                 ((and (member operator '(push pushnew)) (symbolp (first more))
                       (member (first more) '("*CENTRAL-REGISTRY*" "*FEATURES*") :test #'string=))
                  (label subject (first more)))
-                ((member operator '(progn eval-when let let* when unless time handler-bind))
+                ((and (member operator '(mapc mapcar)) (typep subject '(cons t (cons symbol null))))
+                 (definition-label (cons (second subject) more) (1+ depth)))
+                ((member operator *wrappers*)
                  (join-labels (loop for inner in (rest form)
                                     when (definition-label inner (1+ depth)) collect it)))))))))
 
@@ -64,17 +67,51 @@ wrapper of any name may hold them. Those of files that it loads do not count."
              (funcall expand expander form environment))))
     (values (funcall function) (reverse seen))))
 
+(defun uses-history-p (form)
+  "True if FORM takes an earlier value of the REPL, which a fresh image will not have."
+  (map-tree (lambda (item)
+              (when (and (consp item) (sequence-size item) (not (member (first item) '(quote function)))
+                         (intersection (rest item) '(* ** *** / // /// + ++ +++)))
+                (return-from uses-history-p t)))
+            (list nil form)
+            (lambda (item) (not (typep item '(cons (member quote declare))))))
+  nil)
+
+(defun journal-form (form text package &key label how)
+  "Journal FORM, which was read from TEXT in PACKAGE, if it is seen to define something or has LABEL."
+  (let* ((*package* (if (package-name package) package *package*))
+         (label (or (definition-label form) label)))
+    (when label
+      (show-indentation form)
+      (note-evaluated label form package)
+      (if (and (typep form '(cons (member defvar defparameter) (cons symbol cons)))
+               (uses-history-p (third form)))
+          (note-value label (first form) (second form) package)
+          (note-definition label text package how form)))))
+
+(defun observed-label (change expanded package)
+  "What to call CHANGE by the definitions that were EXPANDED in it, or else by its cells."
+  (let ((*package* (if (package-name package) package *package*)))
+    (and (change-cells change)
+         (or (join-labels (remove nil (mapcar #'definition-label expanded)))
+             (and (notevery (lambda (saved) (eq (first (saved-key saved)) :variable))
+                            (change-cells change))
+                  (string-upcase (changed-label change)))))))
+
 (defun evaluate-and-journal (form text package evaluator)
   "The list of values that EVALUATOR gives for FORM, which was read from TEXT in PACKAGE."
-  (multiple-value-bind (values expanded)
-      (call-noting-definitions (lambda () (multiple-value-list (funcall evaluator form))))
-    (let ((label (let ((*package* (if (package-name package) package *package*)))
-                   (or (definition-label form)
-                       (join-labels (remove nil (mapcar #'definition-label expanded)))))))
-      (when label
-        (show-indentation form)
-        (note-evaluated label form package)
-        (tell *job* :defined :label label :code text :package (or (package-name package) ""))))
+  (let ((values :unfinished) (expanded '()))
+    (call-recording-change
+     (lambda ()
+       (watch-form form)
+       (setf (values values expanded)
+             (call-noting-definitions (lambda () (multiple-value-list (funcall evaluator form))))))
+     (lambda (change)
+       (when (listp values)
+         (let ((*change* change))
+           (journal-form form text package :label (observed-label change expanded package))))
+       (announce-change change package))
+     :in-files (typep form '(cons (eql load))))
     values))
 
 (defun progn-texts (form text)

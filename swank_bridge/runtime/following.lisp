@@ -6,6 +6,7 @@
 (in-package #:swank-bridge-runtime)
 
 (defvar *follower* nil "Set by the part \"sync\": a function of a mode, a folder and an operation.")
+(defvar *change* nil "The change that this thread is making: see changes.lisp.")
 (defvar *evaluated* '() "(label form package) of the agent's definitions, until the ledger has them.")
 (defvar *package-syntax* '() "(package readtable float-format), where its files have their own.")
 (defvar *systems-seen* nil "The folder and the number of systems at the last look.")
@@ -54,7 +55,8 @@
 (defun call-following-files (operation arguments)
   "Apply OPERATION to ARGUMENTS, less :SYNC and :ROOT, which say whether to follow files and whose."
   (destructuring-bind (&key sync root &allow-other-keys) arguments
-    (let ((own (loop for (key value) on arguments by #'cddr
+    (let ((*change* nil)                ; in the debugger, that of the form that stopped
+          (own (loop for (key value) on arguments by #'cddr
                      unless (member key '(:sync :root)) append (list key value))))
       (flet ((run () (call-with-package-syntax (lambda () (apply operation own))))
              (wanted-p ()

@@ -46,7 +46,7 @@
     (and status (eq found symbol))))
 
 (defun system-p (symbol)
-  (system-package-p (symbol-package symbol)))
+  (and (symbol-package symbol) (system-package-p (symbol-package symbol))))
 
 (defun suggestible-p (symbol)
   "False for internal symbols of the Lisp, of SWANK and of the bridge."

@@ -61,7 +61,8 @@
 
 (defun exiting-p ()
   "True once any thread has begun to exit. It stays so if a cleanup form calls the exit off."
-  #+sbcl (sb-thread:mutex-owner sb-impl::*exit-lock*)) ; *EXIT-IN-PROGRESS* is one thread's
+  #+sbcl (sb-thread:mutex-owner sb-impl::*exit-lock*) ; *EXIT-IN-PROGRESS* is one thread's
+  #-sbcl nil)
 
 (defun restore-stack-guard ()
   "SBCL 2.2 dies if a thread inherits the stack of one that ended with its guard page off.

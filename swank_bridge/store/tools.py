@@ -37,13 +37,18 @@ class _Tools(files.Versioned):
 class Registry:
     """Several bridges may share the file, so it is read again whenever it has changed."""
 
-    def __init__(self, project: Path | None) -> None:
+    def __init__(self, project: Path | None, *, on_disk: bool = True) -> None:
+        self.on_disk = on_disk  # Otherwise a new tool lasts only as long as this bridge.
+        self._unsaved: dict[str, Registered] = {}
         self._project = project
         self.path = state_home() / "tools" / project_key(project) / "tools.json"
         self._stamp: tuple[int, int] | None = None
         self._tools: dict[str, Registered] = {}
 
     def tools(self) -> dict[str, Registered]:
+        return self._stored() | self._unsaved
+
+    def _stored(self) -> dict[str, Registered]:
         try:
             status = self.path.stat()
             if (stamp := (status.st_mtime_ns, status.st_ino)) != self._stamp:
@@ -59,9 +64,14 @@ class Registry:
 
     async def put(self, name: str, tool: Registered | None) -> None:
         """Add, replace or, with None, remove a tool."""
+        if tool and not self.on_disk:
+            self._unsaved[name] = tool
+            return
+        if self._unsaved.pop(name, None) and name not in self._stored():
+            return
         try:
             async with exclusively(project_folder("tools", self._project) / "lock"):
-                tools = {**self.tools(), name: tool}
+                tools = {**self._stored(), name: tool}
                 files.write(self.path, _Tools(tools=tuple(filter(None, tools.values()))))
         except OSError as error:
             raise BridgeError("storage", f"The tool cannot be stored: {error}") from error

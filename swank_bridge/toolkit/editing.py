@@ -23,7 +23,9 @@ from swank_bridge.source import position
 from swank_bridge.source.edits import Edit, diff
 from swank_bridge.source.files import SourceFile
 from swank_bridge.source.tree import parse
+from swank_bridge.store.entries import Entry
 from swank_bridge.toolkit.call import Call
+from swank_bridge.toolkit.patches import patch_of
 from swank_bridge.toolkit.reply import Reply
 from swank_bridge.toolkit.results import compilation_text
 
@@ -42,22 +44,61 @@ class Change:
     remarks: Callable[[SourceFile, Edit], list[str]] = lambda *_: []  # If the image takes it.
 
     async def carry_out(self) -> Reply:
+        async def work(job: Job) -> Text:
+            return await self._work(job, self._journal)
+
+        return await self.call.follow(self.image.runner.perform(await self._request(), work))
+
+    async def take_back(self, job: Job) -> tuple[str, str | None]:
+        """Make it as a step of an undo. Return the reply, and the image's id for the change."""
+        made: list[Entry] = []
+        await self.image.runner.await_consent(job, await self._request())
+        try:
+            done = await self._work(job, lambda _old, _edit, entries: made.extend(entries))
+        except BridgeError as error:
+            if error.code != "compile-failed":  # With this, the file has been written.
+                raise
+            done = Text(text=error.message)
+        finally:
+            self.image.journal.drop(made)
+        return done.text, next((entry.undo for entry in made), None)
+
+    async def _request(self) -> Request[Text]:
         """Try it out first, so that the person is asked only about an edit that can be made."""
         old = self._access.read_to_edit(self.file, may_be_new=self.may_be_new)
         edit = await trio.to_thread.run_sync(self.make, old)
         old.encode(edit.text)
         await self._meet_the_person()
-        request = Request[Text](
+        return Request[Text](
             diff(old.text, edit.text, self.file) or f"edit {self.file}",
             kind=Activity.EDIT,
             file=str(old.path),
             line=position(edit.text, edit.start)[0],
         )
-        return await self.call.follow(self.image.runner.perform(request, self._work))
+
+    def _journal(self, old: SourceFile, edit: Edit, entries: list[Entry]) -> None:
+        """Make one change of the edit and the `entries` that compiling it gave."""
+        patch = patch_of(old.text, edit) if edit.text != old.text else None
+        file = str(old.path)
+        if entries:
+            first, common = entries[0], {"file": file, "number": entries[0].number}
+            self.image.journal.amend(
+                {entry.id: common for entry in entries} | {first.id: common | {"patch": patch}}
+            )
+        elif patch:
+            what = f"{edit.removed.label} in " if edit.removed else ""
+            label, life = f"EDIT {what}{self.file}", self.image.life or ""
+            self.image.record(
+                Entry(label=label, code="", package="", life=life, file=file, patch=patch)
+            )
 
     @property
     def _access(self) -> Access:
         return self.call.workspace.access(self.image)
+
+    @property
+    def _path(self) -> str:
+        return str(self._access.read_to_edit(self.file, may_be_new=self.may_be_new).path)
 
     async def _meet_the_person(self) -> None:
         """Only a connection tells who is in an image that is not ours, and what they allow."""
@@ -68,7 +109,9 @@ class Change:
             return
         raise BridgeError("timeout", f"{self.image.name} is not reached yet. Nothing was written.")
 
-    async def _work(self, job: Job) -> Text:
+    async def _work(
+        self, job: Job, on_written: Callable[[SourceFile, Edit, list[Entry]], None]
+    ) -> Text:
         job.wait_on(Wait.EMACS)
         unsaved = await self._ask_everyone(EditorAction.UNSAVED, job)
         job.wait_on(None)
@@ -80,6 +123,7 @@ class Change:
             )
         old, edit = await self._access.rewrite(self.file, self.make, may_be_new=self.may_be_new)
         changes = diff(old.text, edit.text, self.file)
+        journalled = self.image.journal.added
         try:
             await self._refresh(job)
             taken, outcome = await self._load(job, old, edit)
@@ -88,6 +132,9 @@ class Change:
         except trio.Cancelled:
             self.image.context.note(f"{self.file} was written before its edit was cancelled.")
             raise
+        finally:
+            new = self.image.journal.since(journalled)
+            on_written(old, edit, [entry for entry in new if entry.how == "filed"])
         lines = [changes or f"{self.file} has that already.", outcome]
         return Text(text="\n".join(filter(None, lines + self.remarks(old, edit) * taken)))
 
@@ -96,7 +143,7 @@ class Change:
         for image in list(self.call.workspace.images.values()):
             try:
                 if image.pairing.present:
-                    answers.append(await image.pairing.ask(action, file=job.request.file))
+                    answers.append(await image.pairing.ask(action, file=self._path))
             except BridgeError as error:
                 if error.code not in ("bad-argument", "no-person"):  # Not shared, or just left.
                     raise
@@ -126,10 +173,9 @@ class Change:
             plain_text if is_system else compilation_text,
             read_only=True,  # The person allowed this with the edit.
             kind=Activity.COMPILE,
-            file=job.request.file,
-            line=job.request.line,
+            file=str(old.path),
+            line=position(edit.text, edit.start)[0],
         )
-        journalled = self.image.journal.added
         try:
             loading = self.image.runner.submit(invocation, request)
         except BridgeError as error:
@@ -141,8 +187,6 @@ class Change:
         for remark in reply.remarks:
             job.apply(Remark(remark))
         if isinstance(loading.outcome, Record) and not reply.is_error:
-            with contextlib.suppress(OSError):  # The agent has been told that it is not saved.
-                self.image.journal.file_under(str(old.path), edit.text, journalled)
             return True, reply.body
         if loading.state is not State.DONE:
             lead = "The file is changed, and the image is not yet: loading it has stopped."

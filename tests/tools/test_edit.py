@@ -83,12 +83,10 @@ def test_insertions_keep_comments_with_their_forms(edit, file):
     text = file.read_text(encoding="utf-8")
     assert "(defun before ())\n\n;; Adds." in text
     assert "; Wrongly.\n\n(defun after ()) ; New.\n\n(let" in text
-    assert "defun before stays in the image" in edit("delete", "before")
+    assert "Removed before" in edit("delete", "before")
 
 
-def test_what_the_image_keeps_is_said(edit, file):
-    assert "the value that it had" in edit("replace", "*greeting*", "(defvar *greeting*)")
-    assert "defun add stays in the image" in edit("replace", "add", "(defun plus ())")
+def test_a_form_that_a_guard_may_keep_out_is_named(edit, file):
     assert "only if #+(or) holds" in edit("replace", "old", "(defun old () 1)")
     assert "#+(or) (defun old () 1)" in file.read_text(encoding="utf-8")
 

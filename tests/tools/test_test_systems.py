@@ -48,7 +48,7 @@ def test_from_red_to_green_in_the_projects_only_system(start_agent, project):
     reply = agent.call("lisp_test", timeout=300)
     assert "0 passed, 1 failed (sums/tests, FiveAM)\nFAILED adds at " in reply
     replace(project / "sums.lisp", "(- a b)", "(+ a b)")
-    assert agent.call("lisp_test") == "1 passed, 0 failed (sums/tests, FiveAM)"
+    assert agent.call("lisp_test").startswith("1 passed, 0 failed (sums/tests, FiveAM)\n")
     write_system(project, "second", "")
     assert "Give one as system: second, sums." in agent.call("lisp_test")
 
@@ -60,7 +60,7 @@ def test_generated_tests_are_run_and_deleted_ones_are_not(agent, folder):
     replace(folder / "renamed-tests.lisp", "old (fail)", "new (pass)")
     reply = agent.call("lisp_test", system="renamed")
     assert reply.startswith("2 passed, 0 failed")
-    assert reply.endswith("Left out, being no longer in their files: old")
+    assert "Removed test old" in reply
 
 
 def test_a_namesake_in_another_system_is_not_run(agent, folder):

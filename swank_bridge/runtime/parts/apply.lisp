@@ -119,10 +119,10 @@
   (let* ((*package* (entry-package entry))
          (label (definition-label (entry-form entry))))
     (when (or label (entry-definitions entry))
-      (tell *job* :defined :label (or label (string-upcase (entry-label entry)))
-                           :package (package-name *package*)
-                           :code (subseq (tracked-read-text (entry-file entry))
-                                         (entry-start entry) (entry-end entry))))))
+      (note-definition (or label (string-upcase (entry-label entry)))
+                       (subseq (tracked-read-text (entry-file entry))
+                               (entry-start entry) (entry-end entry))
+                       *package* :filed (entry-form entry)))))
 
 (defun note-compiled (entry)
   "ENTRY has been loaded. If a macro made its definitions, they may not be what they were."
@@ -152,6 +152,8 @@
   (let ((reset '()) (faulty '()))
     (dolist (entry chosen)
       (setf (entry-warned entry) nil)
+      (when (and *change* (effect-p entry))
+        (watch-form (entry-form entry)))
       (unless (eq (entry-state entry) :dirty)
         (when (eq (entry-state entry) :new)
           (note-kept-values entry))

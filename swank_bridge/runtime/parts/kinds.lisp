@@ -46,35 +46,11 @@
 (defun remove-definition (key)
   "Remove KEY from the image, and return true, if its kind allows."
   (when (kind-remove (key-kind key))
+    (watch-name (key-symbol key))
     (ask-kind #'kind-remove key)
     t))
 
-;;; Where a definition came from
-
-(defun origin-of (object)
-  "(file emacs-text date) for a function, a method, a class or one of SBCL's source locations.
-FILE is NIL if it was evaluated. EMACS-TEXT is set if SLIME compiled it from a buffer.
-The result is NIL if this Lisp cannot tell."
-  (declare (ignorable object))
-  #+sbcl
-  (typecase object
-    (sb-c:definition-source-location
-     (list (sb-c:definition-source-location-namestring object)
-           (getf (sb-c:definition-source-location-plist object) :emacs-string)))
-    ((or generic-function method class)
-     (let ((location (sb-pcl::definition-source object)))
-       (and location (origin-of location))))
-    (function
-     (let ((source (sb-c::debug-info-source
-                    (sb-kernel:%code-debug-info
-                     (sb-kernel:fun-code-header (sb-kernel:%fun-fun object))))))
-       (list (sb-c::debug-source-namestring source)
-             (getf (sb-c::debug-source-plist source) :emacs-string)
-             (sb-c::debug-source-created source))))))
-
 ;;; Functions
-
-(defun macro-p (name) (and (symbolp name) (macro-function name)))
 
 (defun lambda-list-shape (list)
   "As much of LIST as decides which calls are right."

@@ -221,9 +221,7 @@
                     (loop repeat 200 for octet = (read-byte in nil) while octet collect octet)))
           (format (or (declared-format octets)
                       (and component (asdf:component-external-format component))))
-          (text (or (and format
-                         (ignore-errors (uiop:read-file-string path :external-format format)))
-                    (file-text path))))
+          (text (file-text path format)))
      (coerce (string-left-trim (list (code-char #xFEFF)) text) '(simple-array character (*))))))
 
 (defun looks-like-utf-16-p (text)

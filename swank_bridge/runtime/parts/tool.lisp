@@ -42,7 +42,7 @@ The code is journalled whole, to keep its order, unless replaying it would repla
              (loop for form = (read in nil in) until (eq form in) do (eval (debuggable form))))
         (setf clashed (plusp (count-if #'funcall restorers))))
       (unless clashed
-        (tell *job* :defined :label label :code code :package package)))))
+        (note-definition label code *package*)))))
 
 (defun set-up (needs newer)
   "Evaluate NEEDS. A failure is only a warning, since the tool may work without that one."

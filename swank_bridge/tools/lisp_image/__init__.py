@@ -11,23 +11,29 @@ from swank_bridge.toolkit.reply import Reply
 from swank_bridge.tools.lisp_image.changes import changes
 from swank_bridge.tools.lisp_image.copying import copy
 from swank_bridge.tools.lisp_image.lifecycle import bring_up, line, restart, stop
+from swank_bridge.tools.lisp_image.undo import forget, undo
 
 
 class ImageArguments(InImage):
     action: Literal[
-        "list", "start", "attach", "use", "restart", "stop", "changes", "threads", "copy"
+        "list", "start", "attach", "use", "restart", "stop",
+        "changes", "undo", "forget", "threads", "copy",
     ]
     name: Annotated[str | None, about("The image; default: the current one")] = None
     profile: Annotated[str | None, about("For start and attach")] = None
     address: Annotated[str | None, about("HOST:PORT, for attach; default: the shared image")] = None
     sandbox: Annotated[bool, about("Start it confined")] = False
     replay: Annotated[bool, about("On restart, evaluate your definitions again")] = False
+    change: Annotated[str | None, about("For undo, forget: a number, or all; default: newest")] = (
+        None
+    )
+    label: Annotated[str | None, about("A journal to replay")] = None
 
 
 @tool()
 async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
     """Manage Lisp images. start and attach add one and make it current; use switches. changes
-    lists the definitions you have made; restart with replay brings them back after a crash.
+    numbers your changes, undo takes one back; restart with replay brings them back after a crash.
     copy makes image `name`, with all the live data, to try things in.
     An attached image is only ever left, never stopped."""
     workspace, name = call.workspace, arguments.name or arguments.image
@@ -51,13 +57,17 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
             workspace.current = workspace.image(needed(name, "name", "use"))
             return Reply(line(workspace, workspace.current))
         case "restart":
-            return await restart(call, workspace.image(name), arguments.replay)
+            return await restart(call, workspace.image(name), arguments.replay, arguments.label)
         case "stop":
             return Reply(await stop(workspace, workspace.image(name)))
         case "copy":
             return await copy(call, workspace.image(arguments.image), arguments.name)
         case "changes":
             return Reply(await changes(call, workspace.image(name)))
+        case "undo":
+            return await undo(call, workspace.image(name), arguments.change)
+        case "forget":
+            return Reply(forget(workspace.image(name), arguments.change))
         case "threads":
             return await _threads(call, workspace.image(name))
 

@@ -6,13 +6,16 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
-from swank_bridge.images.replay import replay
+from swank_bridge.images.replay import Killed, replay
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Job, Request
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Text
+from swank_bridge.store.earlier import Earlier
+from swank_bridge.store.files import require_room
+from swank_bridge.store.journal import choices
 from swank_bridge.toolkit.call import Call
-from swank_bridge.toolkit.reply import Reply, plural, shorten
+from swank_bridge.toolkit.reply import Reply
 
 
 def line(workspace: Workspace, image: Image) -> str:
@@ -49,19 +52,20 @@ async def bring_up(call: Call, image: Image) -> Reply:
     return await as_job(call, image, f"start {image.name}", work)
 
 
-async def restart(call: Call, image: Image, replaying: bool) -> Reply:
+async def restart(call: Call, image: Image, replaying: bool, label: str | None = None) -> Reply:
     if image.origin.owned and await image.has_others():
         raise BridgeError(
             "busy",
             f"A person or another agent is in {image.name}, and would lose their work. "
             "Ask them to leave first, or start another image.",
         )
+    if image.origin.owned and image.connected:
+        require_room(f"{image.name} was left running")
+    image.journal.sign(agent=image.context.agent_name)
+    earlier = image.journal.to_replay(label) if replaying else None
 
     async def work(job: Job) -> Text:
-        image.restarting = True
-        with trio.CancelScope(shield=True):
-            await image.disconnect(stop=True)
-        await image.status()
+        await _start_again(image)
         done = (
             "Restarted" if image.origin.owned else "Reconnected, since it is not ours to restart:"
         )
@@ -70,13 +74,34 @@ async def restart(call: Call, image: Image, replaying: bool) -> Reply:
             # The call has returned, so nothing would hold the replay to a deadline.
             lines.append("Nothing was replayed: the start used up the timeout. Give a larger one.")
         elif replaying:
-            count, failures = await replay(image, job, call.workspace.access(image))
-            lines.append(f"Replayed {plural(count, 'definition')}; {len(failures)} failed.")
-            lines += [f"  {entry.label}: {shorten(why, 300)}" for entry, why in failures]
-            lines += image.journal.unreadable
+            lines += await _replay(call, image, job, earlier)
+        elif all(entry.life != image.life for entry in image.journal.entries):
+            image.journal.set_aside()
         return Text(text="\n".join(lines) + image.replay_hint() * (not replaying))
 
     return await as_job(call, image, f"restart {image.name}", work)
+
+
+async def _start_again(image: Image) -> None:
+    image.restarting = True
+    with trio.CancelScope(shield=True):
+        await image.disconnect(stop=True)
+    await image.status()
+
+
+async def _replay(call: Call, image: Image, job: Job, earlier: Earlier | None) -> list[str]:
+    journal = image.journal
+    lines = [f"Took in {earlier.describe()}."] if earlier and journal.take(earlier) else []
+    while True:
+        try:
+            replayed = await replay(image, job, call.workspace.access(image))
+            break
+        except Killed:  # Each time, one more entry is passed over.
+            if not image.origin.owned:
+                raise
+            await _start_again(image)
+    others = choices([one for one in journal.earlier() if one.defines][:2])
+    return [*lines, *replayed.lines(), *filter(None, [others]), *journal.unreadable]
 
 
 async def stop(workspace: Workspace, image: Image) -> str:

@@ -89,7 +89,10 @@ async def _register(call: Call, name: str, arguments: ToolArguments) -> Reply:
             needs=needs_of(code, image.journal.entries),
         )
         await registry.put(name, registered)
-        return Text(text=f"Registered {_line(registered)}")
+        brief = "\nUnder --no-journal it lasts only as long as this server." * (
+            not registry.on_disk
+        )
+        return Text(text=f"Registered {_line(registered)}{brief}")
 
     return await call.follow(image.runner.perform(Request(code, kind=Activity.TOOL), work))
 

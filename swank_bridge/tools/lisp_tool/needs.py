@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from swank_bridge.store.journal import Entry, latest
 from swank_bridge.store.tools import Need
 
+# Doing these again each time that a tool is restored would undo later work.
+_ONE_OFFS = ("SETF *", "CHANGE ", "REMOVE ")
 _WORD = re.compile(r"[^\s()'`,\":#]+")
 _NAMED = re.compile(r"(DEF\S*) (\(SETF \S+\)|[^\s,]+)")
 
@@ -15,7 +17,7 @@ def needs_of(code: str, entries: Iterable[Entry], known: Iterable[Need] = ()) ->
 
     It goes by words, so it may take too much, which is harmless. Entries replace what is `known`.
     """
-    newest = latest(entries)
+    newest = [one for one in latest(entries) if one.code and not one.label.startswith(_ONE_OFFS)]
     reloads = [n for n, one in enumerate(newest) if one.label.startswith("RELOAD ")]
     fresh = [
         Need(
