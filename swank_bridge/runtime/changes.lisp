@@ -230,9 +230,10 @@ while its job was stopped in the debugger."
   "Call FUNCTION with a change open. However it ends, call ON-CLOSE on the closed change."
   (let ((change (make-change))
         (newest (first *changes*)))
-    (unwind-protect (let* ((*change* change)
-                           (*macroexpand-hook* (watching-hook in-files)))
-                      (funcall function))
+    (unwind-protect-user-code
+        (let* ((*change* change)
+               (*macroexpand-hook* (watching-hook in-files)))
+          (funcall function))
       (unless (or *short-of-stack* (exiting-p))
         (close-change change (ldiff *changes* (member newest *changes*)))
         (funcall on-close change)))))

@@ -52,6 +52,15 @@
     (progv (and syntax '(*readtable* *read-default-float-format*)) syntax
       (funcall function))))
 
+(defmacro unwind-protect-user-code (form &body cleanup)
+  "When its stack runs out, CLISP unwinds to its own prompt if a cleanup comes before any driver."
+  `(unwind-protect
+        #+clisp (call-surviving-overflow
+                 (lambda () ,form)
+                 (lambda () (refuse :lisp-error "The stack was exhausted, so no debugger could open.")))
+        #-clisp ,form
+     ,@cleanup))
+
 (defun call-following-files (operation arguments)
   "Apply OPERATION to ARGUMENTS, less :SYNC and :ROOT, which say whether to follow files and whose."
   (destructuring-bind (&key sync root &allow-other-keys) arguments
@@ -66,6 +75,6 @@
         (cond ((or (not sync) *short-of-stack*) (run))
               (t (when (wanted-p)
                    (funcall *follower* :before sync root))
-                 (unwind-protect (run)
+                 (unwind-protect-user-code (run)
                    (when (and (not (exiting-p)) (wanted-p))
                      (funcall *follower* :after sync root)))))))))

@@ -79,7 +79,9 @@ the one to compile unless the image has had an edit that it lacks."
 (defun compile-again (entries)
   "Have ENTRIES compiled though they have not changed, unless that would reset a closure."
   (dolist (entry entries)
-    (when (and (entry-definitions entry) (not (member (first (entry-form entry)) '(let let*))))
+    (when (and (entry-definitions entry)
+               (not (and (member (first (entry-form entry)) '(let let*))
+                         (every #'present-p (entry-keys entry)))))
       (set-state entry :dirty))))
 
 (defun unlisted-text (file)

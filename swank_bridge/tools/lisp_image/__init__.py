@@ -16,8 +16,17 @@ from swank_bridge.tools.lisp_image.undo import forget, undo
 
 class ImageArguments(InImage):
     action: Literal[
-        "list", "start", "attach", "use", "restart", "stop",
-        "changes", "undo", "forget", "threads", "copy",
+        "list",
+        "start",
+        "attach",
+        "use",
+        "restart",
+        "stop",
+        "changes",
+        "undo",
+        "forget",
+        "threads",
+        "copy",
     ]
     name: Annotated[str | None, about("The image; default: the current one")] = None
     profile: Annotated[str | None, about("For start and attach")] = None
