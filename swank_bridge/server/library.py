@@ -29,7 +29,8 @@ _PROMPTS = {
         "Run lisp_test on this system: {}\n\n"
         "For each failure, read the test and the function with lisp_source read, decide which "
         "is wrong, and change it with lisp_edit, which compiles it too. Never weaken a test to "
-        "make it pass. Run lisp_test again, and tell me the counts and what you changed.",
+        "make it pass. Run lisp_test again, at the end with clean=true, and tell me the counts, "
+        "any [drift], and what you changed.",
     ),
 }
 

@@ -13,6 +13,8 @@ In a project, edit files with any tool, then call lisp_test: it compiles just th
 changed, and live data stays. Do not reload files. [drift] in a reply names where the image
 differs from the files, so a verdict with it may not hold for them. Before you finish, call
 lisp_test with clean=true, which builds the files in a throwaway Lisp.
+lisp_image changes numbers what you did, and undo takes it back. Try what undo cannot take back,
+such as changing live objects, in a copy: lisp_image copy. After a crash, restart with replay=true.
 Shared arguments: image (default: the current one), package (for this call only; in-package
 lasts), timeout (seconds, default 30). lisp_help has a short guide."""
 

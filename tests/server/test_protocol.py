@@ -24,7 +24,7 @@ def test_both_eras_of_client(start_agent, options):
 
 
 def test_the_instructions_are_short(client):
-    assert 0 < len(client.greeting["instructions"]) < 1000
+    assert 0 < len(client.greeting["instructions"]) <= 2048
 
 
 @pytest.mark.parametrize("code", ["(loop)", "(loop (print 1))"])
