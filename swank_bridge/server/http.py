@@ -5,6 +5,7 @@ import secrets
 import socket
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from mcp.server.transport_security import TransportSecuritySettings
@@ -12,6 +13,7 @@ from mcp.server.transport_security import TransportSecuritySettings
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
 from swank_bridge.server.app import build_server
+from swank_bridge.server.line_breaks import escape_line_breaks
 from swank_bridge.store.token import stored_token
 from swank_bridge.toolkit.toolbox import Toolbox
 
@@ -63,12 +65,22 @@ async def _token() -> tuple[str, str]:
     return token, source
 
 
+async def _send_escaped(send: Any, event: dict[str, Any]) -> None:
+    """Escaping lengthens a body, so it goes in chunks, without the length that the SDK gave."""
+    if event["type"] == "http.response.start":
+        headers = [pair for pair in event.get("headers", ()) if pair[0] != b"content-length"]
+        event = event | {"headers": headers}
+    elif event["type"] == "http.response.body":
+        event = event | {"body": escape_line_breaks(event.get("body", b""))}
+    await send(event)
+
+
 def _guarded(application: _Application, token: str) -> _Application:
     async def guard(scope: Any, receive: Any, send: Any) -> None:
         scheme, _, given = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
         known = scheme.lower() == b"bearer" and secrets.compare_digest(given, token.encode())
         if known or scope["type"] == "lifespan":
-            await application(scope, receive, send)
+            await application(scope, receive, partial(_send_escaped, send))
         elif scope["type"] == "http":
             headers = [(b"www-authenticate", b"Bearer"), (b"content-type", b"text/plain")]
             await send({"type": "http.response.start", "status": 401, "headers": headers})

@@ -19,6 +19,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from swank_bridge import limits
+from swank_bridge.server.line_breaks import escape_line_breaks
 from swank_bridge.surrogates import scrub
 
 
@@ -32,7 +33,7 @@ class Outgoing(trio.abc.SendChannel[SessionMessage]):
         await self.send_line(value.message.model_dump_json(by_alias=True, exclude_unset=True))
 
     async def send_line(self, line: str) -> None:
-        self._unsent += f"{line}\n".encode()
+        self._unsent += escape_line_breaks(f"{line}\n".encode())
         if not self._write():
             async with self._turn:
                 while not self._write():
@@ -126,6 +127,21 @@ class Incoming(trio.abc.ReceiveChannel[SessionMessage]):
         await trio.lowlevel.checkpoint()
 
 
+class _BlockingOutput:
+    """What the SDK's transport needs of a file."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    async def write(self, text: str) -> None:
+        data = escape_line_breaks(text.encode())
+        while data:
+            data = data[await trio.to_thread.run_sync(os.write, self._descriptor, data) :]
+
+    async def flush(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+
 def _is_pipe(descriptor: int) -> bool:
     mode = os.fstat(descriptor).st_mode
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
@@ -135,7 +151,9 @@ def _is_pipe(descriptor: int) -> bool:
 async def open_stdio() -> AsyncIterator[tuple[Any, Any]]:
     """Yield the streams that `Server.run` takes."""
     if sys.platform == "win32" or not (_is_pipe(0) and _is_pipe(1)):
-        async with stdio_server() as streams:
+        output: Any = _BlockingOutput(os.dup(1))
+        os.dup2(2, 1)
+        async with stdio_server(stdout=output) as streams:
             yield streams
         return
     reading, writing = os.dup(0), os.dup(1)

@@ -47,6 +47,13 @@ async def client(url, token, **options):
         yield call
 
 
+@pytest.mark.parametrize("options", [{}, {"mode": "legacy"}])
+async def test_unicodes_line_breaks_do_not_split_an_event(server, options):
+    async with client(*server[1:], **options) as call:
+        code = "(map 'string #'code-char '(#x85 #x2028 #x2029))"
+        assert await call("lisp_eval", code=code, timeout=120) == '=> "\x85\u2028\u2029"'
+
+
 async def test_clients_of_both_eras_at_once(server):
     _, url, token = server
     async with client(url, token) as new, client(url, token, mode="legacy") as old:
