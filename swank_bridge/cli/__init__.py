@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from swank_bridge.cli.parser import parse
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import unexpected
 from swank_bridge.importing import load
 
 
@@ -22,4 +23,9 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As behind `| head`. Python would flush again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        if (failure := unexpected(error)).code != "storage":
+            raise
+        print(failure, file=sys.stderr)
+        return 1
     return status

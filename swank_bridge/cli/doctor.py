@@ -12,7 +12,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -162,7 +161,7 @@ def _check_state_folder(folder: Path) -> _Finding:
     subject = "state folder"
     try:
         nearest = next(each for each in (folder, *folder.parents) if each.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        folders.try_writing(nearest)
     except OSError as error:
         remedy = "set SWANK_BRIDGE_HOME to a folder of your own"
         return _Finding("broken", subject, f"{folder} cannot be written: {error.strerror}", remedy)

@@ -4,12 +4,13 @@ It is a file and not a pipe because the Lisp may outlive us, and must never bloc
 """
 
 import codecs
+import contextlib
 import os
 import tempfile
 from pathlib import Path
 
 from swank_bridge import limits
-from swank_bridge.folders import prune, state_folder
+from swank_bridge.folders import prune, require_room, state_home
 
 _KEPT_LOGS = 20
 _RECENT_CHARACTERS = 20_000
@@ -17,8 +18,9 @@ _RECENT_CHARACTERS = 20_000
 
 class ProcessLog:
     def __init__(self, label: str) -> None:
-        folder = state_folder("logs")
-        prune(folder, "*.log", keep=_KEPT_LOGS)
+        with contextlib.suppress(OSError):  # The next line says why.
+            prune(state_home() / "logs", "*.log", keep=_KEPT_LOGS)
+        folder = require_room("logs")  # A Lisp that cannot print exits, and cannot say why.
         descriptor, name = tempfile.mkstemp(dir=folder, prefix=f"{label}-", suffix=".log")
         os.close(descriptor)
         self.path = Path(name)

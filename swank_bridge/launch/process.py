@@ -1,6 +1,7 @@
 """A Lisp that we start on this machine. runtime/boot.lisp is the other half."""
 
 import contextlib
+import logging
 import secrets
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import trio
 
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.backends.messages import plist
-from swank_bridge.folders import RUNTIME, cache_folder, prune, shipped, state_folder
+from swank_bridge.errors import BridgeError
+from swank_bridge.folders import RUNTIME, cache_folder, prune, require_room, shipped, state_folder
 from swank_bridge.launch.booted import Booted
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
@@ -18,6 +20,8 @@ from swank_bridge.locks import exclusively
 from swank_bridge.profile import Profile
 from swank_bridge.protocol.records import Identity
 from swank_bridge.wire import Sexp, dumps
+
+_logger = logging.getLogger(__name__)
 
 _KEPT_RUNTIMES = 12
 
@@ -77,7 +81,11 @@ class LocalProcess(Booted):
         assert process.stdin is not None
         with contextlib.suppress(trio.BrokenResourceError):  # Its log will say why.
             await process.stdin.send_all(f"{dumps(plist(settings))}\n".encode())
-        return SwankAddress("127.0.0.1", await self._await_port(log), secret)
+        try:
+            return SwankAddress("127.0.0.1", await self._await_port(log), secret)
+        except BridgeError:
+            require_room("logs")  # The disk may have filled meanwhile.
+            raise
 
     def _files(self, log: ProcessLog) -> dict[str, Sexp]:
         """Return the boot settings that name files of ours for the Lisp to write to."""
@@ -114,6 +122,8 @@ class LocalProcess(Booted):
             with trio.move_on_after(2):
                 await process.wait()
         if process.poll() is None:
+            if ready:
+                _logger.warning("The Lisp %d did not end on SIGTERM, and is killed", process.pid)
             kill_group(process)
             await process.wait()
 
