@@ -190,6 +190,8 @@ ENTRY is the function that broke into the agent's code, if any did."
   "Return what CONDITION, an error object or one of ours, has to say."
   (pcase condition
     ('(interrupt) "Interrupted.")
+    ('(attempted-exit)
+     "The code tried to end Emacs, which is not yours alone. It is still running.")
     (`(debug . ,arguments)
      (string-join (cons "The code called debug." (mapcar #'lisply-swank-brief arguments)) " "))
     (`(inhibited-interaction . ,_)

@@ -37,11 +37,23 @@ The restart has this NAME and DESCRIPTION."
                                          (1+ (- (point) (line-beginning-position)))
                                          complaint))))
 
+(defun lisply-swank--refuse-deep-quoting ()
+  "Refuse this buffer's code if it has a run of over 1,000 quotes.
+Emacs reads and prints those by recursion in C, and dies if that goes too deep."
+  (save-excursion
+    (goto-char (point-min))
+    (while (re-search-forward "\\(?:\\(?:#?'\\|`\\|,@?\\)[ \t\n]*\\)\\{1001\\}" nil t)
+      (unless (with-syntax-table emacs-lisp-mode-syntax-table
+                (nth 8 (save-excursion (parse-partial-sexp (point-min) (match-beginning 0)))))
+        (lisply-swank-refuse
+         :limit "The code nests more than 1,000 deep. Build such data by code.")))))
+
 (defun lisply-swank-read-forms (code &optional doubt)
   "Return the forms in the string CODE, each as (FORM . TEXT).
 DOUBT is what the bridge found wrong with it.  Our reader decides."
   (with-temp-buffer
     (insert code)
+    (lisply-swank--refuse-deep-quoting)
     (goto-char (point-min))
     (cl-loop do (while (progn (skip-chars-forward "\0- \u00a0") (eq (char-after) ?\;))
                   (forward-line))

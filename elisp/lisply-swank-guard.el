@@ -54,6 +54,26 @@
     (apply #'lisply-swank--outside-job original arguments))
   (apply original arguments))
 
+(defvar lisply-swank--outlives-bridge nil
+  "Non-nil once a bridge has said that this Emacs is not its own.")
+
+(defun lisply-swank--note-ownership (arguments)
+  "Learn from the ARGUMENTS of an operation whether Emacs outlives its bridge."
+  (when (plist-get arguments :guard-exit)
+    (setq lisply-swank--outlives-bridge t)))
+
+(add-hook 'lisply-swank--before-operation-functions #'lisply-swank--note-ownership)
+
+(defun lisply-swank--guard-exit (original &rest arguments)
+  "Apply ORIGINAL, which ends Emacs, to ARGUMENTS.
+A job stops first, unless this Emacs is its agent's alone."
+  (when (and lisply-swank--job
+             (or (not noninteractive) lisply-swank--outlives-bridge (cdr lisply-swank--sessions)))
+    (lisply-swank--with-restart "EXIT" "End Emacs, and with it the work of everybody in it."
+      (lisply-swank--stop 'lisply-swank--guard-exit '(attempted-exit))))
+  (let ((lisply-swank--job nil))
+    (apply original arguments)))
+
 (defun lisply-swank--in-job-p (&rest _)
   "Return non-nil in a job."
   lisply-swank--job)
@@ -69,6 +89,10 @@
     (recursive-edit :before lisply-swank--forbid-keys)
     ;; The native compiler's sentinel may run in a job, which cannot read its process.
     (comp-accept-and-process-async-output :before-until lisply-swank--in-job-p)
+    (kill-emacs :around lisply-swank--guard-exit)
+    ;; Natively compiled, these two would reach `kill-emacs' without its advice.
+    (save-buffers-kill-emacs :around lisply-swank--guard-exit)
+    (restart-emacs :around lisply-swank--guard-exit)
     (cancel-timer :around lisply-swank--cancel-outside)
     (cancel-function-timers :around lisply-swank--cancel-outside)))
 

@@ -24,6 +24,7 @@ _NAME = "swank-bridge"
 _PATH_OPTIONS = ("--project", "--swank", "--log-file")
 _FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
 _AUTOLOADS = ("start", "switch-profile", "status", "activity")
+_IMPATIENT = ("claude-desktop", "codex")  # They may cancel a call after 60 seconds.
 
 
 class _Entry(TypedDict):
@@ -37,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         print("Emacs takes no flags. Set lisply-bridge-profile there instead.", file=sys.stderr)
         return 2
     command, *args = _own_command() + _anchor_paths(arguments.server_arguments)
+    if arguments.client in _IMPATIENT and not any(w.startswith("--answer-within") for w in args):
+        args += ["--answer-within", "50"]
     render, destination = _CLIENTS[arguments.client]
     print(destination, file=sys.stderr)
     print(render(_Entry(command=command, args=args, env=_environment())))

@@ -70,6 +70,8 @@ class Request(Generic[_R]):
     kind: Activity = Activity.EVAL
     file: str | None = None
     line: int | None = None
+    # In place of `render`, where that would be slow. It runs in a thread, as part of the job.
+    digest: Callable[[_R], str] | None = None
 
 
 class Answer(NamedTuple):
@@ -86,6 +88,8 @@ class Job:
     invocation: Invocation[Record] | None = None  # None if we did not start it in the Lisp.
     state: State = State.RUNNING
     persons: bool = False  # Whether its thread is the person's.
+    # Whether it is a thread's error that the agent has not worked on. Limits drop these first.
+    unasked: bool = False
     known: Known = Known.NOTHING
     started: float = field(default_factory=trio.current_time)
     begun: bool = False  # Whether any of it has run.
@@ -97,16 +101,30 @@ class Job:
     remarks: list[str] = field(default_factory=list)  # Not yet shown.
     answer: Answer | None = None  # To a command, if not yet shown.
     outcome: Outcome | None = None
+    cancelled: bool = False  # Whether that is how it ended.
+    has_time_limit: bool = False  # Whether something is waiting to end it at its timeout.
     watchers: int = 0  # Calls that are waiting on it.
     delegate: "Job | None" = None  # If the bridge performs this job, its current step in the Lisp.
     turn: trio.Lock = field(default_factory=trio.Lock)  # One command at a time.
     # By level of the debugger: a command may itself stop, and answer after later ones.
     _commands: dict[int, tuple[Invocation[Record], Request[Any]]] = field(default_factory=dict)
+    _why_cancelled: BridgeError | None = None
     _waiters: trio.lowlevel.ParkingLot = field(default_factory=trio.lowlevel.ParkingLot)
 
     @property
     def has_result(self) -> bool:
         return self.outcome is not None and not isinstance(self.outcome, events.Ended)
+
+    @property
+    def uncollected(self) -> bool:
+        return self.has_result and self.known < Known.OUTCOME
+
+    @property
+    def standing(self) -> str:
+        """Its state, in words that tell a job that ran to its end from one that did not."""
+        if self.cancelled:
+            return "cancelled"
+        return "aborted" if self.outcome == events.Ended("aborted") else str(self.state)
 
     # What happens to it
 
@@ -136,8 +154,14 @@ class Job:
                     self.last_stop = outcome.stop
                 self.outcome = _checked(outcome, self.invocation, paths)
                 self.answer, self.stops = None, []
+                if outcome == events.Ended("cancelled"):
+                    self.cancelled, self.outcome = True, self._why_cancelled or self.outcome
+                elif isinstance(outcome, BridgeError):
+                    self.cancelled = outcome.code == "cancelled"
         if state := _NEXT_STATE.get(type(event)):
             self.state, self.waiting_on = state, None
+            if state is not State.RUNNING:
+                self._why_cancelled = None
             self._waiters.unpark_all()
 
     def resume(self) -> None:
@@ -147,6 +171,7 @@ class Job:
 
     def command(self, invocation: Invocation[_R], request: Request[_R]) -> None:
         self._commands[len(self.stops)] = invocation, request
+        self.unasked = False
         self.resume()
 
     def refuse_input(self, why: BridgeError) -> None:
@@ -163,6 +188,18 @@ class Job:
     def explain(self, outcome: Outcome) -> None:
         """Replace the outcome with one that says better why the job ended."""
         self.outcome = outcome
+
+    def blame_cancellation_on(self, why: BridgeError) -> None:
+        """Give the outcome that the job is to have, if the coming cancellation ends it."""
+        self._why_cancelled = why
+
+    @contextlib.contextmanager
+    def time_limited(self) -> Iterator[None]:
+        self.has_time_limit = True
+        try:
+            yield
+        finally:
+            self.has_time_limit = False
 
     def retitle(self, title: str) -> None:
         self.request = replace(self.request, title=title)

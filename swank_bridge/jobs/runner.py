@@ -5,6 +5,7 @@ A job may be submitted at any time. If there is no connection, it waits for one.
 
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -15,13 +16,14 @@ from swank_bridge.backends import events
 from swank_bridge.backends.events import Fields, JobEvent, Outcome
 from swank_bridge.backends.interface import Backend, JobOptions
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import unexpected
 from swank_bridge.jobs.context import Context
 from swank_bridge.jobs.job import Job, Request, State
 from swank_bridge.profile import Capability
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.paths import SAME_PATHS
 from swank_bridge.protocol.person import Activity
-from swank_bridge.protocol.records import Record
+from swank_bridge.protocol.records import Record, Text
 from swank_bridge.wire import Sexp
 
 log = logging.getLogger(__name__)
@@ -103,10 +105,16 @@ class Runner:
         def start() -> None:
             options = JobOptions(self.package, job.request.package, job.request.abort_on_error)
             if self.backend and job.invocation:
-                self.backend.start(job.key, job.invocation, options)
+                self.backend.start(job.key, self._guarded(job.invocation), options)
 
         self.jobs[job.key] = job
         self._admit(job, start)
+
+    def _guarded(self, invocation: Invocation[Record]) -> Invocation[Record]:
+        """Have an exit stop in the debugger. The runtime knows by itself when a person is there."""
+        if not self.context.outlives_us(self.name):
+            return invocation
+        return replace(invocation, arguments={**invocation.arguments, "guard_exit": True})
 
     def _admit(self, job: Job, proceed: Callable[[], None]) -> None:
         self.supervisor.admit(job, job.request, proceed, partial(self.finish, job))
@@ -116,22 +124,25 @@ class Runner:
         job = self.context.jobs.create(self.name, request)
         self._performing[job] = scope = trio.CancelScope()
         self.used |= not request.read_only
-
-        async def run() -> None:
-            outcome: Outcome = events.Ended("cancelled")
-            job.begin()
-            try:
-                with scope:
-                    outcome = await work(job)
-            except BridgeError as error:
-                outcome = error
-            except Exception as error:
-                log.exception("Job %d failed", job.id)
-                outcome = BridgeError("internal", f"{error!r}. The log has the details.")
-            self.finish(job, outcome)
-
-        self._admit(job, partial(self.context.nursery.start_soon, run))
+        self._admit(
+            job, partial(self.context.nursery.start_soon, self._carry_out, job, scope, work)
+        )
         return job
+
+    async def _carry_out(
+        self, job: Job, scope: trio.CancelScope, work: Callable[[Job], Awaitable[Record]]
+    ) -> None:
+        outcome: Outcome = events.Ended("cancelled")
+        job.begin()
+        try:
+            with scope:
+                outcome = await work(job)
+        except BridgeError as error:
+            outcome = error
+        except Exception as error:
+            log.exception("Job %d failed", job.id)
+            outcome = unexpected(error)
+        self.finish(job, outcome)
 
     async def await_consent(self, job: Job, request: Request[Any]) -> None:
         """Show the person the next step of a job that we perform, and wait until it may run."""
@@ -248,20 +259,31 @@ class Runner:
 
     def hear(self, job: Job, event: JobEvent) -> None:
         job.begin()
-        if isinstance(event, events.Finished):
-            self.finish(job, event.outcome)
-        else:
+        if not isinstance(event, events.Finished):
             self.apply(job, event)
+        elif job.request.digest and job.invocation and isinstance(event.outcome, dict):
+            self._digest(job, job.request.digest, job.invocation.read(event.outcome, SAME_PATHS))
+        else:
+            self.finish(job, event.outcome)
         if isinstance(event, events.Stopped):
             self._limit_stops()
 
+    def _digest(self, job: Job, digest: Callable[[_R], str], result: _R | BridgeError) -> None:
+        async def work(_job: Job) -> Text:
+            if isinstance(result, BridgeError):
+                raise result
+            return Text(text=await trio.to_thread.run_sync(digest, result, abandon_on_cancel=True))
+
+        del self.jobs[job.key]  # The Lisp is done with it.
+        self._performing[job] = scope = trio.CancelScope()
+        self.context.nursery.start_soon(self._carry_out, job, scope, work)
+
     def _limit_stops(self) -> None:
+        """Abort the oldest stopped jobs, those of other threads before the agent's own."""
         stopped = [job for job in self.jobs.values() if job.state is State.STOPPED]
+        stopped.sort(key=lambda job: not job.unasked)
         for job in stopped[: -limits.STOPPED_JOBS]:
-            self.context.note(
-                f"Job {job.id} ({job.stops[0].type}) was aborted: "
-                f"at most {limits.STOPPED_JOBS} jobs stay stopped."
-            )
+            self.context.dropped.setdefault(job.stops[0].type, []).append(job.id)
             self.cancel(job)
 
     # Hearing of the connection

@@ -39,7 +39,10 @@ class JobTable:
         if request.internal:
             number = next(self._internal)
             return Job(number, image, request, number, invocation)
-        if sum(job.outcome is None for job in self.current()) >= limits.LIVE_JOBS:
+        if (
+            sum(job.outcome is None and not job.unasked for job in self.current())
+            >= limits.LIVE_JOBS
+        ):
             raise BridgeError(
                 "limit",
                 f"{limits.LIVE_JOBS} jobs are unfinished already. lisp_job list shows them; "
@@ -51,9 +54,10 @@ class JobTable:
     def adopt(self, image: str, request: Request[Any], key: int = 0, persons: bool = False) -> Job:
         """Add a job for a thread that we did not start. No limit refuses it."""
         number, state = next(self._numbers), State.PERSON if persons else State.RUNNING
-        return self._add(
-            Job(number, image, request, key or number, None, state, persons, Known.NUMBER)
+        job = Job(
+            number, image, request, key or number, None, state, persons, not persons, Known.NUMBER
         )
+        return self._add(job)
 
     def _add(self, job: Job) -> Job:
         self._jobs[job.id] = job
@@ -61,11 +65,14 @@ class JobTable:
         return job
 
     def note_finished(self, job: Job) -> None:
-        if job.last_stop and isinstance(job.outcome, Ended | Unwound) and job.id in self._jobs:
+        agents = job.id in self._jobs and (job.watchers or not job.unasked)
+        if agents and job.last_stop and isinstance(job.outcome, Ended | Unwound):
             self.last_aborted = job.id, job.last_stop
         if job.watchers and not job.known:
             return  # Its call is about to report it and forget it.
         finished = [job for job in self if job.state is State.DONE and not job.watchers]
+        # Other threads' jobs go first, and results that are still to be collected go last.
+        finished.sort(key=lambda job: (not job.unasked, job.uncollected))
         for old in finished[: -limits.FINISHED_JOBS]:
             self.forget(old)
 
@@ -96,6 +103,6 @@ class JobTable:
         if job.state not in states:
             raise BridgeError(
                 "stale-job",
-                f"Job {number} is {job.state}, not {wanted}. lisp_job wait shows where it stands.",
+                f"Job {number} is {job.standing}, not {wanted}. lisp_job wait tells more.",
             )
         return job

@@ -84,6 +84,8 @@ It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is lef
       (rescue-stranded-threads))))
 
 (defun stop-watching-background-errors ()
+  "Leave the image's errors and exits to the image again, now that the last session has closed."
+  (unguard-exits)
   (setf *connection-closed-hook* (remove 'rescue-stranded-threads *connection-closed-hook*))
   (when (eq *debugger-hook* #'background-hook)
     (install-debugger-globally #'swank-debugger-hook)))

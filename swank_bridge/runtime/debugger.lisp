@@ -52,7 +52,8 @@
   (let ((condition (stop-condition stop))
         (frames (stop-frames stop)))
     `(:level ,(stop-level stop)
-      :type ,(if (typep condition 'interrupt) "INTERRUPT" (brief (class-name (class-of condition))))
+      :type ,(let ((name (class-name (class-of condition))))
+               (if (member name '(interrupt attempted-exit)) (symbol-name name) (brief name)))
       :standard-type ,(standard-type condition)
       :message ,(condition-message condition)
       :near ,(ignore-errors (near-matches condition))
@@ -67,6 +68,9 @@
 
 (defun stop-job (condition)
   "Wait in the debugger for CONDITION. This never returns: some restart is taken."
+  (when (bindings-exhausted-p condition)
+    (throw *job* '(:code :lisp-error
+                   :message "The stack of special bindings ran out, so no debugger could open.")))
   (let ((*interruptible* nil)
         (*break-on-signals* nil)
         (*short-of-stack* (or *short-of-stack* (stack-exhausted-p condition)))
@@ -131,6 +135,64 @@
       (stop-job (make-condition 'interrupt)))
     (setf (job-stop-on-error *job*) stop-on-error)))
 
+;;; Exits
+;;;
+;;; No Lisp has a hook that can call an exit off, so its functions are wrapped while a session is
+;;; open. They act as before for all but the agent's code.
+
+(defvar *agent-pid* nil
+  "This process's id, in a job and in a thread that a job started. A forked child may exit.")
+(defvar *outlives-bridge* nil "True once a bridge has said that the image is not its own.")
+(defvar *unwrappers* '())
+
+(define-condition attempted-exit (condition) ()
+  (:report "The code tried to end the Lisp, which is not yours alone. It is still running."))
+
+(defun guard-exit (original &rest arguments)
+  (when (and (eql *agent-pid* (getpid))
+             (or *outlives-bridge* *connections* (rest *sessions*))
+             (or *job* (not *emacs-connection*)) ; a job may have started a person's server
+             (not (handling-signal-p)))
+    (with-simple-restart (exit "End the Lisp, and with it the work of everybody in it.")
+      (if *job*
+          (stop-job (make-condition 'attempted-exit))
+          (background-hook (make-condition 'attempted-exit) nil))))
+  (let ((*agent-pid* nil))
+    (apply original arguments)))
+
+(defun thread-marker (position)
+  "A wrapper by which a thread that the agent's code starts counts as the agent's."
+  (lambda (original &rest arguments)
+    (let ((pid *agent-pid*)
+          (function (nth position arguments)))
+      (apply original
+             (if (and pid (typep function '(or function (and symbol (satisfies fboundp)))))
+                 (append (subseq arguments 0 position)
+                         (list (lambda (&rest arguments)
+                                 (let ((*agent-pid* pid))
+                                   (apply function arguments))))
+                         (nthcdr (1+ position) arguments))
+                 arguments)))))
+
+(defun connection-threads ()
+  "The threads that start another when a bridge disconnects, as it does just before a SIGTERM."
+  (loop for connection in (mapcar #'session-connection *sessions*)
+        collect (mconn.reader-thread connection)
+        collect (mconn.control-thread connection)))
+
+(defun guard-exits ()
+  (unless *unwrappers*
+    (with-lock (*lock*)
+      (when (and *sessions* (not *unwrappers*))
+        (push (end-threads-before-exit #'connection-threads) *unwrappers*)
+        (dolist (name *exit-functions*)
+          (push (wrap-function name #'guard-exit) *unwrappers*))
+        (loop for (name . position) in *thread-makers*
+              do (push (wrap-function name (thread-marker position)) *unwrappers*))))))
+
+(defun unguard-exits ()
+  (mapc #'funcall (shiftf *unwrappers* '())))
+
 ;;; Operations on the innermost stop
 
 (defun require-frame (number)
@@ -147,9 +209,7 @@
     (cond ((assoc form variables)
            (cdr (assoc form variables)))
           ((and *short-of-stack* (not (typep form '(or atom (cons (eql quote))))))
-           (refuse :unsupported "There is no stack left here to run code on, and trying would ~
-                                 corrupt the image. A local's name or a constant works; so do ~
-                                 lisp_debug frame, and lisp_inspect with frame and part."))
+           (refuse-for-lack-of-stack))
           ((and variables (not *short-of-stack*))
            (evaluate-in-raw-frame (bind-duplicates form variables)
                                   (frame-raw frame) (frame-index frame)))

@@ -28,9 +28,23 @@
   (format nil "~[Nothing was~;The form before it was~:;The ~:*~d forms before it were~] evaluated."
           count))
 
+(defun without-reader-macros (readtable)
+  (let ((standard (copy-readtable nil)))
+    (setf (readtable-case standard) (readtable-case readtable))
+    standard))
+
+(defun refuse-for-lack-of-stack ()
+  (refuse :unsupported "There is no stack left here to run code on, and trying would corrupt the ~
+                        image. A local's name or a constant works; so do lisp_debug frame, and ~
+                        lisp_inspect with frame and part."))
+
 (defun read-form (code start &optional (forms-done 0))
   "The form at START in CODE and the offset after it, which is NIL if no form is left."
-  (let ((in (make-string-input-stream code)))
+  (when (and *short-of-stack* (> (count-if (lambda (character) (find character "('`,#")) code) 20))
+    (refuse-for-lack-of-stack))
+  (let ((in (make-string-input-stream code))
+        ;; A reader macro is code too, and may be what exhausted the stack.
+        (*readtable* (if *short-of-stack* (without-reader-macros *readtable*) *readtable*)))
     (file-position in start)
     (handler-bind
         ((end-of-file
@@ -45,7 +59,7 @@
                               (string-right-trim "." (one-line (reader-error-text condition)))
                               (did-you-mean (near-token token))
                               (forms-done-text forms-done))))))
-      (let ((form (read-preserving-whitespace in nil in)))
+      (let ((form (call-reader (lambda () (read-preserving-whitespace in nil in)))))
         (values form (and (not (eq form in)) (file-position in)))))))
 
 (defun map-forms (function code)
@@ -62,9 +76,11 @@
   "How many forms CODE has from START on, or NIL if this image's reader cannot get through it."
   (let ((*read-suppress* t)
         (in (make-string-input-stream code start)))
-    (ignore-errors
-     (loop until (eq in (read in nil in))
-           count t))))
+    (unless *short-of-stack*
+      (handler-case (call-reader (lambda ()
+                                   (loop until (eq in (read in nil in))
+                                         count t)))
+        (serious-condition () nil)))))
 
 (defun check-syntax (code doubt)
   "Refuse with DOUBT, the bridge's complaint about CODE, unless custom reader macros can read it."
@@ -144,9 +160,10 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
   (let ((start 0) (done 0) (values '()))
     (setf (job-progress *job*)
           (lambda ()
-            (let ((total (+ done (or (count-forms code start) 0))))
-              (when (> total 1)
-                (format nil "form ~d of ~d" (min total (1+ done)) total)))))
+            (let ((left (count-forms code start)))
+              (cond ((and left (> (+ done left) 1))
+                     (format nil "form ~d of ~d" (+ done (min left 1)) (+ done left)))
+                    ((plusp done) (format nil "form ~d" (1+ done)))))))
     (loop (let ((before (mapcar #'symbol-value *private-variables*)))
             (multiple-value-bind (form end) (read-form code start done)
               (unless end

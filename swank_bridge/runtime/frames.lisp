@@ -77,7 +77,8 @@
     (if first
         (values (coerce (subseq frames first (1+ last)) 'vector)
                 (and (plusp first) (not *short-of-stack*) (nth (1- first) frames)))
-        (coerce frames 'vector))))
+        ;; That half-made frame may be one of the Lisp's own, behind the few that signal the error.
+        (coerce (if *short-of-stack* (nthcdr 8 frames) frames) 'vector))))
 
 (defun frame-call-text (frame limit)
   (let ((call (ignore-errors (frame-call-form (frame-raw frame)))))

@@ -77,6 +77,77 @@ It puts the guard back when the page next to it is touched."
   (declare (ignorable object))
   #+sbcl (sb-ext:stack-allocated-p object))
 
+;;; Exits
+
+(defparameter *exit-functions*
+  #+sbcl '(sb-ext:exit sb-sys:os-exit)
+  #+ecl '(ext:quit ext:exit)
+  #+clisp '(ext:quit ext:exit ext:bye)
+  #+abcl '(ext:quit ext:exit)
+  #+ccl '(ccl:quit)
+  #-(or sbcl ecl clisp abcl ccl) '())
+
+(defparameter *thread-makers*
+  #+(and sbcl sb-thread) '((sb-thread:make-thread . 0))
+  #+(and ecl threads) '((mp:process-run-function . 1))
+  #-(or (and sbcl sb-thread) (and ecl threads)) '()
+  "Each function that starts a thread, and the position of the thread's function in its call.")
+
+(defun wrap-function (name wrapper)
+  "Have calls of NAME go to WRAPPER, with the original first. Return a function that undoes that."
+  #+sbcl (progn (sb-int:encapsulate name 'wrap-function wrapper)
+                (lambda () (sb-int:unencapsulate name 'wrap-function)))
+  #-sbcl (let* ((original (fdefinition name))
+                (wrapped (lambda (&rest arguments) (apply wrapper original arguments))))
+           (flet ((install (function)
+                    (let (#+ecl (si:*ignore-package-locks* t)
+                          #+clisp (custom:*suppress-check-redefinition* t)
+                          #+ccl (ccl:*warn-if-redefine-kernel* nil))
+                      (handler-bind ((warning #'muffle-warning))
+                        (#+clisp ext:without-package-lock #+clisp ("EXT") #-clisp progn
+                         (setf (fdefinition name) function))))))
+             (install wrapped)
+             (lambda ()
+               (when (eq (fdefinition name) wrapped)
+                 (install original))))))
+
+(defun end-threads-before-exit (lister)
+  "Have an exit first end the threads that LISTER gives. Return a function that undoes that.
+SBCL's exit locks out new threads and then waits for the old ones, so it would wait in vain for one
+that is just starting another."
+  (declare (ignorable lister))
+  #-(and sbcl sb-thread) (constantly nil)
+  #+(and sbcl sb-thread)
+  (flet ((hook ()
+           (dolist (thread (remove sb-thread:*current-thread* (funcall lister)))
+             (loop repeat 50
+                   while (ignore-errors (sb-thread:thread-alive-p thread))
+                   do (ignore-errors (sb-thread:terminate-thread thread))
+                      (sb-thread:join-thread thread :default nil :timeout 0.01)))))
+    (push #'hook sb-ext:*exit-hooks*)
+    (lambda () (setf sb-ext:*exit-hooks* (remove #'hook sb-ext:*exit-hooks*)))))
+
+(defun handling-signal-p ()
+  "True in the handler of a signal such as SIGTERM, which may run on any thread."
+  #-sbcl nil
+  #+sbcl (and (plusp sb-kernel:*free-interrupt-context-index*)
+              (not sb-sys:*interrupts-enabled*)))
+
+;;; Memory
+
+(defun spare-heap (wanted)
+  "How many bytes can safely be allocated, after a collection if that is under WANTED.
+NIL where we cannot tell, or where the Lisp survives running out."
+  (declare (ignorable wanted))
+  ;; SBCL's collector copies what is live, and dies if there is no room for the copy.
+  #+sbcl (let ((size (sb-ext:dynamic-space-size)))
+           (flet ((spare ()
+                    (max 0 (- size (sb-ext:bytes-consed-between-gcs)
+                              (floor (* 3/2 (sb-kernel:dynamic-usage)))))))
+             (when (< (spare) wanted size)
+               (sb-ext:gc :full (< (* 2 (sb-kernel:dynamic-usage)) size)))
+             (spare))))
+
 ;;; Evaluation
 
 (defun debuggable (form)
@@ -136,10 +207,25 @@ ABCL opens a debugger with no stack left for it."
   #+abcl (handler-case (funcall function) (storage-condition () (funcall on-overflow)))
   #-(or clisp abcl) (funcall function))
 
+(defun call-reader (function)
+  "Call FUNCTION, which reads. Only SBCL has room for a debugger on top of a reader that has
+exhausted the stack. Elsewhere the debugger opens once that is unwound."
+  #+sbcl (funcall function)
+  #-sbcl (flet ((overflowed ()
+                  (error "The reader exhausted the stack: the code nests too deep, or a reader ~
+                          macro recurses without end.")))
+           (handler-case (call-surviving-overflow function #'overflowed)
+             (storage-condition () (overflowed)))))
+
 (defun stack-exhausted-p (condition)
   "True if CONDITION's debugger runs on what little stack is left, with no guard behind it."
   (declare (ignorable condition))
   #+sbcl (typep condition 'sb-kernel::control-stack-exhausted))
+
+(defun bindings-exhausted-p (condition)
+  "True if CONDITION can have no debugger: a backtrace would exhaust the binding stack again."
+  (declare (ignorable condition))
+  #+sbcl (typep condition 'sb-kernel::binding-stack-exhausted))
 
 (defun under-compile-p ()
   #+sbcl (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)

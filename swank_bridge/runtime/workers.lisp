@@ -24,11 +24,12 @@
   "Call FUNCTION as JOB. However that ends, the bridge gets exactly one :DONE."
   (let ((*job* job)
         (*stop* nil)
+        (*agent-pid* (getpid))
         (*interruptible* nil)
         (outcome (list :ended if-unwound))
         (returned nil))
     (unwind-protect
-         (setf outcome (catch job (funcall function))
+         (setf outcome (catch job (guard-exits) (funcall function))
                returned t)
       (stop-stepping)
       (setf (job-done job) t)
@@ -111,6 +112,8 @@
 (defun start-job (session id &key operation arguments package current-package abort-on-error)
   (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)))
         (pieces (reverse (shiftf (session-pieces session) '()))))
+    (when (remf arguments :guard-exit)
+      (setf *outlives-bridge* t))
     (add-job job)
     (funcall (if *threads* #'assign #'enqueue)
              job

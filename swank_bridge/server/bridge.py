@@ -2,10 +2,11 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.settings import Settings
-from swank_bridge.images.workspace import open_workspace
+from swank_bridge.images.workspace import Workspace, open_workspace
 from swank_bridge.lisply.plan import Plan
 from swank_bridge.lisply.plugin import Lisply
 from swank_bridge.toolkit.declaration import Tool
@@ -30,6 +31,11 @@ def _choose_tools(tools: tuple[Tool, ...], settings: Settings) -> list[Tool]:
     return [t for t in tools if t.name in chosen and (t.read_only or not settings.read_only)]
 
 
+def _outlives_us(workspace: Workspace, name: str) -> bool:
+    image = workspace.images.get(name)
+    return image is not None and (image.origin.kept or not image.origin.owned)
+
+
 @contextlib.asynccontextmanager
 async def open_bridge(settings: Settings, plan: Plan | None = None) -> AsyncIterator[Toolbox]:
     """`plan` is for `swank-bridge lisply`, and says where its first image is."""
@@ -37,6 +43,7 @@ async def open_bridge(settings: Settings, plan: Plan | None = None) -> AsyncIter
     tools = built_in_tools(lisply)
     offered = _choose_tools(tools, settings)
     async with open_workspace(settings) as workspace:
+        workspace.context.outlives_us = partial(_outlives_us, workspace)
         toolbox = Toolbox(workspace, tools, offered)
         if lisp_tool in offered:
             toolbox.sources.append(RegisteredTools(workspace))

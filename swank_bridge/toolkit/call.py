@@ -19,14 +19,14 @@ from swank_bridge.protocol.person import Activity, Wait
 from swank_bridge.protocol.records import Picture, Record
 from swank_bridge.surrogates import scrub
 from swank_bridge.toolkit.manual import Description
-from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.overtime import CANCEL_SECONDS, TimeLimit
+from swank_bridge.toolkit.reply import Reply, shorten
 from swank_bridge.toolkit.stops import stop_text
 
 # Takes the seconds waited so far and a line about what is happening.
 Progress: TypeAlias = Callable[[float, str], Awaitable[None]]
 
 _PROGRESS_SECONDS = 0.5
-_CANCEL_SECONDS = 2
 _R = TypeVar("_R", bound=Record)
 _WAITS: dict[Wait | None, str] = {
     Wait.PAUSED: "The person has paused you; it will run when they resume",
@@ -44,13 +44,17 @@ class Call:
     progress: Progress | None = None
     built_in: Mapping[str, Description] = field(default_factory=dict)  # The tools, by name.
     confined: bool = False  # Whether its job runs code in a sandbox, from an unconfined image.
+    answer_within: float = math.inf  # The client waits no longer, whatever the timeout.
 
     def __post_init__(self) -> None:
         self.started = trio.current_time()
         self.allow(self.timeout)
 
     def allow(self, seconds: float) -> None:
-        self.timeout, self.deadline = seconds, self.started + seconds
+        """Give the work `seconds`. The call itself may have to answer sooner."""
+        self._allowed = seconds
+        self.timeout = min(seconds, self.answer_within)
+        self.deadline = self.started + self.timeout
 
     def image_of(self, job: Job) -> Image:
         return self.workspace.image(job.image)
@@ -69,14 +73,20 @@ class Call:
     async def follow(self, job: Job, *, cancel_late: bool = False) -> Reply:
         """Wait for a job that this call has set going."""
         image = self.image_of(job)
-        await self.watch(job, on_cancel=lambda: image.runner.cancel(job))
-        if cancel_late and job.state is State.RUNNING:
-            reply = await self.cancel(job)
-            if job.outcome == Ended("cancelled"):
-                late = f"The job was cancelled after {self.timeout:g} s, as on_timeout=cancel asks."
-                reply.body, reply.is_error = str(BridgeError("timeout", late)), True
-            return reply
-        return self.report(job)
+        cancel = partial(image.runner.cancel, job)
+        await self.watch(job, on_cancel=cancel)
+        if not (cancel_late and job.state is State.RUNNING):
+            return self.report(job)
+        why = self._too_late(", as on_timeout=cancel asks.")
+        if self.timeout < self._allowed:
+            limit = TimeLimit(image, job, self.started + self._allowed, cancel, why)
+            image.context.nursery.start_soon(limit.enforce)
+            return self.report(job)
+        job.blame_cancellation_on(why)
+        return await self.cancel(job)
+
+    def _too_late(self, ending: str) -> BridgeError:
+        return BridgeError("timeout", f"The job was cancelled after {self._allowed:g} s{ending}")
 
     async def command(self, job: Job, invocation: Invocation[_R], request: Request[_R]) -> Reply:
         """Have a stopped job do something, once it has answered earlier callers."""
@@ -101,10 +111,12 @@ class Call:
 
     async def cancel(self, job: Job) -> Reply:
         self.image_of(job).runner.cancel(job)
-        self.deadline = trio.current_time() + _CANCEL_SECONDS
+        self.allow(trio.current_time() - self.started + CANCEL_SECONDS)
         await self.watch(job)
         reply = self.report(job)
-        if job.state is State.RUNNING:
+        if job.state is State.RUNNING and self.timeout < self._allowed:
+            reply.body += "\nIt was told to stop, and has not stopped yet."
+        elif job.state is State.RUNNING:
             reply.body += (
                 "\nIt was told to stop, but is in cleanup forms or has interrupts off. "
                 "Cancel it again; lisp_image restart is the last resort."
@@ -116,29 +128,17 @@ class Call:
         await self._wait(job, on_cancel)
         image = self.workspace.images.get(job.image)
         if job.state is State.RUNNING and image and (self.confined or image.origin.confined):
-            await self._enforce_deadline(image, job, on_cancel or partial(image.runner.cancel, job))
+            await self._confine(image, job, on_cancel or partial(image.runner.cancel, job))
 
-    async def _enforce_deadline(self, image: Image, job: Job, cancel: Callable[[], None]) -> None:
-        """In a sandbox no job runs on past its call, even if that means killing the Lisp."""
-        if image.link.starting and job.request.kind is Activity.IMAGE:
-            return  # It is only waiting for the Lisp.
-        cancel()
-        self.deadline = trio.current_time() + _CANCEL_SECONDS
-        await self._wait(job, None)
-        # A job that the bridge performs ends at once, whether or not its delegate does.
-        last = job.delegate or job
-        await self._wait(last, None)
-        if last.state is State.RUNNING:
-            image.origin.kill(f"job {job.id} passed its deadline, and would not be cancelled")
-            self.deadline += _CANCEL_SECONDS
-            await self._wait(last, None)
-            if last.outcome:
-                job.explain(last.outcome)
-        elif job.outcome == Ended("cancelled"):
-            why = "in a sandbox none outlasts its call. Give a larger timeout."
-            job.explain(
-                BridgeError("timeout", f"The job was cancelled after {self.timeout:g} s: {why}")
-            )
+    async def _confine(self, image: Image, job: Job, cancel: Callable[[], None]) -> None:
+        """In a sandbox no job runs on past its timeout, even if that means killing the Lisp."""
+        if job.has_time_limit or (image.link.starting and job.request.kind is Activity.IMAGE):
+            return  # An earlier call's timeout holds, or it is only waiting for the Lisp.
+        why = self._too_late(": in a sandbox none outlasts its call. Give a larger timeout.")
+        limit = TimeLimit(image, job, self.started + self._allowed, cancel, why, may_kill=True)
+        image.context.nursery.start_soon(limit.enforce)
+        with job.watched(), trio.move_on_at(self.started + self.answer_within):
+            await limit.over.wait()
 
     async def _wait(self, job: Job, on_cancel: Callable[[], None] | None) -> None:
         told = 0
@@ -157,7 +157,17 @@ class Call:
         except trio.Cancelled:
             if on_cancel:
                 on_cancel()
+                self._note_giving_up(job)
             raise
+
+    def _note_giving_up(self, job: Job) -> None:
+        """The client shows the agent no reply to a call that it gave up, so the next one says."""
+        if math.isfinite(self.timeout) and not job.request.internal:
+            what = f"Your command to job {job.id}" if job.stops else f"Job {job.id}"
+            self.workspace.context.note(
+                f"{what} was cancelled when the client gave up its call after "
+                f"{trio.current_time() - self.started:.0f} s: {shorten(job.request.title, 40)}"
+            )
 
     def _progress_line(self, job: Job, has_printed: bool) -> str:
         if has_printed:

@@ -125,6 +125,8 @@ class Change:
         changes = diff(old.text, edit.text, self.file)
         journalled = self.image.journal.added
         try:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(self.image.context.readings.note_edit, old, edit)
             await self._refresh(job)
             taken, outcome = await self._load(job, old, edit)
         except BridgeError as error:

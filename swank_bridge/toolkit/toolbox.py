@@ -1,6 +1,7 @@
 """All the tools, and the one way to call them."""
 
 import logging
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError, suggest
+from swank_bridge.folders import unexpected
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Known, State
 from swank_bridge.protocol.records import Picture
@@ -97,18 +99,33 @@ class Toolbox:
             tool = await self._find(name)
             timeout = settings.eval_timeout if tool.name == "lisp_eval" else None
             timeout = timeout or settings.default_timeout or limits.DEFAULT_TIMEOUT_SECONDS
-            reply = await tool.run(Call(workspace, timeout, progress, self._built_in), given)
+            within = settings.answer_within or math.inf
+            call = Call(workspace, timeout, progress, self._built_in, answer_within=within)
+            reply = await tool.run(call, given)
         except BridgeError as error:
             reply = Reply.failure(error)
         except Exception as error:
             log.exception("%s failed", name)
-            reply = Reply.failure(BridgeError("internal", f"{error!r}. The log has the details."))
+            reply = Reply.failure(unexpected(error))
         changed = self.tools_changed()
-        notes = [*workspace.context.notes, *self._job_notes(reply), *self._background_notes(reply)]
+        notes = [*workspace.context.notes, *self._dropped_notes(), *self._job_notes(reply)]
+        notes += self._background_notes(reply)
         workspace.context.notes.clear()
         text = reply.fit(notes, workspace.texts)
         workspace.texts.end_reply()
         return Response(text, reply.is_error, reply.pictures, changed)
+
+    def _dropped_notes(self) -> list[str]:
+        dropped, self.workspace.context.dropped = self.workspace.context.dropped, {}
+        return [
+            (
+                f"{len(jobs):,} jobs from {min(jobs)} to {max(jobs)} ({kind}) were aborted"
+                if jobs[1:]
+                else f"Job {jobs[0]} ({kind}) was aborted"
+            )
+            + f": at most {limits.STOPPED_JOBS} jobs stay stopped."
+            for kind, jobs in dropped.items()
+        ]
 
     def _job_notes(self, reply: Reply) -> list[str]:
         """Name the jobs that need the agent: they may hold locks, or a result."""
@@ -124,7 +141,8 @@ class Toolbox:
             elif job.has_result:
                 job.make_known(Known.FINISHED)
                 title = shorten(job.request.title, 40)
-                notes.append(f"Job {job.id} has finished, {title}: lisp_job wait job={job.id}.")
+                how = "was cancelled" if job.cancelled else "has finished"
+                notes.append(f"Job {job.id} {how}, {title}: lisp_job wait job={job.id}.")
         if stopped:
             notes.append(
                 f"Stopped in the debugger: {', '.join(stopped)}. lisp_debug show or abort."

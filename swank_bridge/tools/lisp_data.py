@@ -1,11 +1,14 @@
 import json
+import re
 from typing import Annotated, Literal
 
+import trio
 from pydantic import BeforeValidator
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
-from swank_bridge.jobs.job import Request
+from swank_bridge.jobs.job import Job, Request
+from swank_bridge.profile import Capability
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.packing import pack, parse_json, unpack, write_json
 from swank_bridge.protocol.person import Activity
@@ -15,6 +18,9 @@ from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import InPackage, about, needed, tool
 from swank_bridge.toolkit.reply import Reply
 from swank_bridge.toolkit.results import code_fields
+
+_SURELY_FITS = 20_000  # Characters of JSON.
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 
 
 def _as_text(given: object) -> object:
@@ -36,17 +42,36 @@ async def lisp_data(call: Call, arguments: DataArguments) -> Reply:
     if arguments.action == "get":
         code = needed(arguments.code, "code", "get")
         getting = operations.GET_DATA(**code_fields(image, code))
-        return await call.run(image, getting, Request(code, _json_text, arguments.package))
+        request = Request[Bulk](code, package=arguments.package, digest=_json_text)
+        return await call.run(image, getting, request)
     name, text = needed(arguments.name, "name", "set"), needed(arguments.text, "json", "set")
     if len(text) > limits.DATA_CHARACTERS:
         raise BridgeError(
             "limit", f"json is limited to {limits.DATA_CHARACTERS:,} characters. Use a file."
         )
-    setting = operations.SET_DATA(name=name, bulk=pack(parse_json(text, "json")))
-    request = Request[Text](
-        f"set {name} to {text[:200]}", package=arguments.package, kind=Activity.DATA
-    )
-    return await call.run(image, setting, request)
+    image.require(Capability.DATA)
+
+    async def work(job: Job) -> Text:
+        if len(text) > _SURELY_FITS:  # Ask first: the packed text alone could fill the heap.
+            counts = await trio.to_thread.run_sync(_census, text, abandon_on_cancel=True)
+            await image.runner.ask(operations.SET_DATA(bulk=pack(counts)), within=job)
+        bulk = await trio.to_thread.run_sync(_packed, text, abandon_on_cancel=True)
+        setting = operations.SET_DATA(name=name, bulk=bulk)
+        return await image.runner.ask(setting, arguments.package, job)
+
+    title = f"set {name} to {text[:200]}"
+    shown = Request[Text](title, package=arguments.package, kind=Activity.DATA)
+    return await call.follow(image.runner.perform(shown, work))
+
+
+def _census(text: str) -> list[int]:
+    """Count the objects, the items and the characters in strings, without building the data."""
+    bare = _STRING.sub("", text)
+    return [bare.count("{"), sum(map(bare.count, ",:[{")), len(text) - len(bare)]
+
+
+def _packed(text: str) -> str:
+    return pack(parse_json(text, "json"))
 
 
 def _json_text(result: Bulk) -> str:

@@ -25,11 +25,17 @@ async def lisp_edit(call: Call, arguments: EditArguments) -> Reply:
     action = arguments.action
     name = "" if action == "append" else needed(arguments.name, "name", action)
     code = "" if action == "delete" else needed(arguments.code, "code", action)
+
+    def make(old: SourceFile) -> Edit:
+        done = edit(old.text, old.syntax, arguments.file, action, name, code)
+        call.workspace.context.readings.check(old, done, name)
+        return done
+
     return await Change(
         call,
         call.workspace.image(arguments.image),
         arguments.file,
-        lambda old: edit(old.text, old.syntax, arguments.file, action, name, code),
+        make,
         compile=arguments.compile,
         may_be_new=action == "append",
         remarks=_remarks,

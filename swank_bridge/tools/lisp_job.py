@@ -4,7 +4,7 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
-from swank_bridge.jobs.job import Job, Known, State
+from swank_bridge.jobs.job import Job, State
 from swank_bridge.profile import Capability
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import InImage, about, tool
@@ -52,14 +52,10 @@ async def lisp_job(call: Call, arguments: JobArguments) -> Reply:
 def _awaited(call: Call, image: str | None) -> Job:
     """Return the newest job that is running or has an uncollected result, or else the newest."""
     jobs = [job for job in call.workspace.jobs if image in (None, job.image)]
-    pending = [
-        job
-        for job in jobs
-        if job.state is State.RUNNING or (job.has_result and job.known < Known.OUTCOME)
-    ]
+    pending = [job for job in jobs if job.state is State.RUNNING or job.uncollected]
     if not jobs:
         raise BridgeError("stale-job", "There is no job to wait for.")
-    return (pending or jobs)[-1]
+    return ([job for job in pending if not job.unasked] or pending or jobs)[-1]
 
 
 def _as_input(text: str | None) -> str:
@@ -73,14 +69,14 @@ def _as_input(text: str | None) -> str:
 
 
 def _line(call: Call, job: Job) -> str:
-    state = str(job.state)
+    state = job.standing
     if job.state is State.STOPPED:
         state = f"stopped at level {len(job.stops)} ({job.stops[-1].type})"
     elif job.waiting_on:
         state = f"waiting on the person ({job.waiting_on})"
     elif job.state is State.RUNNING:
         state = f"running for {trio.current_time() - job.started:.0f} s"
-    elif job.has_result and job.known < Known.OUTCOME:
+    elif job.uncollected and not job.cancelled:
         state = "finished, result not collected"
     where = f" in {job.image}" if len(call.workspace.images) > 1 else ""
     return f"job={job.id}{where} {state}: {shorten(job.request.title, 70)}"

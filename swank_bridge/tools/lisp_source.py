@@ -34,7 +34,11 @@ async def lisp_source(call: Call, arguments: SourceArguments) -> Reply:
     def work() -> str:
         if arguments.file:
             file = access.read(arguments.file)
-            return _examine(arguments, file.text, file.syntax, arguments.file)
+            answer = _examine(arguments, file.text, file.syntax, arguments.file)
+            if arguments.action in ("outline", "read"):
+                name = arguments.name if arguments.action == "read" else None
+                call.workspace.context.readings.note(file, name)
+            return answer
         dialect = image.profile.dialect if image else "common-lisp"
         if dialect not in files.DIALECTS.values():
             raise BridgeError("unsupported", f"lisp_source does not read {dialect}.")

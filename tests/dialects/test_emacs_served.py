@@ -103,6 +103,12 @@ def test_the_person_types_while_jobs_are_stopped(lisp, person):
     assert lisp.eval('(with-current-buffer "notes" (buffer-string))').value == '"hello"'
 
 
+@pytest.mark.parametrize("code", ["(kill-emacs)", "(save-buffers-kill-terminal t)"])
+def test_a_job_does_not_end_the_persons_emacs(lisp, code):
+    reply = lisp.eval(code)
+    assert "level=1] attempted-exit" in reply and "0: [EXIT]" in reply
+
+
 def test_the_persons_settings_and_timers_outlast_jobs(lisp, person):
     stopped = lisp.eval("(debug)").job
     person.ask("(setq message-log-max 77)")

@@ -78,7 +78,7 @@ def test_an_attached_image_that_dies_and_returns(start_agent, tmp_path):
     with stock_lisp(tmp_path) as lisp:
         agent = start_agent("--connect", lisp.address)
         agent.eval("(defun mine () 1)")
-        assert agent.eval("(sb-ext:exit :abort t)").code == "image-died"
+        assert agent.eval("(sb-posix:kill (sb-posix:getpid) 9)").code == "image-died"
         assert agent.eval("1").code == "connect-failed"
     with stock_lisp(tmp_path, port=lisp.port):
         assert "fresh image" in agent.eval("1")

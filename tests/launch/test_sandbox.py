@@ -208,3 +208,22 @@ def test_the_bridge_neither_writes_nor_reads_outside_for_it(boxed, place):
     assert outside.code == "unsupported"
     assert "twice" in boxed.call("lisp_source", action="outline", file="boxed.lisp")
     assert "No tests found" in boxed.call("lisp_test", system="boxed", timeout=120)
+
+
+def test_changes_does_not_read_through_a_link_out_of_the_project(boxed, place):
+    (place / "outside.lisp").write_text("(defun linked () :private)\n")
+    link = place / "project/link.lisp"
+    link.symlink_to(place / "outside.lisp")
+    boxed.eval("(defun linked () :private)")
+    changes = boxed.image("changes")
+    link.unlink()
+    assert "DEFUN LINKED, in COMMON-LISP-USER  [in no file]" in changes
+
+
+def test_a_job_that_outlasts_an_early_answer_still_ends_at_its_timeout(start_agent):
+    agent = start_agent("--sandbox", "--answer-within", "0.2")
+    eventually(lambda: "pid" in agent.call("ping_lisp"))
+    reply = agent.eval("(sleep 600)", timeout=1)
+    while "[running" in reply:
+        reply = agent.job("wait", job=reply.job, timeout=0.1)
+    assert reply.code == "timeout" and "cancelled after 1 s" in reply

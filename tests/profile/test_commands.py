@@ -125,7 +125,8 @@ def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, 
     command, variables = entry(client, "--", "--project", AWKWARD, "--profile=my.yaml", "--keep")
     assert Path(command[0]).is_absolute()
     assert os.access(command[0], os.X_OK)
-    assert command[1:] == ["--project", f"{home}/{AWKWARD}", f"--profile={home}/my.yaml", "--keep"]
+    assert command[1:5] == ["--project", f"{home}/{AWKWARD}", f"--profile={home}/my.yaml", "--keep"]
+    assert command[5:] == ["--answer-within", "50"] * (client in ("claude-desktop", "codex"))
     assert variables["SWANK_BRIDGE_HOME"] == f"{home}/{AWKWARD}"
 
 
@@ -133,6 +134,10 @@ def test_config_anchors_only_this_machines_half_of_an_ssh_path(entry, home, monk
     monkeypatch.chdir(home)
     command, _ = entry("cursor", "--ssh-path", ".=/srv/app", "--ssh-path=lib=/srv/lib")
     assert command[1:] == ["--ssh-path", f"{home}=/srv/app", f"--ssh-path={home}/lib=/srv/lib"]
+
+
+def test_config_keeps_the_users_own_answer_within(entry):
+    assert entry("codex", "--answer-within=200")[0][1:] == ["--answer-within=200"]
 
 
 def test_config_leaves_the_other_machines_swank_alone(entry):
@@ -154,7 +159,7 @@ def test_config_does_not_point_into_the_cache_of_uvx(entry, home, monkeypatch):
     monkeypatch.syspath_prepend(record.parent)
     monkeypatch.setattr(sys, "prefix", str(home / ".cache/uv/archive-v0/abc"))
     monkeypatch.setenv("UV", "/tools/uv")
-    command, _ = entry("codex")
+    command, _ = entry("cursor")
     assert command == ["/tools/uv", "tool", "run", "--from", "git+file:///src@v1", "swank-bridge"]
 
 

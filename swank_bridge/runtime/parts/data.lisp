@@ -9,7 +9,7 @@
 (defparameter *most-depth* 200)
 (defparameter *digits* "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
 
-;;; A 64-bit word and a zero byte are 12 digits of base 64. It is handled as two halves to stay in fixnums.
+;;; A 64-bit word and a zero byte are 12 digits of base 64. Two halves keep it in fixnums.
 
 (declaim (inline put-word))
 (defun put-word (high low buffer start)
@@ -59,6 +59,15 @@
                                    'double-float)
                            (- (max biased 1) 1075)))))
 
+(defun require-heap (bytes remedy)
+  "Refuse unless BYTES can be allocated. Return how many can, or NIL if that is not known."
+  (let ((spare (spare-heap bytes)))
+    (when (and spare (> bytes spare))
+      (refuse :limit "The data needs about ~:d MB of the Lisp's heap, which can spare ~:d MB. ~a, ~
+                      or start the Lisp with a larger --dynamic-space-size."
+              (ceiling bytes 1000000) (floor spare 1000000) remedy))
+    spare))
+
 ;;; Out
 
 (defun number-tag (object)
@@ -98,11 +107,16 @@
 
 (defun pack (root)
   (let ((out (make-string-output-stream))
-        (size 0))
+        (size 0)
+        (checked 100000))               ; the size for which there is known to be room
     (labels ((grow (characters)
                (when (> (incf size characters) *most-packed*)
                  (refuse :limit "The data is too large: about four million numbers fit. Get a ~
-                                 part of it, or write it to a file.")))
+                                 part of it, or write it to a file."))
+               (when (> size checked)   ; it is copied three times, at four bytes a character
+                 (setf checked (floor (or (require-heap (* 16 size) "Get a part of it")
+                                          most-positive-fixnum)
+                                      16))))
              (text (string)
                (grow (+ 4 (length string)))
                (format out "s~d:" (length string))
@@ -208,7 +222,7 @@
                     index (brief item) (brief (or float type)))))))))
 
 (defun pairs-object (items)
-  (let ((table (make-hash-table :test #'equal)))
+  (let ((table (make-hash-table :test #'equal :size (floor (length items) 2))))
     (loop for (key value) on items by #'cddr
           do (setf (gethash key table) value))
     (let ((fields (mapcar (lambda (key) (gethash key table)) '("shape" "element_type" "data"))))
@@ -251,8 +265,12 @@
   "Evaluate CODE, and return its value as packed text."
   (list :bulk (pack (first (evaluate-in-frame code doubt nil)))))
 
-(define-operation "data/set" (name bulk)
-  "Set the variable NAME to the data in the packed text BULK."
+(defun bytes-to-unpack (objects items characters)
+  "The heap that data takes on its way in: its packed text twice, and the result twice, since a
+collection copies it."
+  (+ (* 1000 objects) (* 176 items) (* 16 characters)))
+
+(defun set-data (name bulk)
   (multiple-value-bind (name package) (split-symbol name)
     (let ((found (find-symbol name package)))
       (when (or (string= name "") (eq package (find-package :keyword)) (system-package-p package)
@@ -265,3 +283,11 @@
         (proclaim `(special ,symbol)))
       (setf (symbol-value symbol) value)
       (list :text (format nil "~a = ~a" (brief symbol) (brief value 300))))))
+
+(define-operation "data/set" (name bulk)
+  "Set the variable NAME to the data in the packed text BULK. With no NAME, only make sure of room
+for some data: BULK then counts its objects, its items and the characters of its strings."
+  (cond (name (set-data name bulk))
+        (t (require-heap (apply #'bytes-to-unpack (coerce (unpack bulk) 'list))
+                         "Nothing was set. Send a part of it, or arrays in place of objects")
+           '())))
