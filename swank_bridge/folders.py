@@ -1,20 +1,15 @@
 """Where our files are, and how the stored ones are written."""
 
 import contextlib
-import errno
 import os
 import tempfile
 from pathlib import Path
-
-from swank_bridge.errors import BridgeError
 
 _PACKAGE = Path(__file__).parent
 RUNTIME = _PACKAGE / "runtime"
 
 _WRITERS = 16  # More than are ever at work in one folder.
 _ROOM_BYTES = 64_000  # Enough for the log and the record of a start.
-_CANNOT_STORE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
-_REMEDY = "Mend that, or set SWANK_BRIDGE_HOME to another folder."
 
 
 def expand_home(name: str | Path) -> Path:
@@ -51,27 +46,6 @@ def state_folder(*names: str) -> Path:
 def try_writing(folder: Path) -> None:
     with tempfile.TemporaryFile(dir=folder) as probe:
         probe.write(bytes(_ROOM_BYTES))
-
-
-def require_room(*names: str) -> Path:
-    """Return a folder as `state_folder` does, or raise the reason why it takes no more files."""
-    try:
-        folder = state_folder(*names)
-        try_writing(folder)
-    except OSError as error:
-        problem = f"The state folder {state_home()} cannot be written: {error.strerror}."
-        raise BridgeError("storage", f"{problem} {_REMEDY}") from None
-    return folder
-
-
-def unexpected(error: Exception) -> BridgeError:
-    """Return what to say of an exception that nothing handled. A bad disk is not our fault."""
-    if isinstance(error, OSError):
-        if isinstance(error.filename, str) and Path(error.filename).is_relative_to(state_home()):
-            return BridgeError("storage", f"{error.filename}: {error.strerror}. {_REMEDY}")
-        if error.errno in _CANNOT_STORE:
-            return BridgeError("storage", f"A file cannot be written: {error}.")
-    return BridgeError("internal", f"{error!r}. The log has the details.")
 
 
 def user_profiles() -> Path:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from swank_bridge.cli.parser import parse
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import unexpected
 from swank_bridge.importing import load
+from swank_bridge.store.faults import unexpected
 
 
 def main(words: Sequence[str] | None = None) -> int:

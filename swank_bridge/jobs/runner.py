@@ -16,7 +16,6 @@ from swank_bridge.backends import events
 from swank_bridge.backends.events import Fields, JobEvent, Outcome
 from swank_bridge.backends.interface import Backend, JobOptions
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import unexpected
 from swank_bridge.jobs.context import Context
 from swank_bridge.jobs.job import Job, Request, State
 from swank_bridge.profile import Capability
@@ -24,6 +23,7 @@ from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.paths import SAME_PATHS
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Record, Text
+from swank_bridge.store.faults import unexpected
 from swank_bridge.wire import Sexp
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 
 from swank_bridge import limits
-from swank_bridge.folders import prune, require_room, state_home
+from swank_bridge.folders import prune, state_home
+from swank_bridge.store.faults import require_room
 
 _KEPT_LOGS = 20
 _RECENT_CHARACTERS = 20_000

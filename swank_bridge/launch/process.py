@@ -10,7 +10,7 @@ import trio
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.backends.messages import plist
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import RUNTIME, cache_folder, prune, require_room, shipped, state_folder
+from swank_bridge.folders import RUNTIME, cache_folder, prune, shipped, state_folder
 from swank_bridge.launch.booted import Booted
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
@@ -19,6 +19,7 @@ from swank_bridge.launch.spawning import how_it_ended, kill_group, spawn
 from swank_bridge.locks import exclusively
 from swank_bridge.profile import Profile
 from swank_bridge.protocol.records import Identity
+from swank_bridge.store.faults import require_room
 from swank_bridge.wire import Sexp, dumps
 
 _logger = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.folders import unexpected
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Known, State
 from swank_bridge.protocol.records import Picture
+from swank_bridge.store.faults import unexpected
 from swank_bridge.toolkit.call import Call, Progress
 from swank_bridge.toolkit.declaration import Tool
 from swank_bridge.toolkit.reply import ALL_JOBS, Reply, shorten
