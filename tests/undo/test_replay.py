@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.agent import open_agent
 from tests.support.machine import wait_for_exit
+from tests.support.stock import stock_lisp
 
 COUNT_DOWN = "(defun down (n) (if (zerop n) :done (down (1- n))))"
 
@@ -144,3 +145,23 @@ def test_a_lisp_that_cannot_be_replaced_is_kept(start_agent, home, replaying):
     (home / "images").touch()
     assert agent.image("restart", replay=replaying).code == "storage"
     assert agent.pid() == pid
+
+
+def test_an_image_from_a_core_that_a_bridge_had_visited_is_a_new_one(start_agent, tmp_path):
+    core, profile = tmp_path / "visited.core", tmp_path / "visited.yaml"
+    with stock_lisp(tmp_path) as lisp:
+        with open_agent(tmp_path / "visitor", "--connect", lisp.address) as visitor:
+            visitor.pid(timeout=300)
+        lisp.process.stdin.write(
+            f"""(loop for thread = (find-if-not #'sb-thread:main-thread-p (swank::all-threads))
+                      while thread do (ignore-errors (sb-thread:terminate-thread thread))
+                                      (sb-thread:join-thread thread :default nil))
+                (sb-ext:save-lisp-and-die "{core}")\n"""
+        )
+        lisp.process.stdin.close()
+        assert lisp.process.wait(120) == 0 and core.exists()
+    command = f'[sbcl, --core, "{core}", --disable-debugger, --load, "{{boot}}"]'
+    profile.write_text(f"extends: sbcl\nlaunch:\n  command: {command}\n")
+    agent = start_agent("--profile", profile)
+    agent.eval("(defun work () :back)", timeout=300)
+    assert "Replayed 1 definition" in replay(agent) and agent.eval("(work)").value == ":BACK"
