@@ -220,3 +220,11 @@ def test_what_it_keeps_is_bounded(sbcl):
     )
     assert int(grown.value) < 250_000_000
     sbcl.eval("(setf *v* nil)")
+
+
+def test_data_that_was_sent_is_taken_back(sbcl):
+    sbcl.eval("(defvar *v* :old)")
+    sbcl.call("lisp_data", action="set", name="*v*", json="[1, 2]")
+    assert sbcl.eval("*v*").value != ":OLD"
+    sbcl.image("undo")
+    assert sbcl.eval("*v*").value == ":OLD"

@@ -279,9 +279,12 @@ collection copies it."
     (let ((value (unpack bulk))
           (symbol (intern name package)))
       ;; Making a plain name special would change the meaning of every variable called that.
-      (when (char= #\* (char name 0))
-        (proclaim `(special ,symbol)))
-      (setf (symbol-value symbol) value)
+      (with-change (:code)
+        (watch-name symbol)
+        (watch-variable symbol)
+        (when (char= #\* (char name 0))
+          (proclaim `(special ,symbol)))
+        (setf (symbol-value symbol) value))
       (list :text (format nil "~a = ~a" (brief symbol) (brief value 300))))))
 
 (define-operation "data/set" (name bulk)
