@@ -142,7 +142,8 @@
 
 (defvar *agent-pid* nil
   "This process's id, in a job and in a thread that a job started. A forked child may exit.")
-(defvar *outlives-bridge* nil "True once a bridge has said that the image is not its own.")
+(defvar *lasting-pid* nil
+  "This process's id, once a bridge has said that the image outlives it. A copy does not.")
 (defvar *unwrappers* '())
 
 (define-condition attempted-exit (condition) ()
@@ -150,7 +151,7 @@
 
 (defun guard-exit (original &rest arguments)
   (when (and (eql *agent-pid* (getpid))
-             (or *outlives-bridge* *connections* (rest *sessions*))
+             (or (eql *lasting-pid* *agent-pid*) *connections* (rest *sessions*))
              (or *job* (not *emacs-connection*)) ; a job may have started a person's server
              (not (handling-signal-p)))
     (with-simple-restart (exit "End the Lisp, and with it the work of everybody in it.")

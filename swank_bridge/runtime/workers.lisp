@@ -113,7 +113,7 @@
   (let ((job (make-job :id id :session session :stop-on-error (not abort-on-error)))
         (pieces (reverse (shiftf (session-pieces session) '()))))
     (when (remf arguments :guard-exit)
-      (setf *outlives-bridge* t))
+      (setf *lasting-pid* (getpid)))
     (add-job job)
     (funcall (if *threads* #'assign #'enqueue)
              job

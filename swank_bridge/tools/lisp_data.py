@@ -1,5 +1,4 @@
 import json
-import re
 from typing import Annotated, Literal
 
 import trio
@@ -20,7 +19,7 @@ from swank_bridge.toolkit.reply import Reply
 from swank_bridge.toolkit.results import code_fields
 
 _SURELY_FITS = 20_000  # Characters of JSON.
-_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
+_SLICE = 200_000  # No one step may be long, or it would hold up the event loop from its thread.
 
 
 def _as_text(given: object) -> object:
@@ -66,8 +65,16 @@ async def lisp_data(call: Call, arguments: DataArguments) -> Reply:
 
 def _census(text: str) -> list[int]:
     """Count the objects, the items and the characters in strings, without building the data."""
-    bare = _STRING.sub("", text)
-    return [bare.count("{"), sum(map(bare.count, ",:[{")), len(text) - len(bare)]
+    plain = text.replace("\\\\", "__").replace('\\"', "__")  # Every quote left is a delimiter.
+    objects = items = characters = quotes = 0
+    for start in range(0, len(plain), _SLICE):
+        piece = plain[start : start + _SLICE]
+        bare = "".join(piece.split('"')[quotes % 2 :: 2])
+        quotes += piece.count('"')
+        objects += bare.count("{")
+        items += sum(map(bare.count, ",:[{"))
+        characters += len(piece) - len(bare)
+    return [objects, items, characters]
 
 
 def _packed(text: str) -> str:
