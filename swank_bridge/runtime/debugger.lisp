@@ -151,7 +151,9 @@
 
 (defun guard-exit (original &rest arguments)
   (when (and (eql *agent-pid* (getpid))
-             (or (eql *lasting-pid* *agent-pid*) *connections* (rest *sessions*))
+             (or (eql *lasting-pid* *agent-pid*)
+                 *connections*
+                 (> (count-if #'session-open *sessions*) 1))
              (or *job* (not *emacs-connection*)) ; a job may have started a person's server
              (not (handling-signal-p)))
     (with-simple-restart (exit "End the Lisp, and with it the work of everybody in it.")
