@@ -175,7 +175,7 @@ even if they exist, as by `eval-defun'."
                       (lisply-swank--load-forms compiled t forms)
                       (let ((lisply-swank--afresh t))
                         (pcase-dolist (`(,form . ,text) forms)
-                          (lisply-swank--note-definition form text))))))))
+                          (lisply-swank--note-definition form text :compiled))))))))
 
 (lisply-swank-define-operation "compile/file" (file text load)
   "Byte-compile FILE, leaving no .elc.  With LOAD, load the result.

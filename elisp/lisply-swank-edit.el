@@ -59,7 +59,8 @@ PRELUDE has the forms above them that they need."
         (lisply-swank--sources (make-hash-table))
         (lisply-swank--definition-functions nil))
     (dolist (entry edited)
-      (lisply-swank--note-definition (lisply-swank--entry-form entry) (lisply-swank--entry-text entry)))
+      (lisply-swank--note-definition (lisply-swank--entry-form entry) (lisply-swank--entry-text entry)
+                                     :filed))
     (when (and edited (lisply-swank--source-partial source))
       (push (format "Nothing has loaded %s, so the image has only its edited forms."
                     (lisply-swank--source-name source))

@@ -38,14 +38,15 @@ DEPTH counts the forms around it."
 (defvar lisply-swank--definition-functions nil
   "Functions to call on each definition that an agent evaluates, and its text.")
 
-(defun lisply-swank--note-definition (form text)
-  "If FORM, read from TEXT, defined something, have the bridge journal it."
+(defun lisply-swank--note-definition (form text &optional how)
+  "If FORM, read from TEXT, defined something, have the bridge journal it.
+HOW is `:compiled', `:filed' for an edit, or nil if it was evaluated."
   (when-let* ((label (lisply-swank--label form)))
     (run-hook-with-args 'lisply-swank--definition-functions form text)
     (pcase form
       (`(,(or 'defun 'defmacro 'defsubst 'cl-defun 'cl-defmacro) ,name . ,_)
        (puthash (lisply-swank--definition name) text lisply-swank--sources)))
-    (lisply-swank--tell :defined :label label :code text :package lisply-swank--package)))
+    (lisply-swank--tell :defined :label label :code text :how how :package lisply-swank--package)))
 
 (defun lisply-swank--evaluate-and-journal (form text evaluator)
   "Return what EVALUATOR gives for FORM, which was read from TEXT."

@@ -206,5 +206,5 @@ def test_another_agent_is_not_overlooked_while_emacs_is_silent(start_agent, home
 
 def test_no_reply_names_a_package(lisp):
     lisp.eval("(defvar placeless 1)")
-    assert "  defvar placeless  [in no file]" in lisp.image("changes").splitlines()
+    assert lisp.image("changes").find_one(r"^  \d+: defvar placeless  \[(.*)\]$") == "in no file"
     assert "package" not in lisp.call("ping_lisp")
