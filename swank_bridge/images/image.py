@@ -107,14 +107,17 @@ class Image:
             case events.Output(text=text) if job is None:
                 self.link.background.add(text)
             case events.Defined() if job and not job.request.internal:
-                assert self.identity is not None
-                self.record(Entry(**asdict(event), life=self.identity.life))
+                self.record_definition(event)
             case events.Defined():
                 self.unjournalled.append(event)
             case events.PackageChanged(name) if job and not job.request.internal:
                 self.runner.package = name
             case _ if job:
                 self.runner.hear(job, event)
+
+    def record_definition(self, defined: events.Defined) -> None:
+        assert self.identity is not None
+        self.record(Entry(**asdict(defined), life=self.identity.life))
 
     def record(self, entry: Entry) -> None:
         if self.journal.header.agent != self.context.agent_name:

@@ -1,4 +1,4 @@
-;;;; Cells: the places in an image where definitions are kept, each of which can be saved and put back.
+;;;; Cells: the places where an image keeps definitions. Each can be saved and put back.
 ;;;;
 ;;;; A cell's key is a list (sort . parameters). Its state is a list that is compared element by
 ;;;; element, and is NIL while the cell is empty. One form may fill many: DEFSTRUCT fills a class,
@@ -91,13 +91,15 @@
                   (:type (save-facts name '(:variable :where-from))))
          #-sbcl nil
   :restore (progn (restore-facts name (acons which state extra))
-                  #+sbcl (when (eq (first which) :type) (sb-kernel:values-specifier-type-cache-clear))
+                  #+sbcl (when (eq (first which) :type)
+                           (sb-kernel:values-specifier-type-cache-clear))
                   #+ecl (si::subtypep-clear-cache)
                   nil))
 
 #+sbcl
 (define-cell :function-type (name)
-  :read (and (equal (fact name '(:function :where-from)) '(:declared)) (fact name '(:function :type)))
+  :read (and (equal (fact name '(:function :where-from)) '(:declared))
+             (fact name '(:function :type)))
   :extra (save-facts name '(:function :where-from) '(:function :type))
   :restore (restore-facts name extra))
 
@@ -115,7 +117,8 @@
                     for symbol = (find-symbol name :c)
                     when (and symbol (boundp symbol)) append (list symbol (symbol-value symbol)))
         #-(or sbcl clisp ecl) nil
-  :restore (progn #+sbcl (setf (values sb-c::*policy* sb-c::*handled-conditions*) (values-list state))
+  :restore (progn #+sbcl (setf (values sb-c::*policy* sb-c::*handled-conditions*)
+                               (values-list state))
                   #+clisp (clrhash sys::*optimize*)
                   #+clisp (loop for (quality level) on state by #'cddr
                                 do (setf (gethash quality sys::*optimize*) level))
@@ -157,16 +160,18 @@
 (defun class-options (class)
   "What REINITIALIZE-INSTANCE needs to make CLASS as it is now, or NIL if that cannot be done.
 Another metaclass may have options of its own."
-  (when (member (class-name (class-of class)) '(standard-class #+sbcl sb-mop:funcallable-standard-class))
+  (when (member (class-name (class-of class))
+                '(standard-class #+sbcl sb-mop:funcallable-standard-class))
     (list :direct-superclasses (class-direct-superclasses class)
           :direct-slots (mapcar #'slot-options (mop :class-direct-slots class))
           :direct-default-initargs (mop :class-direct-default-initargs class)
           :documentation (documentation class t))))
 
 (define-cell :class (name)
-  :read (let ((class (find-class name nil)))
-          (and class `(,class ,@(class-direct-superclasses class) ,@(mop :class-direct-slots class)
-                              ,@(mapcar #'slot-definition-initfunction (mop :class-direct-slots class))
+  :read (let* ((class (find-class name nil))
+               (slots (and class (mop :class-direct-slots class))))
+          (and class `(,class ,@(class-direct-superclasses class) ,@slots
+                              ,@(mapcar #'slot-definition-initfunction slots)
                               ,@(ignore-errors (mop :class-direct-default-initargs class)))))
   :extra (class-options (find-class name))
   :origin (origin-of (find-class name))
@@ -179,7 +184,8 @@ Another metaclass may have options of its own."
                                                    :direct-superclasses
                                                    (list (find-class 'standard-object))))
                     (setf (find-class name) nil))
-                   ((null extra) (cannot-restore "the old ~a cannot be had without its source" (brief name)))
+                   ((null extra)
+                    (cannot-restore "the old ~a cannot be had without its source" (brief name)))
                    (t (apply #'reinitialize-instance (setf (find-class name) (first state)) extra)
                       nil))))
 
@@ -197,7 +203,8 @@ Another metaclass may have options of its own."
 (defun macro-p (name) (and (symbolp name) (macro-function name)))
 
 (define-cell :function (name)
-  :read (and (fboundp name) (if (macro-p name) (list (macro-function name) :macro) (list (fdefinition name))))
+  :read (and (fboundp name)
+             (if (macro-p name) (list (macro-function name) :macro) (list (fdefinition name))))
   :extra #+sbcl (save-facts name '(:function :inlining-data) '(:function :source-transform)
                             '(:function :where-from) '(:function :type))
          #+clisp (and (symbolp name) (save-facts name 'sys::inline-expansion 'sys::definition))
@@ -275,7 +282,8 @@ Another metaclass may have options of its own."
 
 (defun remove-package (package)
   (let ((held (loop for symbol being the present-symbols of package
-                    when (and (eq (symbol-package symbol) package) (defined-p symbol)) return symbol)))
+                    when (and (eq (symbol-package symbol) package) (defined-p symbol))
+                      return symbol)))
     (when (or held (package-used-by-list package))
       (cannot-restore "the package ~a stays, since ~:[another uses it~;~:*it has ~a~]"
                       (package-name package) held))

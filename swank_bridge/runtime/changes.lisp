@@ -1,7 +1,7 @@
 ;;;; Recording what the agent changes, so that it can be taken back.
 ;;;;
 ;;;; Before a form runs, the cells that it could fill are saved: those that its text points to, and
-;;;; those of each definition that a macro is seen to make. The cells that then differ are its change.
+;;;; those of each definition that a macro is seen to make. Those that then differ are its change.
 ;;;; What a called function assigns, and what is changed inside an object, are not seen.
 
 (in-package #:swank-bridge-runtime)
@@ -51,7 +51,8 @@
 
 (defun watch-name (name)
   "Watch all that may be defined under NAME, a symbol or (SETF symbol), except its value."
-  (when (typep name '(or (and symbol (not keyword) (not null)) (cons (eql setf) (cons symbol null))))
+  (when (typep name '(or (and symbol (not keyword) (not null))
+                        (cons (eql setf) (cons symbol null))))
     (let ((symbol (name-symbol name)))
       (dolist (name (list symbol `(setf ,symbol)))
         (watch-function name)
@@ -71,11 +72,16 @@
   (let ((budget 20000))
     (labels ((walk (item depth)
                (funcall function item)
+               #+sbcl (when (sb-int:comma-p item) (walk (sb-int:comma-expr item) (1+ depth)))
                (when (and (consp item) (< depth 100) (funcall enter-p item))
                  (loop for rest on item
                        while (plusp (decf budget))
                        do (walk (car rest) (1+ depth))))))
       (walk tree 0))))
+
+(defun mentions-any-p (symbols tree)
+  (map-tree (lambda (item) (when (member item symbols) (return-from mentions-any-p t))) tree)
+  nil)
 
 (defun definition-form-p (form)
   (and (typep form '(cons symbol cons))
@@ -83,8 +89,10 @@
        (macro-function (first form))))
 
 (defun watch-definition (form)
-  (let ((name (if (typep (second form) '(cons (not (eql setf)))) (first (second form)) (second form))))
-    (cond ((member (first form) '(:defpackage :define-package) :test #'string=) (watch-package name))
+  (let* ((head (second form))
+         (name (if (typep head '(cons (not (eql setf)))) (first head) head)))
+    (cond ((member (first form) '(:defpackage :define-package) :test #'string=)
+           (watch-package name))
           (t (watch-name name)
              (case (first form)
                ((defvar defparameter defconstant #+sbcl sb-ext:defglobal) (watch-variable name))
@@ -94,7 +102,8 @@
   (let ((copy (copy-readtable)))
     (flet ((watch-character (character)
              (watch-cell :syntax character *readtable*)
-             (setf (saved-extra (gethash (list :syntax character *readtable*) (change-watched *change*)))
+             (setf (saved-extra (gethash (list :syntax character *readtable*)
+                                         (change-watched *change*)))
                    copy)))
       (watch-cell :readtable-case *readtable*)
       (loop for code from 33 below 127 do (watch-character (code-char code)))
@@ -167,7 +176,8 @@ are being compiled or loaded are watched only if IN-FILES."
                        (and (plusp (array-total-size object)) (row-major-aref object 0))))
       (array (* 8 (array-total-size object)))
       (hash-table (many (* 2 (hash-table-size object))
-                        (ignore-errors (loop for value being the hash-values of object return value))))
+                        (ignore-errors
+                         (loop for value being the hash-values of object return value))))
       (symbol 0)
       (t 32))))
 
@@ -178,7 +188,9 @@ are being compiled or loaded are watched only if IN-FILES."
 (defun note-state-after (saved)
   (setf (saved-after saved)
         (loop for item in (cell-state (saved-key saved))
-              collect #+sbcl (if (typep item '(or cons array hash-table)) (sb-ext:make-weak-pointer item) item)
+              collect #+sbcl (if (typep item '(or cons array hash-table))
+                                 (sb-ext:make-weak-pointer item)
+                                 item)
                       #-sbcl item)))
 
 (defun changed-methods (change)
@@ -188,7 +200,8 @@ are being compiled or loaded are watched only if IN-FILES."
                                  (loop for method in (set-exclusive-or before after)
                                        collect (method-key method generic))
                                  :test #'equal)
-                     for old = (find key before :key (lambda (one) (method-key one generic)) :test #'equal)
+                     for old = (find key before :key (lambda (one) (method-key one generic))
+                                                :test #'equal)
                      collect (make-saved :key key :before (and old (list old))
                                          :origin (and old (origin-of old))))))
 
@@ -203,11 +216,13 @@ while its job was stopped in the debugger."
                        collect saved)))
     ;; The methods of a new generic function must go before it can.
     (dolist (saved cells)
-      (let ((generic (and (eq (first (saved-key saved)) :function) (generic-named (second (saved-key saved))))))
+      (let ((generic (and (eq (first (saved-key saved)) :function)
+                          (generic-named (second (saved-key saved))))))
         (when (and generic (not (assoc generic (change-generics change))))
           (push (list generic) (change-generics change)))))
     (setf (change-cells change)
-          (remove-if (lambda (saved) (some (lambda (other) (find-saved (saved-key saved) other)) meanwhile))
+          (remove-if (lambda (saved)
+                       (some (lambda (other) (find-saved (saved-key saved) other)) meanwhile))
                      (append cells (changed-methods change)))
           (change-watched change) nil
           (change-generics change) '())
@@ -219,7 +234,8 @@ while its job was stopped in the debugger."
 (defun keep-change (change)
   "Add CHANGE, and drop the oldest ones if there are too many, or they hold too much."
   (with-lock (*lock*)
-    (setf (change-id change) (format nil "~a/~d" (package-name (symbol-package 'change)) (incf *change-count*))
+    (setf (change-id change)
+          (format nil "~a/~d" (package-name (symbol-package 'change)) (incf *change-count*))
           *changes* (loop for one in (cons change *changes*)
                           repeat *most-changes*
                           sum (change-weight one) into weight

@@ -70,7 +70,8 @@ wrapper of any name may hold them. Those of files that it loads do not count."
 (defun uses-history-p (form)
   "True if FORM takes an earlier value of the REPL, which a fresh image will not have."
   (map-tree (lambda (item)
-              (when (and (consp item) (sequence-size item) (not (member (first item) '(quote function)))
+              (when (and (consp item) (sequence-size item)
+                         (not (member (first item) '(quote function)))
                          (intersection (rest item) '(* ** *** / // /// + ++ +++)))
                 (return-from uses-history-p t)))
             (list nil form)
@@ -78,7 +79,7 @@ wrapper of any name may hold them. Those of files that it loads do not count."
   nil)
 
 (defun journal-form (form text package &key label how)
-  "Journal FORM, which was read from TEXT in PACKAGE, if it is seen to define something or has LABEL."
+  "Journal FORM, read from TEXT in PACKAGE, if it is seen to define something or has LABEL."
   (let* ((*package* (if (package-name package) package *package*))
          (label (or (definition-label form) label)))
     (when label

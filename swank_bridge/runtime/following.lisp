@@ -7,13 +7,15 @@
 
 (defvar *follower* nil "Set by the part \"sync\": a function of a mode, a folder and an operation.")
 (defvar *change* nil "The change that this thread is making: see changes.lisp.")
-(defvar *evaluated* '() "(label form package) of the agent's definitions, until the ledger has them.")
+(defvar *evaluated* '()
+  "(label form package) of the agent's definitions, until the ledger has them.")
 (defvar *package-syntax* '() "(package readtable float-format), where its files have their own.")
 (defvar *systems-seen* nil "The folder and the number of systems at the last look.")
 
 (defun note-evaluated (label form package)
   (with-lock (*lock*)
-    (let ((others (remove-if (lambda (old) (and (string= label (first old)) (eq package (third old))))
+    (let ((others (remove-if (lambda (old)
+                               (and (string= label (first old)) (eq package (third old))))
                              *evaluated*)))
       (setf *evaluated* (cons (list label form package)
                               (subseq others 0 (min 2000 (length others))))))))
@@ -42,9 +44,11 @@
             for file = (ignore-errors (funcall source-file (if (consp value) (cdr value) value)))
             when file do (push file files)))
     (when files
-      (let ((folder (ignore-errors (native-file-name (namestring (truename (native-folder root)))))))
+      (let ((folder (ignore-errors
+                     (native-file-name (namestring (truename (native-folder root)))))))
         (and folder
-             (some (lambda (file) (text-at-p folder (native-file-name (namestring file)) 0)) files))))))
+             (some (lambda (file) (text-at-p folder (native-file-name (namestring file)) 0))
+                   files))))))
 
 (defun call-with-package-syntax (function)
   "A call that names a package reads code as the files of that package do."
@@ -57,7 +61,8 @@
   `(unwind-protect
         #+clisp (call-surviving-overflow
                  (lambda () ,form)
-                 (lambda () (refuse :lisp-error "The stack was exhausted, so no debugger could open.")))
+                 (lambda ()
+                   (refuse :lisp-error "The stack was exhausted, so no debugger could open.")))
         #-clisp ,form
      ,@cleanup))
 

@@ -10,7 +10,8 @@
         (announce-definition definition))))
 
 (defun announce-definition (definition &rest more)
-  (apply #'tell *job* :defined :label (definition-name definition) :code (definition-code definition)
+  (apply #'tell *job* :defined :label (definition-name definition)
+                               :code (definition-code definition)
                                :package (or (package-name (definition-package definition)) "")
                                :how (definition-how definition) more))
 
@@ -63,23 +64,6 @@
           (*connections* "the person's, in no file")
           (t "from no file"))))
 
-(defun replaced-text (change)
-  (join-labels
-   (loop for saved in (principal-cells (change-cells change))
-         for (old) = (saved-before saved)
-         for sort = (first (saved-key saved))
-         when (saved-before saved)
-           collect (format nil "~a~@[ (~a)~]" (cell-label (saved-key saved))
-                           (case sort
-                             (:variable (format nil "was ~a; ~a"
-                                                (if (literal-text old) (brief old 40) (brief (class-name (class-of old))))
-                                                (owner-text saved)))
-                             ((:function :method :class) (owner-text saved))))
-         into texts
-         finally (return (subseq texts 0 (min 5 (length texts)))))))
-
-;;; Values
-
 (defun literal-text (value)
   "Code for VALUE, if it is small, and made of numbers, characters, strings, symbols and lists."
   (let ((count 0))
@@ -97,13 +81,34 @@
                      (*read-default-float-format* 'long-float))
                  (ignore-errors (format nil "'~s" value)))))))))
 
+(defun value-text (value)
+  (brief (if (literal-text value) value (class-name (class-of value))) 40))
+
+(defun replaced-text (change)
+  (join-labels
+   (loop for saved in (principal-cells (change-cells change))
+         for (old) = (saved-before saved)
+         for sort = (first (saved-key saved))
+         when (saved-before saved)
+           collect (format nil "~a~@[ (~a)~]" (cell-label (saved-key saved))
+                           (case sort
+                             (:variable (format nil "was ~a; ~a"
+                                                (value-text old)
+                                                (owner-text saved)))
+                             ((:function :method :class) (owner-text saved))))
+         into texts
+         finally (return (subseq texts 0 (min 5 (length texts)))))))
+
+;;; Values
+
 (defun note-value (label operator name package)
   "Journal the value that the variable NAME has, or that it cannot be had again."
   (let* ((state (global-value name))
          (literal (and state (literal-text (first state))))
          (name (string-left-trim "'" (literal-text name))))
     (cond ((null state) (note-definition label (format nil "(cl:makunbound '~a)" name) package))
-          (literal (note-definition label (format nil "(cl:~(~a~) ~a ~a)" operator name literal) package))
+          (literal
+           (note-definition label (format nil "(cl:~(~a~) ~a ~a)" operator name literal) package))
           (t (note-definition label "" package :lost)))))
 
 (defun note-assignments (change package)
@@ -120,7 +125,8 @@ since it may do much else."
 (defun foreign-definition-p (definition)
   "True if a library's macro made DEFINITION, and so may have kept it in a table of its own."
   (let ((form (definition-form definition)))
-    (and (consp form) (symbolp (first form)) (macro-function (first form)) (not (system-p (first form))))))
+    (and (consp form) (symbolp (first form)) (macro-function (first form))
+         (not (system-p (first form))))))
 
 (defun announce-change (change &optional package)
   (let* ((last (first (change-definitions change)))
@@ -138,7 +144,8 @@ since it may do much else."
       (when (or (change-cells change) (some #'foreign-definition-p (change-definitions change)))
         (keep-change change))
       (dolist (definition (change-definitions change))
-        (announce-definition definition :undo (change-id change) :replaced (shiftf replaced nil))))))
+        (announce-definition definition :undo (change-id change)
+                                        :replaced (shiftf replaced nil))))))
 
 (defun changed-label (change)
   (let ((cells (principal-cells (change-cells change))))

@@ -56,7 +56,11 @@ async def lisp_data(call: Call, arguments: DataArguments) -> Reply:
             await image.runner.ask(operations.SET_DATA(bulk=pack(counts)), within=job)
         bulk = await trio.to_thread.run_sync(_packed, text, abandon_on_cancel=True)
         setting = operations.SET_DATA(name=name, bulk=bulk)
-        return await image.runner.ask(setting, arguments.package, job)
+        image.unjournalled.clear()
+        done = await image.runner.ask(setting, arguments.package, job)
+        if image.unjournalled:
+            image.record_definition(image.unjournalled.pop())
+        return done
 
     title = f"set {name} to {text[:200]}"
     shown = Request[Text](title, package=arguments.package, kind=Activity.DATA)

@@ -66,7 +66,8 @@
   (if (uiop:subpathp path *private-folder*)
       path
       (make-pathname :directory (append (pathname-directory *private-folder*)
-                                        (substitute-if ".up" #'keywordp (rest (pathname-directory path))))
+                                        (substitute-if ".up" #'keywordp
+                                                       (rest (pathname-directory path))))
                      :defaults path)))
 
 (defun private-output-files (operation component usual)

@@ -18,7 +18,8 @@
 
 (defun journal-file (path)
   (let ((form `(load ,(namestring path) :external-format ,(nth-value 1 (file-text path)))))
-    (journal-form form (with-standard-io-syntax (write-to-string form :readably nil :case :downcase))
+    (journal-form form (with-standard-io-syntax
+                        (write-to-string form :readably nil :case :downcase))
                   *package*)))
 
 (defun same-source-p (a b)

@@ -64,7 +64,8 @@
       (caveat "Objects that were used meanwhile have lost their value for ~{~a~^, ~}"
               (mapcar #'brief (set-difference old new))))
     (when (and (saved-before saved) (set-difference new old))
-      (caveat "The values of the slot ~{~a~^, ~} are lost" (mapcar #'brief (set-difference new old))))))
+      (caveat "The values of the slot ~{~a~^, ~} are lost"
+              (mapcar #'brief (set-difference new old))))))
 
 (defun may-restore-p (saved change)
   "False, with a caveat, if the cell has since been given something else that must stay."
@@ -97,7 +98,8 @@
 (defun restore-cells (cells change)
   "Put back those of CELLS that may be. Return the ones that were."
   (let* ((cells (stable-sort (remove-if-not (lambda (saved) (may-restore-p saved change)) cells) #'<
-                             :key (lambda (saved) (position (first (saved-key saved)) *cells* :key #'car))))
+                             :key (lambda (saved)
+                                    (position (first (saved-key saved)) *cells* :key #'car))))
          (begun (loop for saved in cells
                       for result = (attempt-restoring
                                     saved (lambda ()
@@ -135,10 +137,11 @@
         for source = (and wanted (old-source definition change))
         do (cond (source (call-passing-over (lambda () (apply #'evaluate-again source))))
                  ((not wanted))
-                 (needed (refuse :unsupported "Only its source can bring back the old ~a, and that is ~
-                                               in no file of the project. Nothing was undone."
+                 (needed (refuse :unsupported "Only its source can bring back the old ~a, and no ~
+                                               file of the project has it. Nothing was undone."
                                  (cell-label (saved-key needed))))
-                 (t (caveat "If ~a put anything in a table, that stays" (definition-name definition))))
+                 (t (caveat "If ~a put anything in a table, that stays"
+                            (definition-name definition))))
         when source collect (definition-name definition)))
 
 ;;; Dependants
@@ -166,11 +169,7 @@
                      for form = (definition-form definition)
                      when (and (typep form '(cons (member defun defmacro defmethod)))
                                (not (eq (definition-how definition) :filed))
-                               (block mentions
-                                 (map-tree (lambda (item)
-                                             #+sbcl (when (sb-int:comma-p item) (return-from mentions t))
-                                             (when (member item names) (return-from mentions t)))
-                                           (cddr form))))
+                               (mentions-any-p names (cddr form)))
                        do (call-passing-over
                            (lambda () (evaluate-again form (definition-package definition))))
                           (setf names (union names (compiled-in-names (change-cells later))))
@@ -183,10 +182,7 @@
   (destructuring-bind (sort &optional name &rest more) (saved-key saved)
     (declare (ignore more))
     (flet ((own-p ()
-             (some (lambda (definition)
-                     (block search
-                       (map-tree (lambda (item) (when (eq item name) (return-from search t)))
-                                 (definition-form definition))))
+             (some (lambda (definition) (mentions-any-p (list name) (definition-form definition)))
                    (change-definitions change))))
       (case sort
         ((:function :method) (and (saved-origin saved) (not (filed-origin-p (saved-origin saved)))))
@@ -215,7 +211,8 @@
 (defun undo-text (restored sourced recompiled)
   (flet ((names (test)
            (remove-duplicates (loop for saved in (principal-cells restored)
-                                    when (funcall test saved) collect (cell-label (saved-key saved)))
+                                    when (funcall test saved)
+                                      collect (cell-label (saved-key saved)))
                               :test #'string= :from-end t)))
     (format nil "~{~@[~a.~^ ~]~}"
             (append (loop for (lead names) in `(("Put back" ,(or (names #'saved-before) sourced))
@@ -242,7 +239,8 @@ REVERSAL is the change that compiling that made."
              (restored (restore-cells (cells-to-restore change edited sourced) change))
              (names (compiled-in-names (if sourced (change-cells change) restored)))
              (recompiled (append (recompile-later-changes names change)
-                                 (call-passing-over (lambda () (funcall *undo-follower* change names edited))))))
+                                 (call-passing-over
+                                  (lambda () (funcall *undo-follower* change names edited))))))
         (forget-evaluations change)
         (with-lock (*lock*) (setf *changes* (remove change *changes*)))
         (keep-private-changes settings)
