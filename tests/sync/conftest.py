@@ -1,10 +1,23 @@
 """A small ASDF system with FiveAM tests, which a test changes on disk or by lisp_edit."""
 
+import contextlib
 import itertools
+import shutil
 
 import pytest
 
+from tests.support.agent import open_ready_agent
+
 _numbers = itertools.count(1)
+
+FORGET = """(let ((packages (remove-if-not (lambda (package)
+                                 (let ((name (format nil "~a-" (package-name package))))
+                                   (eql 0 (search "APP-" name :test #'char-equal))))
+                               (list-all-packages))))
+  (when (find-package :asdf)
+    (mapc (find-symbol "CLEAR-SYSTEM" :asdf) '("APP" "APP/tests")))
+  (dolist (package packages) (unuse-package (package-use-list package) package))
+  (mapc #'delete-package packages))"""
 
 
 class System:
@@ -30,8 +43,12 @@ class System:
 
     def sed(self, name, old, new):
         file = self.folder / (name if "." in name else f"{name}.lisp")
-        assert old in (text := file.read_text())
-        file.write_text(text.replace(old, new.replace("APP", self.name)))
+        text = file.read_text()
+        assert old in text
+        # The system's name has a number in it, which is not one to replace.
+        pieces = [text] if self.name in old else text.split(self.name)
+        new = new.replace("APP", self.name)
+        file.write_text(self.name.join(piece.replace(old, new) for piece in pieces))
 
     def edit(self, file, name, code=None, action=None, **more):
         action = action or ("replace" if code else "delete")
@@ -51,15 +68,47 @@ class System:
     def test(self, **more):
         return self.agent.call("lisp_test", system=self.name, timeout=300, **more)
 
+    def discard(self):
+        """Take the system out of the image and off the disk, as its user would."""
+        self.agent.tidy()
+        self.agent.eval(FORGET.replace("APP", self.name), package="CL-USER", timeout=300)
+        shutil.rmtree(self.folder)
+
+
+@pytest.fixture(scope="module")
+def shared_bridge(tmp_path_factory):
+    """Return the module's agent and project for some flags, starting them when first asked."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(*flags):
+            if flags not in started:
+                project = tmp_path_factory.mktemp("project").resolve()
+                opening = open_ready_agent(tmp_path_factory, "sbcl", *flags, cwd=project)
+                started[flags] = stack.enter_context(opening), project
+            return started[flags]
+
+        yield get
+
 
 @pytest.fixture
-def make_system(start_agent, project):
-    """Write a system, in a project and an image of the test's own."""
+def make_system(shared_bridge, project):
+    """Write a system, for the module's image or else for `agent`, in the test's own project."""
+    shared = []
 
     def make(*flags, agent=None, **files):
-        return System(agent or start_agent(*flags), project, **files)
+        if agent:
+            return System(agent, project, **files)
+        shared.append(System(*shared_bridge(*flags), **files))
+        return shared[-1]
 
-    return make
+    yield make
+    for app in shared:
+        app.discard()
+    for agent in {app.agent for app in shared}:
+        # Whatever else the test has left must not show in the next one's verdicts.
+        if (reply := agent.call("lisp_system", action="sync")).is_error or drift(reply):
+            agent.image("restart", timeout=300)
 
 
 def check(form):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.machine import need
-from tests.sync.conftest import check, drift, is_green, is_red
+from tests.sync.conftest import System, check, drift, is_green, is_red
 
 RATE = "(defun rate () 10)"
 COUNTED = "(defvar *runs* 0)\n(incf *runs*)\n"
@@ -219,8 +219,45 @@ def test_a_new_export_reaches_a_file_that_changed_with_it(make_system):
     assert app.eval(f"({app.name}-user::f)").value == "7"
 
 
-def test_a_system_that_eval_loaded_is_followed(make_system):
-    app = make_system(a=RATE)
+def test_a_file_may_leave_its_system_come_back_and_be_deleted(make_system):
+    app = make_system(a=RATE, b="(defun spare () 1)").load()
+    asd = f"{app.name}.asd"
+    for _ in range(2):
+        app.sed(asd, '(:file "a") (:file "b")', '(:file "a")')
+        assert app.eval("(fboundp 'spare)").value == "NIL"
+        app.sed(asd, '(:file "a")', '(:file "a") (:file "b")')
+        assert app.eval("(spare)").value == "1"
+    app.sed(asd, '(:file "a") (:file "b")', '(:file "a")')
+    (app.folder / "b.lisp").unlink()
+    assert app.system("sync") == "Removed spare."
+
+
+def test_a_file_that_was_only_edited_is_loaded_whole_when_it_is_listed(make_system):
+    app = make_system(a="").load()
+    app.write("b.lisp", f"(in-package :APP)\n{RATE}\n(defun other () 1)\n")
+    app.edit("b", "rate", "(defun rate () 20)")
+    app.sed(f"{app.name}.asd", '(:file "a")', '(:file "a") (:file "b")')
+    assert app.eval("(list (rate) (other))").value == "(20 1)"
+
+
+def test_a_system_that_asdf_has_cleared_keeps_its_definitions(make_system):
+    app = make_system(a=f"{RATE}\n(defun gone ())").load()
+    app.eval(f'(asdf:clear-system "{app.name}")')
+    assert app.eval("(rate)") == "=> 10"
+    app.sed("a", "(defun gone ())", "")
+    assert app.load().eval("(fboundp 'gone)") == "=> NIL"
+
+
+def test_a_system_that_is_thrown_away_leaves_no_drift(make_system, shared_bridge):
+    app = System(*shared_bridge(), a=COUNTED + "(defvar *n* 1)").load()
+    app.sed("a", COUNTED + "(defvar *n* 1)", "(defvar *n* 2)")
+    assert drift(app.system("sync"))
+    app.discard()
+    make_system(a=RATE).load()
+
+
+def test_a_system_that_eval_loaded_is_followed(make_system, start_agent):
+    app = make_system(a=RATE, agent=start_agent())
     asd = app.folder / f"{app.name}.asd"
     app.agent.eval(
         f'(require :asdf) (asdf:load-asd "{asd}") (asdf:load-system "{app.name}")', timeout=300
@@ -258,13 +295,17 @@ def test_a_package_inferred_system_gains_a_file(start_agent, project):
 
 
 @pytest.mark.parametrize("lisp", ["ecl", "clisp"])
-def test_other_lisps_follow_too(make_system, lisp):
+def test_other_lisps_follow_too(make_system, start_agent, lisp):
     need(lisp)
     app = make_system(
-        "--profile", lisp, a="(defmacro k () 1)\n(defun gone ())", b=COUNTED + "(defun f () (k))"
+        agent=start_agent("--profile", lisp),
+        a="(defmacro k () 1)\n(defun gone ())",
+        b=COUNTED + "(defun f () (k))",
     )
     if (reply := app.system("load")).is_error and reply.code == "unsupported":
         pytest.skip(f"{lisp} has no systems")
     app.sed("a", "1)\n(defun gone ())", "2)")
     assert app.eval("(list (f) *runs* (fboundp 'gone))").value == "(2 1 NIL)"
     assert "cannot tell what somebody else has redefined" in app.system("sync")
+    app.eval("(defun f () 3)")
+    assert "Not as in the files: f." in drift(app.system("sync"))

@@ -14,6 +14,8 @@ def test_a_function_that_is_mended_only_in_the_image(make_system, mend):
     assert is_red(reply := app.test()) and not drift(reply)
     app.eval(mend)
     assert is_green(reply := app.test()) and "Not as in the files: rate." in drift(reply)
+    if mend == RIGHT:
+        assert is_red(app.test(clean=True))
     app.sed("a", "10", "20")
     assert is_green(reply := app.test()) and not drift(reply)
 
@@ -57,6 +59,7 @@ def test_a_defvar_keeps_its_value(make_system):
     for old, new in (("5", "50"), ("50", "60")):
         app.sed("a", f" {old})", f" {new})")
         assert is_green(reply := app.test()) and "*limit*" in drift(reply)
+    assert is_red(app.test(clean=True)) and app.eval("*limit*").value == "5"
     app.sed("a", "60", "5")
     assert is_green(reply := app.test()) and not drift(reply)
 
@@ -102,7 +105,7 @@ def test_an_order_that_a_build_cannot_follow(make_system, before, after):
     app.test()
     app.sed("a", before, after)
     reply = app.test()
-    assert reply.is_error or "A fresh build needs it before" in drift(reply)
+    assert reply.is_error or "A fresh build may need it before" in drift(reply)
 
 
 def test_a_warning_that_would_fail_a_build(make_system):

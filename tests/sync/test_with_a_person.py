@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.person import open_person
-from tests.sync.conftest import System, check, drift, is_green
+from tests.sync.conftest import System, check, drift, is_green, is_red
 
 FILES = {
     "a": "(defun rate () 10)\n(defun gone () 0)\n(defparameter *table* (list 1))",
@@ -36,11 +36,11 @@ def app(person, project):
 
 def test_changes_wait_to_be_asked_for(app, start_agent):
     app.agent = start_agent()
+    app.agent.pid(timeout=300)
     assert app.eval("(rate)").value == "10"
     app.sed("a", "10", "20")
-    assert (reply := app.eval("(rate)")).value == "10" and "Newer in the files: rate" in drift(
-        reply
-    )
+    reply = app.eval("(rate)")
+    assert reply.value == "10" and "Newer in the files: rate" in drift(reply)
     assert is_green(reply := app.test()) and drift(reply) == "[drift] Not as in the files: theirs."
     assert app.eval("(list *table* (theirs))") == "=> ((0 1) :PERSON)"
 
@@ -50,6 +50,7 @@ def test_a_file_that_changed_before_we_came(app, person, start_agent):
     later = (app.folder / "a.lisp").stat().st_mtime + 1
     os.utime(app.folder / "a.lisp", (later, later))
     app.agent = start_agent()
+    app.agent.pid(timeout=300)
     assert "is not known" in drift(app.eval("(rate)"))
     assert is_green(reply := app.test()) and "resets *table*" in drift(reply)
     assert app.eval("(list *table* (fboundp 'gone))") == "=> ((0 1) NIL)"
@@ -78,3 +79,31 @@ def test_the_persons_own_reload_is_noticed(app, person, start_agent):
     person.repl(f"(push 0 {app.name}::*table*)")
     app.system("sync")
     assert app.eval("*table*") == "=> (0 2)"
+
+
+def test_a_library_outside_the_project_that_the_person_loaded(
+    person, project, tmp_path, start_agent
+):
+    table = "(defparameter *table* (list 1))"
+    library = System(None, tmp_path, a=f"(defmacro k () 10)\n{table}\n(defun theirs () :file)")
+    app = System(
+        None,
+        project,
+        options=f':depends-on ("{library.name}")',
+        a=f"(defun rate () ({library.name}::k))",
+        tests=check("(= 20 (rate))"),
+    )
+    person.repl("(require :asdf)")
+    for each in (library, app):
+        person.repl(f'(asdf:load-asd "{each.folder}/{each.name}.asd")')
+    person.repl(f'(asdf:load-system "{app.name}")')
+    person.repl(f"(push 0 {library.name}::*table*) (defun {library.name}::theirs () :person)")
+    person("(test-share)")
+    app.agent = library.agent = start_agent()
+    assert is_red(app.test())
+
+    library.sed("a", " 10)", " 20)")
+    later = (library.folder / "a.lisp").stat().st_mtime + 1
+    os.utime(library.folder / "a.lisp", (later, later))
+    assert is_green(reply := app.test()) and "Not as in the files: theirs" in drift(reply)
+    assert library.eval("(list *table* (theirs))").value == "((0 1) :PERSON)"

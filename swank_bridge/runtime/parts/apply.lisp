@@ -23,6 +23,15 @@
     (when restart
       (apply #'invoke-restart restart arguments))))
 
+(defun gives-way-p (own exported)
+  "True if nothing is lost when a package takes EXPORTED in place of its OWN symbol of that name.
+What the files define under OWN is then read again, and defined under EXPORTED."
+  (and (not (external-p own)) (not (boundp own)) (not (find-class own nil))
+       (or (not (fboundp own))
+           (and (definers own)
+                (or (not (fboundp exported))
+                    (every (lambda (entry) (defines-p entry :method)) (definers own)))))))
+
 (defun accept-redefinition (condition)
   (typecase condition
     #+sbcl (sb-ext:defconstant-uneql (continue condition))
@@ -31,16 +40,15 @@
             (take-restart (if (condition-says-p condition "also uses") :drop-them :keep-them)
                           condition))
     #+sbcl (sb-ext:name-conflict
-            ;; A symbol that was only ever read, before its namesake was exported, gives way.
             (let* ((package (package-error-package condition))
                    (own (find package (sb-ext:name-conflict-symbols condition)
                               :key #'symbol-package))
                    (others (remove own (sb-ext:name-conflict-symbols condition))))
-              (when (and own (not (defined-p own)) (not (external-p own)) (null (rest others)))
+              (when (and own (null (rest others)) (gives-way-p own (first others)))
                 (take-restart :resolve-conflict condition (first others)))))
     (t (when (condition-says-p condition "attempt to redefine the STRUCTURE-OBJECT class"
                                "Redefining STRUCTURE-OBJECT" "redefining the constant")
-         (pushnew :structure (outcome-obsolete *outcome*))
+         (push :structure (outcome-obsolete *outcome*))
          (continue condition)))))
 
 (defun muffle-redefinition (warning)
@@ -49,7 +57,8 @@
                                     sb-c:inlining-dependency-failure))
             (condition-says-p warning "change in instance length" "ncompatibly redefin"
                               "Redefining " "changing slots" "redefining " "Invalidating"
-                              "previously compiled" "Clobbering the compiler's idea"))
+                              "previously compiled" "Clobbering the compiler's idea"
+                              "old subclasses" "definition of superclass"))
     (take-restart :muffle-warning warning)))
 
 ;;; One file
@@ -215,7 +224,7 @@
     (when (remove-definition key)
       (strike-leftover key)
       (remhash key *overrides*)
-      (when (eq (first key) :method)
+      (when (member (first key) '(:method :slot-reader))
         (remove-generic-if-unused (second key)))
       (setf *has-synced* t)
       (push key (outcome-removed *outcome*))
@@ -230,8 +239,10 @@
                      for others = (entries-defining key)
                      do (cond ((some (lambda (entry) (not (eq (entry-state entry) :loaded)))
                                      others))
-                              (others (strike-leftover key) ; the file had it twice
-                                      (mark-dirty (first (last others))))
+                              (others   ; the files had it twice
+                               (mark-dependants key (change-of key) (cons key (old-form key)))
+                               (strike-leftover key)
+                               (mark-dirty (first (last others))))
                               ((not (present-p key)) (strike-leftover key))
                               ((not (may-have-moved-p key)) (remove-key key)))
                      when (member key (outcome-removed *outcome*)) collect key)))
@@ -305,6 +316,23 @@ Load those among ENTRIES, which come before the fault, and return true if there 
     (or (and (entry-scene last) (search (format nil "~%(") text :start2 (entry-end last)))
         (entry-end last))))
 
+(defun redo-early-users (compiled tried)
+  "Mark, once each, those of COMPILED that took in the old version of a later one."
+  (dolist (user (intersection (mapcan #'users-before compiled) compiled))
+    (when (and (eq (entry-state user) :loaded) (not (shiftf (gethash user tried) t)))
+      (mark-dirty user))))
+
+(defun load-changing-layouts (file chosen)
+  "Load CHOSEN, of FILE. Return true if that has changed the layout of a structure on SBCL.
+What was loaded along with it may have another layout, so it is marked for a further round. Each
+round settles one level of :INCLUDE."
+  (let ((before (outcome-obsolete *outcome*)))
+    (loop for (kind name) in (mapcan #'entry-keys chosen)
+          when (eq kind :structure) do (forget-invalid-structure name))
+    (load-entries file chosen)
+    (when (and (member :sbcl *features*) (not (eq before (outcome-obsolete *outcome*))))
+      (mapc #'mark-dirty (remove-if-not (lambda (entry) (defines-p entry :structure)) chosen)))))
+
 (defun apply-round (wanted-p run-p tried)
   "Read the changed files and apply what can be. Return true if anything was."
   (let* ((unreadable (read-changed-files))
@@ -324,11 +352,14 @@ Load those among ENTRIES, which come before the fault, and return true if there 
              (packages (remove-if-not (lambda (entry) (defines-p entry :package)) ready))
              (reached (and (not packages)
                            (progn (settle-duplicates ready)
-                                  (mapcan #'mark-dependants-of (ready)))))
+                                  (prog1 (mapcan #'mark-dependants-of (ready))
+                                    (settle-duplicates (ready))))))
              (chosen (or packages (ready))))
-        (dolist (file (remove-duplicates (mapcar #'entry-file chosen) :from-end t))
-          (load-entries file (remove file chosen :key #'entry-file :test-not #'eq)))
-        (when (or (find :export removed :key #'first)
+        (loop for file in (remove-duplicates (mapcar #'entry-file chosen) :from-end t)
+              for own = (remove file chosen :key #'entry-file :test-not #'eq)
+              until (load-changing-layouts file own))
+        (redo-early-users chosen tried)
+        (when (or (find-if #'package-key-p removed)
                   (some (lambda (entry)
                           (and (eq (entry-state entry) :loaded) (affects-reading-p entry)))
                         chosen)
@@ -356,23 +387,32 @@ nothing is run only if RUN-P is true of it. Return an OUTCOME."
         (remove-functions-that-left file)))
     *outcome*))
 
+(defun replaced-p (key)
+  "True if KEY was removed only for its name to become another kind of function."
+  (and (member (first key) '(:function :macro :generic)) (fboundp (second key))))
+
 (defun outcome-text (outcome &optional unsaid)
   "What OUTCOME did, in a line or two. The entries UNSAID are those that the agent asked for."
   (let* ((compiled (set-difference (outcome-compiled outcome) unsaid))
-         (removed (reverse (outcome-removed outcome)))
+         (removed (remove-if #'replaced-p (reverse (outcome-removed outcome))))
          (orphans (loop for key in removed
                         for symbol = (key-symbol key)
                         when (and symbol
                                   (member (first key)
-                                          '(:function :macro :generic :method :structure-function))
+                                          '(:function :macro :generic :method :slot-reader
+                                            :structure-function))
                                   (not (fboundp (second key))))
-                          append (callers symbol))))
+                          append (remove-if (lambda (entry) ; a slot's name is no call
+                                              (defining-form `(:class ,(third key)) entry))
+                                            (callers symbol)))))
     (flet ((in-order (entries) (sort (remove-duplicates (copy-list entries)) #'entry<)))
       (findings-text
        (finding (in-order (remove-if #'effect-p compiled)) "Compiled ~a")
        (finding (in-order (remove-if-not #'effect-p compiled)) "Ran ~a")
        (finding removed "Removed ~a" #'key-label)
-       (finding (in-order (set-difference (outcome-recompiled outcome) (append unsaid compiled)))
+       (finding (in-order (remove-if (lambda (entry) (defines-p entry :proclamation))
+                                     (set-difference (outcome-recompiled outcome)
+                                                     (append unsaid compiled))))
                 "Recompiled ~a")
        (finding (outcome-reset outcome) "Reset ~a" #'key-label)
        (and (outcome-obsolete outcome)

@@ -36,8 +36,12 @@
   (and (eq (first key) :function) (entries-defining `(:proclamation ,(second key) inline))))
 
 (defun old-form (key)
+  "The form of KEY that the image has, if that has left the files or another is to replace it."
   (let ((old (first (leftovers-of key))))
-    (and old (defining-form key (leftover-entry old)))))
+    (defining-form key (if old
+                           (leftover-entry old)
+                           (or (find :loaded (entries-defining key) :key #'entry-state :from-end t)
+                               (return-from old-form nil))))))
 
 (defun change-of (key &optional form)
   "How the users of KEY are affected when it is compiled, as FORM if that is new."
@@ -52,23 +56,47 @@
         :code
         :result)))
 
+(defun may-alter-p (entry key)
+  "True if KEY is a variable, and ENTRY a form that may have put something into it."
+  (let ((place (second (assignment-key entry))))
+    (and (eq (first key) :variable) (effect-p entry)
+         (or (listp place) (eq place (second key))))))
+
 (defun mark-outdated (entry cause)
-  "ENTRY cannot be run again, though a fresh build would run it with CAUSE, a key, changed."
-  (when (and cause (eq (entry-state entry) :loaded)
+  "ENTRY cannot be run again, though a fresh build would run it with something changed. CAUSE is
+(key . form), the version that it was run with. The form is :LOST if no edit can bring that back,
+and :UNUSED if there was none, so that ENTRY cannot have needed it."
+  (when (and cause (eq (entry-state entry) :loaded) (not (eq (caar cause) :proclamation))
              (not (assoc (car cause) (entry-outdated-by entry) :test #'equal)))
-    (push cause (entry-outdated-by entry))
+    ;; What it did to a variable's value goes with the value.
+    (push (if (and (listp (cdr cause)) (may-alter-p entry (car cause)))
+              (cons (car cause) :lost)
+              cause)
+          (entry-outdated-by entry))
     (pushnew entry *doubtful*)))
 
-(defun affect (entry use change cause)
-  "Mark ENTRY, which has USE for a symbol with CHANGE. Return how its own names change, or NIL."
+(defun expander-p (entry) (defines-p entry :macro :compiler-macro :setf-expander :type))
+
+(defun runs-as-it-loads-p (entry symbol)
+  "True if loading ENTRY evaluates its mention of SYMBOL, which is then no part of a definition."
+  (let ((form (entry-form entry)) (*package* (entry-package entry)))
+    (or (effect-p entry)
+        (member (first (first (entry-keys entry))) '(:variable :constant))
+        (and (typep form '(cons (member let let*)))
+             (assoc symbol (form-mentions (remove-if #'form-definitions form)))))))
+
+(defun type-key-p (key) (member (first key) '(:type :class :structure)))
+
+(defun affect (entry use symbol change cause)
+  "Mark ENTRY, which has USE for a SYMBOL with CHANGE. Return how its own names change, or NIL."
   (let ((stale (or (eq change :code) (eq use :compiling)))
         (expands (some (lambda (key) (kind-expands (key-kind key))) (entry-keys entry))))
     (cond ((or (entry-role entry) (defines-p entry :package :export)) nil)
-          ((and (not stale) (eq use :quoted)) nil)
+          ((and (not stale) (eq use :quoted)) (and (expander-p entry) :result))
           ((not (recompilable-p entry))
            (when (if stale
                      (not (eq use :quoted))
-                     (and (eq use :now) (not (defines-p entry :function :method))))
+                     (and (eq use :now) (runs-as-it-loads-p entry symbol)))
              (mark-outdated entry cause))
            :result)
           ((or stale (defines-p entry :constant))
@@ -84,20 +112,27 @@
   (let ((seen (make-hash-table :test #'eq))
         (queue '())
         (reached '()))
-    (flet ((add (key change)
-             (let ((symbol (key-symbol key)))
-               (when (and symbol (not (member (gethash symbol seen) (list change :code))))
-                 (setf (gethash symbol seen) change)
-                 (push (cons symbol change) queue)))))
+    (labels ((add (key change)
+               (let ((symbol (key-symbol key)))
+                 (when (and symbol (not (member (gethash symbol seen) (list change :code))))
+                   (setf (gethash symbol seen) change)
+                   (push (cons key change) queue))))
+             (reach (entry use key change)
+               ;; A definition mentions its own name, and does not depend on itself.
+               (when (and (not (eq entry source))
+                          (or (eq change :code)
+                              (not (find (key-symbol key) (entry-keys entry) :key #'key-symbol))))
+                 (affect entry (if (and (type-key-p key) (eq use :quoted) (not (expander-p entry)))
+                                   :now ; a type is used by quoting it
+                                   use)
+                         (key-symbol key) change
+                         ;; What a build runs before SOURCE cannot depend on it.
+                         (and (or (null source) (entry< source entry)) cause)))))
       (add key change)
-      (loop for (symbol . change) = (pop queue)
-            while symbol
-            do (loop for (entry . use) in (mentioners symbol)
-                     ;; A definition mentions its own name, and does not depend on itself.
-                     for own = (find symbol (entry-keys entry) :key #'key-symbol)
-                     for next = (and (not (eq entry source))
-                                     (or (not own) (eq change :code))
-                                     (affect entry use change cause))
+      (loop for (key . change) = (pop queue)
+            while key
+            do (loop for (entry . use) in (mentioners (key-symbol key))
+                     for next = (reach entry use key change)
                      do (push entry reached)
                         (dolist (key (and next (entry-keys entry)))
                           (add key next)))))
@@ -105,14 +140,18 @@
 
 (defun mark-dependants-of (entry)
   "Mark what compiling ENTRY makes stale. Return the entries reached."
-  (loop with new = (not (eq (entry-state entry) :dirty))
-        for (key . form) in (entry-definitions entry)
-        for old = (old-form key)
-        for changed = (and new (not (similar-p old form)) (not (keeps-value-p key form)))
-        for change = (change-of key (and new form))
-        for cause = (and changed (or old (eq (first key) :method)) (cons key old))
-        when (or changed (eq change :code))
-          append (mark-dependants key change cause entry)))
+  (let ((new (not (eq (entry-state entry) :dirty)))
+        (place (second (assignment-key entry))))
+    (when (and place (symbolp place))
+      (mark-dependants `(:variable ,place) :result `((:variable ,place) . :lost) entry))
+    (loop for (key . form) in (entry-definitions entry)
+          for old = (old-form key)
+          for changed = (and new (not (similar-p old form)) (not (keeps-value-p key form)))
+          for change = (change-of key (and new form))
+          for adds = (member (first key) '(:method :compiler-macro)) ; to what was there
+          for cause = (and changed (cons key (if (or old adds) old :unused)))
+          when (or changed (eq change :code))
+            append (mark-dependants key change cause entry))))
 
 (defun keeps-value-p (key form)
   "True if KEY is a variable whose value is to stay when FORM, its new definition, is loaded."
@@ -121,15 +160,143 @@
            (let ((old (or (gethash key *overrides*) (old-form key))))
              (and old (similar-p (third old) (third form)))))))
 
+;;; The order of a build
+;;;
+;;; An image has all definitions at once, and a build gets them one by one. Whether code really
+;;; reaches a name that it mentions cannot be told, so what a build has once got through is trusted,
+;;; and only what has moved or is newly mentioned since then is looked into.
+
+(defstruct (link (:constructor link (user use key entry)))
+  "USER has USE for KEY, which ENTRY defines."
+  user use key entry)
+
+(defun calls-p (entry symbol)
+  "True if ENTRY calls or binds SYMBOL, as far as its text shows."
+  (labels ((call-p (item)
+             (typecase item
+               #+sbcl (sb-impl::comma (tree-has-p #'call-p (sb-int:comma-expr item)))
+               (cons (or (eq (first item) symbol) (equal item `(function ,symbol)))))))
+    (tree-has-p #'call-p (entry-form entry))))
+
 (defun callers (symbol)
-  "The entries that call SYMBOL, as far as their text shows."
   (loop for (entry) in (mentioners symbol)
-        when (and (not (find symbol (entry-keys entry) :key #'key-symbol))
-                  (tree-has-p (lambda (item)
-                                #+sbcl (when (sb-int:comma-p item)
-                                         (setf item (sb-int:comma-expr item)))
-                                (and (consp item)
-                                     (or (eq (first item) symbol)
-                                         (equal item `(function ,symbol)))))
-                              (entry-form entry)))
+        when (and (not (find symbol (entry-keys entry) :key #'key-symbol)) (calls-p entry symbol))
           collect entry))
+
+(defun template-p (link)
+  "True if LINK's mention becomes part of the code that uses its user, as in a macro's backquote."
+  (or (and (eq (link-use link) :quoted) (expander-p (link-user link)))
+      (defines-p (link-user link) :symbol-macro)))
+
+(defun links-between (user use symbol entry)
+  "USER has USE for SYMBOL. List the links to those of ENTRY's definitions that it can mean."
+  (let ((code (or (not (eq use :quoted)) (expander-p user))))
+    (loop for key in (entry-keys entry)
+          when (and (eq symbol (key-symbol key))
+                    (not (find symbol (entry-keys user) :key #'key-symbol))
+                    (tracked-component (entry-file user)) (tracked-component (entry-file entry))
+                    (case (first key)
+                      ((:type :class :structure) t)
+                      ((:variable :constant :symbol-macro) code)
+                      (:proclamation nil)
+                      (t (and code (calls-p user symbol)))))
+            collect (link user (if code use :now) key entry))))
+
+(defun links-to (entry)
+  (loop for symbol in (remove-duplicates (remove nil (mapcar #'key-symbol (entry-keys entry))))
+        append (loop for (user . use) in (mentioners symbol)
+                     append (links-between user use symbol entry))))
+
+(defun links-from (user)
+  (loop for (symbol . use) in (entry-known-mentions user)
+        append (loop for entry in (definers symbol)
+                     append (links-between user use symbol entry))))
+
+(defun moments (link step)
+  "Each (entry . phase) at which a build may take STEP, which is :EXPAND or :RUN, with the mention
+of LINK. The phase is :COMPILE or :LOAD."
+  (let ((seen (make-hash-table :test #'eq)) (found '()))
+    (labels ((visit-users (entry step)
+               (unless (member step (gethash entry seen))
+                 (push step (gethash entry seen))
+                 (dolist (link (links-to entry)) (visit link step))))
+             (visit (link step)
+               (let ((user (link-user link)))
+                 (cond ((template-p link) (visit-users user step))
+                       ((or (eq step :expand) (eq (link-use link) :compiling))
+                        (push (cons user :compile) found))
+                       ((eq (link-use link) :later))
+                       ((expander-p user) (visit-users user :expand))
+                       ((not (runs-as-it-loads-p user (key-symbol (link-key link))))
+                        (visit-users user :run))
+                       ((or (entry-early user) (defines-p user :constant))
+                        (push (cons user :compile) found))
+                       (t (push (cons user :load) found))))))
+      (visit link step))
+    found))
+
+(defun needs (link step)
+  "Each (link . step) that a build goes through as it takes STEP with the mention of LINK."
+  (let ((seen (make-hash-table :test #'eq)) (found '()))
+    (labels ((visit (link step)
+               (let ((entry (link-entry link)))
+                 (push (cons link step) found)
+                 (unless (member step (gethash entry seen))
+                   (push step (gethash entry seen))
+                   (dolist (next (links-from entry))
+                     (cond ((template-p next) (visit next step))
+                           ((and (eq (link-use next) :now)
+                                 (not (runs-as-it-loads-p entry (key-symbol (link-key next))))
+                                 (eq step (if (expander-p entry) :expand :run)))
+                            (visit next :run))))))))
+      (visit link step))
+    found))
+
+(defun needed-p (link step)
+  "True if it matters to STEP that the build has LINK's definition."
+  (destructuring-bind (kind name &rest more) (link-key link)
+    (declare (ignore more))
+    (let ((user (link-user link)))
+      (case kind
+        ((:macro :compiler-macro :setf-expander :symbol-macro) (eq step :expand))
+        (:variable (or (eq step :run) (calls-p user name)))
+        ((:class :structure)
+         (or (eq step :run)
+             (some (lambda (key) (and (eq (first key) :method) (member name (fourth key))))
+                   (entry-keys user))
+             (and (defines-p user :structure)
+                  (tree-has-p (lambda (item) (eq item name)) (second (entry-form user))))))
+        (t (eq step :run))))))
+
+(defun too-late-p (link step moment)
+  "True if a build needs LINK's definition for STEP, and does not have it yet at MOMENT."
+  (destructuring-bind (user . phase) moment
+    (let ((entry (link-entry link)))
+      (and (or (entry< user entry)
+               (and (eq phase :compile) (eq step :run) (eq (entry-file user) (entry-file entry))
+                    (not (entry-early entry)) (not (defines-p entry :constant :type))))
+           (needed-p link step)))))
+
+(defun late-definitions (link &optional (deep t))
+  "The entries that a build may need for LINK before it has them. Unless DEEP, only LINK's own."
+  (loop for step in '(:expand :run)
+        for moments = (sort (moments link step) #'entry< :key #'car)
+        for earliest = (remove nil (list (first moments) (find :compile moments :key #'cdr)))
+        append (loop for (needed . step) in (and moments
+                                                 (if deep (needs link step) `((,link . ,step))))
+                     when (some (lambda (moment) (too-late-p needed step moment)) earliest)
+                       collect (link-entry needed))))
+
+(defun out-of-order (entry)
+  "The entries that a build may need before it has them, because of what has changed about ENTRY."
+  (let ((symbols (gethash entry *unchecked*)))
+    (append (loop for link in (and (entry-placed entry) (links-to entry))
+                  append (late-definitions link nil))
+            (loop for link in (links-from entry)
+                  when (or (entry-placed entry) (member (key-symbol (link-key link)) symbols))
+                    append (late-definitions link)))))
+
+(defun users-before (entry)
+  "The entries that come before ENTRY in a build, and that an image compiles a copy of it into."
+  (loop for link in (and (find :code (entry-keys entry) :key #'change-of) (links-to entry))
+        append (loop for (user) in (moments link :expand) when (entry< user entry) collect user)))

@@ -63,7 +63,8 @@
   "True unless all that ENTRY was run with has been changed back."
   (loop for (key . form) in (entry-outdated-by entry)
         for current = (first (last (entries-defining key)))
-          thereis (not (similar-p form (and current (defining-form key current))))))
+          thereis (not (or (eq form :unused)
+                           (similar-p form (and current (defining-form key current)))))))
 
 (defun reset-variables (file)
   "The bound variables to which loading all of FILE would give new values."
@@ -112,7 +113,7 @@
   "True if the project's code could notice KEY, or if KEY is in one of its packages."
   (case (first key)
     (:package nil)
-    (:export (project-package-p (find-package (third key))))
+    ((:export :import :shadow) (project-package-p (find-package (third key))))
     (:test (project-package-p (third key)))
     (t (some (lambda (symbol)
                (and symbol (symbolp symbol)
@@ -160,31 +161,24 @@
                  collect key into missing
         finally (return (values redefined missing))))
 
-(defun unavailable-p (needed user)
-  "True if a build has not got NEEDED, an entry, when it compiles USER."
-  (or (entry< user needed)
-      (and (eq (entry-file user) (entry-file needed))
-           (not (entry-early needed))
-           (not (defines-p needed :macro)))))
-
 (defun too-late-definitions ()
-  "Macros, and functions that they call, that have been put where a build meets a use first."
-  (loop for key being the hash-keys of *entries-by-key*
-        for macro = (and (eq (first key) :macro)
-                         (find-if #'live-p (gethash key *entries-by-key*) :from-end t))
-        for users = (and macro (loop for (entry . use) in (mentioners (second key))
-                                     unless (or (eq use :quoted) (eq entry macro)) collect entry))
-        for helpers = (and users (loop for (symbol . use) in (entry-known-mentions macro)
-                                       unless (eq use :quoted)
-                                         append (gethash `(:function ,symbol) *entries-by-key*)))
-        append (loop for needed in (and users (cons macro (remove-if-not #'live-p helpers)))
-                     when (some (lambda (user)
-                                  (and (some #'entry-placed (list needed macro user))
-                                       (tracked-component (entry-file user))
-                                       (unavailable-p needed user)
-                                       (member user (callers (second key)))))
-                                users)
-                       collect needed)))
+  "The entries that a build may need before it has them. What is found in order is not asked again."
+  (loop with settled = (not (or (pending-entries) (troubled-files)))
+        for entry in (loop for entry being the hash-keys of *unchecked* collect entry)
+        for late = (and (live-p entry) (out-of-order entry))
+        when (and settled (not late)) do (mark-checked entry)
+        append late))
+
+(defun doubled-definitions ()
+  "The entries that define a function or macro that their file has defined already."
+  (loop for key being the hash-keys of *entries-by-key* using (hash-value entries)
+        when (and (rest entries) (member (first key) '(:function :macro)))
+          append (loop for (entry next) on (entries-defining key)
+                       when (and next (eq (entry-file entry) (entry-file next))
+                                 (tracked-component (entry-file entry))
+                                 (every (lambda (one) (direct-keys (entry-form one)))
+                                        (list entry next)))
+                         collect next)))
 
 (defun drift-text ()
   "Every way in which the image is known to differ from a fresh build, or NIL."
@@ -197,7 +191,11 @@
                                       (finding (unfiled-keys) "In no file that a system lists: ~a"
                                                #'key-label)
                                       (finding (too-late-definitions)
-                                               "A fresh build needs it before it has it: ~a"
+                                               "A fresh build may need it before it has it: ~a"
+                                               #'placed-label)
+                                      #+sbcl
+                                      (finding (doubled-definitions)
+                                               "Defined twice in one file, which fails a build: ~a"
                                                #'placed-label)
                                       (finding (remove-if-not #'sent-apart-p *tracked*)
                                                "The Lisp's machine has another version of ~a"

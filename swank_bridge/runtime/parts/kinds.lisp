@@ -31,9 +31,11 @@
 
 (defun key-kind (key) (gethash (first key) *kinds*))
 
+(defun package-key-p (key) (member (first key) '(:package :export :import :shadow)))
+
 (defun key-symbol (key)
   "The symbol by which other code refers to KEY, or NIL."
-  (and (not (member (first key) '(:package :export :test :assignment)))
+  (and (not (package-key-p key)) (not (member (first key) '(:test :assignment)))
        (typep (second key) '(or symbol (cons (eql setf))))
        (name-symbol (second key))))
 
@@ -41,7 +43,10 @@
   (let ((function (funcall accessor (key-kind key))))
     (and function (ignore-errors (apply function (rest key))))))
 
-(defun present-p (key) (ask-kind #'kind-present key))
+(defun present-p (key)
+  "True if the image has KEY. What was named in a package that has been deleted is out of reach."
+  (and (or (null (key-symbol key)) (symbol-package (key-symbol key)))
+       (ask-kind #'kind-present key)))
 
 (defun remove-definition (key)
   "Remove KEY from the image, and return true, if its kind allows."
@@ -126,10 +131,21 @@
     (name)
   `((:variable ,name)))
 
-(define-kind :constant (name) :inlined t :expands t :present (boundp name))
+#+sbcl
+(defun undefine-constant (name)
+  "Make NAME, a constant or a symbol macro, an ordinary unbound symbol."
+  (sb-int:clear-info :variable :kind name)
+  (sb-int:clear-info :variable :macro-expansion name)
+  (makunbound name))
+
+(define-kind :constant (name) :inlined t :expands t
+  :present (boundp name)
+  :remove #+sbcl (undefine-constant name) #-sbcl nil)
 (define-definer (defconstant) (name) `((:constant ,name)))
 
-(define-kind :symbol-macro (name) :inlined t :present (nth-value 1 (macroexpand-1 name)))
+(define-kind :symbol-macro (name) :inlined t
+  :present (nth-value 1 (macroexpand-1 name))
+  :remove #+sbcl (undefine-constant name) #-sbcl nil)
 (define-definer (define-symbol-macro) (name) `((:symbol-macro ,name)))
 
 (define-kind :type (name) :inlined t :expands t
@@ -140,14 +156,26 @@
 (define-definer (deftype) (name) `((:type ,name)))
 
 (define-kind :class (name) :present (find-class name nil) :origin (origin-of (find-class name)))
-(define-kind :slot-reader (name) :present nil) ; it comes and goes with its class
+
+(defun slot-methods (name class)
+  "The methods of NAME that read or write a slot of CLASS."
+  (remove-if-not (lambda (method)
+                   (and (null (method-qualifiers method))
+                        (eq (first (last (method-specializers method))) (find-class class))))
+                 (generic-function-methods (fdefinition name))))
+
+(define-kind :slot-reader (name class)  ; or writer
+  :present (slot-methods name class)
+  :remove (dolist (method (slot-methods name class)) (remove-method (fdefinition name) method)))
 (define-definer (defclass define-condition) (name superclasses)
   (declare (ignore superclasses))
   (cons `(:class ,name)
         (loop for slot in (first more)
               append (loop for (option value) on (and (consp slot) (rest slot)) by #'cddr
                            when (member option '(:reader :writer :accessor))
-                             collect `(:slot-reader ,value)))))
+                             collect `(:slot-reader ,value ,name)
+                           when (eq option :accessor)
+                             collect `(:slot-reader (setf ,value) ,name)))))
 
 (defun structure-functions (name options slots)
   "The constructors, copier, predicate and accessors of a DEFSTRUCT."
@@ -172,6 +200,20 @@
                              when (typep one '(cons (eql :constructor))) collect (second one))
                      ,@(loop for slot in names
                              collect (intern (concatenate 'string prefix (string slot))))))))))
+
+(defun forget-invalid-structure (name)
+  "SBCL cannot compile a DEFSTRUCT of NAME once the layout of what it includes has been replaced."
+  (declare (ignorable name))
+  ;; The layout of a class is called its wrapper in some versions of SBCL.
+  #+sbcl (flet ((call (object &rest names)
+                  (funcall (find-if #'fboundp (mapcar (lambda (one) (find-symbol one :sb-kernel))
+                                                      names))
+                           object)))
+           (when (ignore-errors
+                  (call (call (sb-kernel:find-classoid name) "CLASSOID-WRAPPER" "CLASSOID-LAYOUT")
+                        "WRAPPER-INVALID" "LAYOUT-INVALID"))
+             (setf (find-class name) nil)
+             (sb-int:clear-info :type :compiler-layout name))))
 
 (define-kind :structure (name) :inlined t :present (find-class name nil))
 (define-kind :structure-function (name) :inlined t
@@ -201,22 +243,40 @@
 
 ;;; Packages
 
-(defun export-keys (package names)
+(defun symbol-keys (kind package names)
   (loop for name in names
-        when (typep name '(or string symbol)) collect `(:export ,(string name) ,package)))
+        when (typep name '(or string symbol)) collect (list kind (string name) package)))
+
+(defun imported-p (name package)
+  (multiple-value-bind (symbol status) (find-symbol name package)
+    (and (member status '(:internal :external))
+         (not (eq (symbol-package symbol) (find-package package))))))
+
+(defun unimport (name package)
+  (multiple-value-bind (symbol status) (find-symbol name package)
+    (unintern symbol package)
+    (when (eq status :external)
+      (export (list (intern name package)) package))))
 
 (define-kind :package (name) :present (find-package name))
 (define-kind :export (name package)
   :present (eq :external (nth-value 1 (find-symbol name package)))
   :remove (unexport (list (find-symbol name package)) package))
+(define-kind :import (name package)
+  :present (imported-p name package)
+  :remove (unimport name package))
+(define-kind :shadow (name package)
+  :present (find name (package-shadowing-symbols package) :test #'string=))
 (define-definer (defpackage uiop:define-package) (name)
   (cons `(:package ,(string name))
-        (loop for option in more
-              when (typep option '(cons (eql :export)))
-                append (export-keys (string name) (rest option)))))
+        (loop for (option . names) in (remove-if-not #'consp more)
+              append (case option
+                       ((:export :shadow) (symbol-keys option (string name) names))
+                       ((:import-from :shadowing-import-from)
+                        (symbol-keys :import (string name) (rest names)))))))
 (define-definer (export) (symbols)
   (when (and (typep symbols '(cons (eql quote))) (constantp (first more)))
-    (export-keys (package-name (if more (eval (first more)) *package*))
+    (symbol-keys :export (package-name (if more (eval (first more)) *package*))
                  (uiop:ensure-list (second symbols)))))
 
 ;;; Tests, and what other macros define
@@ -260,9 +320,11 @@
   (and (symbolp operator) (text-at-p "DEF" (symbol-name operator) 0)
        (not (text-at-p "DEFAULT" (symbol-name operator) 0))))
 
+(defun lisps-own-p (symbol) (and (symbol-package symbol) (system-p symbol)))
+
 (defun expand-quietly (form)
   "The expansion of FORM, if it calls a macro that is not the Lisp's own, or else NIL."
-  (and (typep form '(cons symbol)) (macro-function (first form)) (not (system-p (first form)))
+  (and (typep form '(cons symbol)) (macro-function (first form)) (not (lisps-own-p (first form)))
        (handler-bind ((warning #'muffle-warning))
          (ignore-errors (macroexpand-1 form)))))
 
@@ -277,6 +339,6 @@
              (within (cddr form)))
             (t (within (list (expand-quietly form)))))
           ;; A function whose name starts so is called for its effect, like any other.
-          (and (defining-name-p (first form)) (not (system-p (first form))) (rest form)
+          (and (defining-name-p (first form)) (not (lisps-own-p (first form))) (rest form)
                (or (macro-p (first form)) (not (fboundp (first form))))
                `(((:other ,(first (uiop:ensure-list (second form))) ,(first form)) . ,form)))))))

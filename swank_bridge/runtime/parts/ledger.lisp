@@ -19,6 +19,7 @@
   (tried-text :none)                    ; the text that the image last tried to follow
   unread                                ; whether TEXT is still to be read
   problem                               ; why it cannot be read, or compiled
+  assumed                               ; the entries that count as loaded, though no load was seen
   unknown)                              ; whether it had changed before we first saw it
 
 (defstruct leftover entry keys)
@@ -30,6 +31,8 @@
 (defvar *entries-by-key* (make-hash-table :test #'equal))
 (defvar *pending* '() "The entries that may not be :LOADED.")
 (defvar *doubtful* '() "The entries that may be loaded, and still differ from a fresh build.")
+(defvar *unchecked* (make-hash-table :test #'eq)
+  "The entries that no build has met as they stand, each with the symbols that are new in it.")
 (defvar *overrides* (make-hash-table :test #'equal) "By key, the form that the agent evaluated.")
 
 ;;; Entries
@@ -80,8 +83,23 @@
                 collect entry)
         #'entry<))
 
+(defun definers (symbol)
+  "The entries that define anything with the name SYMBOL."
+  (loop for (entry) in (mentioners symbol)
+        when (find symbol (entry-keys entry) :key #'key-symbol) collect entry))
+
 (defun defining-form (key entry)
   (cdr (assoc key (entry-definitions entry) :test #'equal)))
+
+(defun mark-unchecked (entry &key moved symbols)
+  "ENTRY has MOVED, or has come to mention SYMBOLS, so a build may meet things out of order."
+  (when (or moved symbols)
+    (setf (entry-placed entry) (or moved (entry-placed entry))
+          (gethash entry *unchecked*) (union symbols (gethash entry *unchecked*)))))
+
+(defun mark-checked (entry)
+  (setf (entry-placed entry) nil)
+  (remhash entry *unchecked*))
 
 (defun set-state (entry state)
   (when (and (not (eq state :loaded)) (member (entry-state entry) '(:loaded :gone)))
@@ -130,11 +148,11 @@
 (defun inherit (entry old)
   "ENTRY has the same form as OLD, and so stands to the image as OLD did."
   (setf (entry-state entry) (entry-state old)
-        (entry-placed entry) (entry-placed old)
         (entry-unverifiable entry) (entry-unverifiable old)
         (entry-warned entry) (entry-warned old)
         (entry-value-from entry) (entry-value-from old)
         (entry-outdated-by entry) (entry-outdated-by old))
+  (mark-unchecked entry :moved (entry-placed old) :symbols (gethash old *unchecked*))
   (push entry *pending*)
   (push entry *doubtful*))
 
@@ -142,7 +160,7 @@
   "False if running ENTRY again could reset something: a variable, or those of a closure."
   (and (entry-definitions entry)
        (not (member (first (entry-form entry)) '(let let*)))
-       (notevery (lambda (key) (member (first key) '(:variable :package :export)))
+       (notevery (lambda (key) (or (eq (first key) :variable) (package-key-p key)))
                  (entry-keys entry))))
 
 (defun mark-dirty (entry)
@@ -156,32 +174,62 @@
          (loop for item in (list (car form) (and (consp (cdr form)) (cadr form)))
                collect (and (symbolp item) (symbol-package item) item)))))
 
+(defun keep-entry (old entry file)
+  "The entry that is to stand for ENTRY, which was just read from FILE and has OLD's form."
+  (cond ((and (similar-p (entry-scene old) (entry-scene entry))
+              (eq (entry-package old) (entry-package entry))
+              (eq (not (entry-early old)) (not (entry-early entry))))
+         (setf (entry-start old) (entry-start entry)
+               (entry-end old) (entry-end entry))
+         old)
+        (t (inherit entry old)
+           (setf (entry-state old) :gone)
+           (enter entry file)
+           (mark-dirty entry)
+           (mark-unchecked entry :moved t)
+           entry)))
+
+(defun mentioned-symbols (entry) (mapcar #'car (entry-known-mentions entry)))
+
+(defun note-rewritten (entry old)
+  "ENTRY has taken the place of OLD, so only what it uses anew can be out of order."
+  (mark-unchecked entry :moved (entry-placed old)
+                        :symbols (append (mapcar #'car (set-difference (entry-known-mentions entry)
+                                                                       (entry-known-mentions old)
+                                                                       :test #'equal))
+                                         (gethash old *unchecked*))))
+
 (defun match-entries (file fresh)
   "Make FRESH, which were just read, the entries of FILE. Those that it had already stay."
   (let ((unmatched (make-hash-table :test #'equal))
         (furthest -1))
     (dolist (old (reverse (tracked-entries file)))
       (push old (gethash (bucket old) unmatched)))
-    (setf (tracked-entries file)
-          (loop for entry in fresh
-                for old = (find (entry-form entry) (gethash (bucket entry) unmatched)
-                                :key #'entry-form :test #'similar-p)
-                when old do (setf (gethash (bucket entry) unmatched)
-                                  (remove old (gethash (bucket entry) unmatched)))
-                            (if (< (entry-start old) furthest) ; it has changed places
-                                (setf (entry-placed old) t)
-                                (setf furthest (entry-start old)))
-                collect (cond ((and old (similar-p (entry-scene old) (entry-scene entry))
-                                    (eq (entry-package old) (entry-package entry)))
-                               (setf (entry-start old) (entry-start entry)
-                                     (entry-end old) (entry-end entry))
-                               old)
-                              (old (inherit entry old)
-                                   (setf (entry-state old) :gone)
-                                   (enter entry file)
-                                   (mark-dirty entry)
-                                   entry)
-                              (t (enter entry file) entry))))
+    (labels ((take (entry test)
+               (let* ((bucket (bucket entry))
+                      (old (find-if test (gethash bucket unmatched))))
+                 (setf (gethash bucket unmatched) (remove old (gethash bucket unmatched)))
+                 old))
+             (same (entry)
+               (take entry (lambda (old) (similar-p (entry-form entry) (entry-form old)))))
+             (rewritten (entry)
+               (take entry (lambda (old) (and (eq (entry-early old) (entry-early entry))
+                                              (equal (direct-keys (entry-form entry))
+                                                     (direct-keys (entry-form old)))))))
+             (follow-order (old)
+               (if (< (entry-start old) furthest)
+                   (mark-unchecked old :moved t)
+                   (setf furthest (entry-start old))))
+             (match (entry same)
+               (let ((old (or same (rewritten entry))))
+                 (when old (follow-order old))
+                 (cond (same (keep-entry same entry file))
+                       (t (enter entry file)
+                          (cond (old (note-rewritten entry old) (retire old))
+                                (t (mark-unchecked entry :moved t
+                                                         :symbols (mentioned-symbols entry))))
+                          entry)))))
+      (setf (tracked-entries file) (mapcar #'match fresh (mapcar #'same fresh))))
     (loop for rest being the hash-values of unmatched do (mapc #'retire rest))))
 
 (defun match-leftovers ()
@@ -194,7 +242,6 @@
       (when old
         (setf *leftovers* (remove old *leftovers*))
         (inherit entry (leftover-entry old))
-        (setf (entry-placed entry) t)
         (unless (and (eq (entry-file entry) (entry-file (leftover-entry old)))
                      (similar-p (entry-scene entry) (entry-scene (leftover-entry old))))
           (mark-dirty entry))))))
@@ -347,7 +394,7 @@ and the result is the entries before the fault, unless the text looks half saved
     (subseq name (length root))))
 
 (defun key-label (key)
-  (let* ((home (find-if (lambda (symbol) (and symbol (symbolp symbol) (not (system-p symbol))))
+  (let* ((home (find-if (lambda (symbol) (and symbol (symbolp symbol) (not (lisps-own-p symbol))))
                         (cons (key-symbol key) (and (eq (first key) :method) (fourth key)))))
          (*package* (or (and home (symbol-package home)) *package*)))
     (destructuring-bind (kind &optional name more specializers) key
@@ -355,7 +402,7 @@ and the result is the entries before the fault, unless the text looks half saved
        (case kind
          (:method (format nil "~a~{ ~a~} ~a"
                           (brief name) (mapcar #'brief more) (brief specializers)))
-         (:export (format nil "the export of ~a" name))
+         ((:export :import :shadow) (format nil "the ~a of ~a" kind name))
          (:package (format nil "package ~a" name))
          (:test (format nil "test ~a" (name-label name)))
          (:proclamation (format nil "(~a ~a)" (brief more) (brief name)))

@@ -44,6 +44,7 @@ A lock would not do, since the job may be waiting in the debugger."
   "Notice what has been loaded, and what has changed on disk."
   (look-at-systems nil)
   (look-at-system-files)
+  (forget-what-is-deleted)
   (watch-folders *folders*)
   (dolist (file (append *system-files* *tracked*))
     (look-at-disk file)
@@ -98,7 +99,9 @@ A lock would not do, since the job may be waiting in the debugger."
     (take-note-of-evaluations)))
 
 (defun load-changed-system-files ()
-  (when (mapc #'load-system-file (remove-if-not #'tracked-unread *system-files*))
+  (when (append (mapc #'load-system-file (remove-if-not #'tracked-unread *system-files*))
+                (remove nil (mapcar #'infer-dependencies-again
+                                    (remove-if-not #'tracked-unread *tracked*))))
     (look-at-systems nil t)
     (look)))
 

@@ -48,7 +48,27 @@
 
 (defun untrack (file)
   (setf *tracked* (remove file *tracked*))
-  (remhash (tracked-name file) *tracked-by-name*))
+  (maphash (lambda (name other) (when (eq other file) (remhash name *tracked-by-name*)))
+           *tracked-by-name*))
+
+(defun forget-deleted-file (file)
+  "No system lists FILE, and it is gone. What it defined now counts as if it had been evaluated."
+  (dolist (entry (tracked-entries file))
+    (when (eq (shiftf (entry-state entry) :gone) :loaded)
+      (loop for (key . form) in (entry-definitions entry)
+            when (and (present-p key) (not (entries-defining key)))
+              do (setf (gethash key *overrides*) (gethash key *overrides* form)))))
+  (untrack file))
+
+(defun forget-what-is-deleted ()
+  "Stop following the deleted files that no system has, and what was done in deleted packages."
+  (flet ((deleted-p (file)
+           (and (not (tracked-component file)) (tracked-read-text file)
+                (not (file-stamp (tracked-name file))))))
+    (mapc #'forget-deleted-file (remove-if-not #'deleted-p *tracked*)))
+  (setf *leftovers* (remove-if-not (lambda (entry) (package-name (entry-package entry)))
+                                   *leftovers* :key #'leftover-entry)
+        *folders* (remove-if-not #'file-stamp *folders*)))
 
 (defun tracked-file (path)
   (let ((true (probe-file path)))
@@ -71,8 +91,6 @@
 
 (defun note-loaded (entry)
   "The image now has ENTRY, in place of any earlier version."
-  (unless (or (eq (entry-state entry) :dirty) (null (entry-definitions entry)))
-    (setf (entry-placed entry) t))
   (dolist (key (or (entry-keys entry) (remove nil (list (assignment-key entry)))))
     (strike-leftover key)
     (remhash key *overrides*))
@@ -80,6 +98,7 @@
 
 (defun note-first-load (file witnessed)
   "The image has FILE's entries, as far as we know. If we WITNESSED the load, we know."
+  (setf (tracked-assumed file) (tracked-entries file))
   (dolist (entry (tracked-entries file))
     (setf (entry-state entry) :loaded)
     (when (listp (entry-known-definitions entry))
@@ -158,7 +177,10 @@
     (cond ((tracked-problem file) (setf (tracked-unknown file) (not again)))
           ((not (or witnessed (loaded-as-it-is-p file))) (note-unknown file))
           (again (note-reload file))
-          (t (note-first-load file witnessed)))))
+          (t (note-first-load file witnessed)))
+    (unless again
+      (mapc #'mark-checked (tracked-entries file)))
+    (setf (tracked-assumed file) '())))
 
 ;;; Systems
 
@@ -206,26 +228,51 @@
                    (setf (gethash name *followed-systems*) t)
                    (push system *unloaded-systems*))))
   (loop for name being the hash-keys of *followed-systems*
-        when (registered-system name) collect it))
+        if (registered-system name)
+          collect it
+        else
+          do (remhash name *followed-systems*)))
 
 (defun generated-p (component)
   "True if what ASDF compiles for COMPONENT is not the file itself."
   (not (equal (list (asdf:component-pathname component))
               (ignore-errors (asdf:input-files 'asdf:compile-op component)))))
 
+(defun enlist (file component)
+  "A system has FILE as COMPONENT. If it was only ever edited, the rest of it is still to load."
+  (setf (tracked-component file) component)
+  (dolist (entry (shiftf (tracked-assumed file) '()))
+    (when (and (eq (entry-state entry) :loaded) (not (loaded-at component)))
+      (setf (entry-unverifiable entry) nil)
+      (set-state entry :new))))
+
+(defun delist (file)
+  "No system has FILE now. If its system has dropped it, its definitions have left the files.
+If ASDF has only been told to forget the system, they stay."
+  (let ((system (asdf:component-system (shiftf (tracked-component file) nil))))
+    (setf (tracked-load-time file) nil)
+    (when (or (registered-system (asdf:component-name system)) (not (tracked-read-text file)))
+      (match-entries file '())
+      (untrack file))))
+
 (defun list-system-files (systems)
-  "Follow the files of SYSTEMS, in the order of a build. One that has left them counts as empty."
-  (let ((listed (loop for component in (built-files systems #'build-order)
+  "Follow the files of SYSTEMS, in the order of a build."
+  (let ((before (remove-if-not #'tracked-component *tracked*))
+        (listed (loop for component in (built-files systems #'build-order)
                       for order from 0
                       for file = (and (not (generated-p component))
                                       (track (asdf:component-pathname component)))
                       when file
-                        do (setf (tracked-order file) order (tracked-component file) component)
+                        do (setf (tracked-order file) order)
+                           (enlist file component)
                         and collect file)))
-    (dolist (file (set-difference *tracked* listed))
-      (when (shiftf (tracked-component file) nil)
-        (setf (tracked-text file) "" (tracked-unread file) t (tracked-load-time file) nil)))
-    (setf *tracked* (sort *tracked* #'< :key #'tracked-order))))
+    (loop for file in (remove-if-not (lambda (file) (member file listed)) before)
+          with furthest = -1
+          do (if (< (tracked-order file) furthest)
+                 (dolist (entry (tracked-entries file)) (mark-unchecked entry :moved t))
+                 (setf furthest (tracked-order file))))
+    (mapc #'delist (remove-if-not #'tracked-component (set-difference *tracked* listed)))
+    (setf *tracked* (stable-sort *tracked* #'< :key #'tracked-order))))
 
 (defun look-at-systems (witnessed &optional rearranged)
   "Follow the systems that have been loaded, and take note of the files that ASDF has loaded."
@@ -246,18 +293,21 @@
 (defvar *system-files* '() "A TRACKED for each .asd file of a followed system. None has entries.")
 
 (defun look-at-system-files ()
-  "Return the .asd files that have changed and are still to be loaded."
-  (dolist (path (remove-duplicates (mapcar #'asdf:system-source-file (followed-systems))
-                                   :test #'equal))
-    (when (and path (not (find path *system-files* :key #'tracked-path :test #'equal)))
-      (let ((file (make-tracked :path path :name (uiop:native-namestring path))))
-        (look-at-disk file)
-        (setf (tracked-unread file) nil
-              *watched-until* 0)
-        (note-folder-of path)
-        (push file *system-files*))))
-  (mapc #'look-at-disk *system-files*)
-  (remove-if-not #'tracked-unread *system-files*))
+  "Follow the .asd files of the followed systems, and notice changes to them."
+  (flet ((start-following (path)
+           (let ((file (make-tracked :path path :name (uiop:native-namestring path))))
+             (look-at-disk file)
+             (note-folder-of path)
+             (setf (tracked-unread file) nil
+                   *watched-until* 0)
+             file)))
+    (setf *system-files*
+          (loop for path in (remove-duplicates (mapcar #'asdf:system-source-file (followed-systems))
+                                               :test #'equal)
+                when path
+                  collect (or (find path *system-files* :key #'tracked-path :test #'equal)
+                              (start-following path)))))
+  (mapc #'look-at-disk *system-files*))
 
 (defun load-system-file (file)
   (setf (tracked-problem file)
@@ -266,3 +316,9 @@
             (format nil "~a cannot be loaded: ~a"
                     (file-label file) (one-line (report condition 200)))))
         (tracked-unread file) (and (tracked-problem file) t)))
+
+(defun infer-dependencies-again (file)
+  "Have ASDF read the DEFPACKAGE of FILE again, if that is what says which systems it needs."
+  (let ((system (and (tracked-component file) (asdf:component-system (tracked-component file)))))
+    (when (typep system 'asdf:package-inferred-system)
+      (ignore-errors (find-system (asdf:component-name system))))))
