@@ -25,4 +25,7 @@ LOG_BYTES = 4_000_000
 JOURNAL_CHARACTERS = 16_000_000
 JOURNAL_GROWTH = 5_000
 JOURNALS_PER_PROJECT = 30
+
+CHECKPOINTS = 6  # In each project: so many that were asked for, and so many automatic ones.
+CHECKPOINT_BYTES = 10_000_000_000  # In all projects together.
 UNDOABLE_CHANGES = 200

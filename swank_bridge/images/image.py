@@ -22,6 +22,8 @@ from swank_bridge.profile import Capability, Profile, Transport, load_profile
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.person import FromPerson
 from swank_bridge.protocol.records import Identity, Status
+from swank_bridge.store import checkpoints
+from swank_bridge.store.checkpoints import Checkpoint
 from swank_bridge.store.journal import Entry, Journal, choices, latest
 from swank_bridge.wire import Keyword
 
@@ -45,13 +47,18 @@ class Image:
             context.project,
             stored_name(known_as, origin.confined),
             profile.name,
-            on_disk=context.journal,
+            on_disk=context.journal and not origin.disposable,
             warn=context.note,
         )
         self.unjournalled: deque[events.Defined] = deque(maxlen=1)  # From the bridge's own jobs.
         self.restarting = False  # Whether a fresh Lisp is expected, and so needs no note.
         self.gone = False  # Whether it was shared with us, and has ended or been withdrawn.
         self.closed = trio.Event()
+        self.lives: set[str] = set()  # Of its Lisps, since the last restart without replay.
+        self.began_afresh = False  # Whether there has been such a restart.
+        self.saved_activity = (0, 0)  # Its `activity` when it began, or at its last checkpoint.
+        self.saved_at = 0.0  # The time of that.
+        self._job_events = 0
 
     @property
     def connected(self) -> bool:
@@ -60,6 +67,20 @@ class Image:
     @property
     def life(self) -> str | None:
         return self.runner.backend.identity.life if self.runner.backend else None
+
+    @property
+    def activity(self) -> tuple[int, int]:
+        """A value that changes whenever the agent may have changed the Lisp."""
+        return self._job_events, self.journal.added
+
+    def note_saved(self, activity: tuple[int, int]) -> None:
+        self.saved_activity, self.saved_at = activity, trio.current_time()
+
+    def checkpoints(self) -> list[Checkpoint]:
+        """Return those that were taken of an image of this name, newest first."""
+        own = self.journal.header.image, self.profile.name
+        found = checkpoints.read_all(self.context.project)[0]
+        return [one for one in found if (one.image, one.profile) == own]
 
     @property
     def capabilities(self) -> frozenset[Capability]:
@@ -92,6 +113,7 @@ class Image:
 
     def hear(self, key: int, event: JobEvent) -> None:
         job = self.runner.jobs.get(key)
+        self._job_events += bool(job and not (job.request.internal or job.request.read_only))
         match event:
             case events.Told(FromPerson.WITHDRAWN):
                 self.origin.disown()  # Even if we launched it, the person now owns it.
@@ -132,6 +154,11 @@ class Image:
             self.context.note(
                 f"An earlier session left work that {self.name} lacks. {choices(found[:2])}"
             )
+        if saved := self.checkpoints():
+            self.context.note(
+                f"An earlier session left {saved[0].describe()}. "
+                f"lisp_image restore label={saved[0].label} starts from it."
+            )
 
     # Hearing from the link
 
@@ -158,6 +185,9 @@ class Image:
     def link_up(self, backend: Backend) -> None:
         self.runner.backend = backend
         before, self.identity = self.identity, backend.identity
+        if backend.identity.life not in self.lives:
+            self.lives.add(backend.identity.life)
+            self.note_saved(self.activity)
         if before is None and not self.origin.owned:
             self.journal.adopt(backend.identity.life)
             if self.context.serving:
@@ -200,7 +230,12 @@ class Image:
         entries = self.journal.entries or (aside.entries if (aside := self.journal.aside) else [])
         count = sum(entry.life != self.life for entry in latest(entries) if entry.code)
         noun = "definition" if count == 1 else "definitions"
-        return f" lisp_image restart with replay=true brings back {count} {noun}." if count else ""
+        what = f"{count} {noun}" * bool(count)
+        saved = [one for one in self.checkpoints() if self.lives.intersection(one.lives)]
+        if saved and not self.origin.disposable:
+            newest = max(saved, key=lambda one: one.used)
+            what = f"the data of {newest.describe()}" + f", and {what}" * bool(what)
+        return f" lisp_image restart with replay=true brings back {what}." if what else ""
 
     # Leaving
 

@@ -13,6 +13,7 @@ from swank_bridge import limits
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.access import Access, stored_name
+from swank_bridge.images.checkpoints import take_when_idle
 from swank_bridge.images.image import Image
 from swank_bridge.images.settings import Settings
 from swank_bridge.jobs.context import Context
@@ -20,7 +21,7 @@ from swank_bridge.jobs.texts import TextStore
 from swank_bridge.launch.choice import to_attach, to_launch
 from swank_bridge.launch.origin import Origin, parse_address
 from swank_bridge.launch.recorded import Borrowed, RecordWatch, for_project
-from swank_bridge.profile import DEFAULT_PROFILE, Profile, load_profile
+from swank_bridge.profile import DEFAULT_PROFILE, Capability, Profile, load_profile
 from swank_bridge.profile.catalog import names_a_file
 from swank_bridge.protocol.person import ToPerson
 from swank_bridge.store.images import ImageRecord
@@ -197,6 +198,9 @@ class Workspace:
         if len(self.images) >= limits.IMAGES:
             raise BridgeError("limit", f"There are {limits.IMAGES} images already. Stop one first.")
         image = self.images[name] = Image(name, profile, origin, self.context)
+        # A core holds the agent's code, which --no-journal keeps off the disk.
+        if self.settings.journal and Capability.COPY in profile.capabilities:
+            self.context.nursery.start_soon(take_when_idle, image, self.settings.checkpoint_every)
         for plugin in self.plugins:
             plugin.image_added(image)
         return image

@@ -18,10 +18,12 @@ from swank_bridge.launch.origin import Attached, Origin
 from swank_bridge.launch.process import LocalProcess
 from swank_bridge.launch.recorded import Expected, profile_swank_address
 from swank_bridge.launch.repl import ReplProcess
+from swank_bridge.launch.resumed import Resumed
 from swank_bridge.launch.sandbox import Sandboxed
 from swank_bridge.launch.ssh import AttachedThere, Host, RemoteProcess
 from swank_bridge.launch.throwaway import ThrowawayProcess
 from swank_bridge.profile import Profile, Transport
+from swank_bridge.store.checkpoints import Checkpoint
 from swank_bridge.store.images import running_images
 
 # A flag, the program that it needs, and Debian's package of that. `doctor` looks for them.
@@ -116,6 +118,17 @@ def to_throw_away(
         f"A clean build needs a Lisp of its own, and {why}. Leave out clean, or give as image one "
         "that is launched here: lisp_image start with a profile such as sbcl makes one.",
     )
+
+
+def can_resume(profile: Profile, options: LaunchOptions) -> bool:
+    """Whether this profile's Lisp would be launched as a plain process of this machine."""
+    contained = container_for(profile, options.container, None, lambda _: None, keep=False)
+    elsewhere = options.sandbox or options.ssh or contained
+    return profile.launch is not None and profile.transport is Transport.SWANK and not elsewhere
+
+
+def to_resume(checkpoint: Checkpoint, profile: Profile, options: LaunchOptions) -> Origin:
+    return Resumed(checkpoint, profile, options.project, swank=options.swank, keep=options.keep)
 
 
 def to_attach(address: SwankAddress, options: LaunchOptions) -> Origin:

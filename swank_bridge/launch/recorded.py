@@ -19,6 +19,7 @@ class Borrowed(Attached):
         super().__init__(record.address)
         self.project = Path(record.project) if record.project else None
         self.contained = bool(record.container)
+        self.kept = record.kind == "kept"
         self._kind = record.kind
 
     def describe(self) -> str:

@@ -99,6 +99,6 @@ RUN_TESTS = Operation("test/run", "system name project", r.Run, Can.TESTS, "proj
 
 SERVE_COPY = Operation("copy/serve", "lifeline log listener secret", r.Copy, Can.COPY)
 SIZE_CORE = Operation("copy/size", "", r.CoreSize, Can.COPY)
-SAVE_COPY = Operation("copy/save", "lifeline log file boot unhurried", r.Copy, Can.COPY)
+SAVE_COPY = Operation("copy/save", "lifeline log file boot", r.Copy, Can.COPY)
 
 ALL: list[Operation[r.Record]] = [one for one in vars().values() if isinstance(one, Operation)]

@@ -166,9 +166,11 @@ class Journal:
             lock = try_lock(other.path.with_suffix(".lock"))
             if lock is None:
                 return False
+        theirs = {one.id for one in other.entries}
         own = [
             one.model_copy(update={"number": one.number + other.entries[-1].number})
             for one in self.entries
+            if one.id not in theirs  # After a restore, both have what the checkpoint holds.
         ]
         self.entries = numbered(other.entries + own) if own else list(other.entries)
         self.aside = None

@@ -64,9 +64,11 @@ def test_every_copy_works_and_the_original_is_unharmed(start_agent):
     descriptors = '(length (directory "/proc/self/fd/*" :resolve-symlinks nil))'
     before = int(agent.eval(descriptors, timeout=300).value)
     assert agent.eval(BUSY).value == "*THREADS*"
-    pauses, with_locks = [], 0
+    pauses, with_locks, refusals = [], 0, 0
     for _ in range(int(os.environ.get("COPIES", 8))):
-        made = agent.image("copy", name="try", timeout=120)
+        while "[error busy]" in (made := agent.image("copy", name="try", timeout=120)):
+            refusals += 1  # A loaded machine may give no safe moment in time.
+            assert refusals <= 3 + len(pauses) // 20, made
         pauses.append(int(made.find_one(r"paused for (\d+) ms")))
         with_locks += "half changed" in made
         count, total = agent.eval(IN_THE_COPY, image="try", timeout=120).value.strip("()").split()
@@ -77,6 +79,6 @@ def test_every_copy_works_and_the_original_is_unharmed(start_agent):
     assert int(agent.eval(descriptors).value) == before
     pauses.sort()
     print(
-        f"{len(pauses)} copies, {with_locks} with locks freed; pause: median "
-        f"{pauses[len(pauses) // 2]} ms, longest {pauses[-1]} ms"
+        f"{len(pauses)} copies, {refusals} refusals, {with_locks} with locks freed; "
+        f"pause: median {pauses[len(pauses) // 2]} ms, longest {pauses[-1]} ms"
     )

@@ -195,12 +195,9 @@ it has ended. It lives only while the bridge holds the pipe LIFELINE open, and i
         :program (sb-ext:native-namestring (truename "/proc/self/exe"))
         :options (runtime-options)))
 
-(define-operation "copy/save" (lifeline log file boot unhurried)
+(define-operation "copy/save" (lifeline log file boot)
   "Have a copy of this image save itself in FILE. That core starts as the file BOOT would."
   (call-in-child lifeline log
                  (lambda ()
-                   (values 0 (lambda ()
-                               (when unhurried
-                                 (yield-processor))
-                               (save-core file (lambda () (resume boot))))))
+                   (values 0 (lambda () (save-core file (lambda () (resume boot))))))
                  :to-the-end t))

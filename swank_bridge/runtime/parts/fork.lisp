@@ -39,8 +39,8 @@
 (defparameter *c-addresses*
   '("_Fork" "try_acquire_gc_lock" "release_gc_lock" "gc_stop_the_world" "gc_start_the_world"
     "gc_close_thread_regions" "all_threads" "finalizer_mutex" "finalizer_condvar"
-    "close" "dup2" "fcntl" "malloc_trim" "open" "pipe2" "poll" "setpriority" "setsid" "waitpid"
-    "kill" "memset" "chdir"))
+    "close" "dup2" "fcntl" "malloc_trim" "open" "pipe2" "poll" "setsid" "waitpid" "kill"
+    "memset" "chdir"))
 
 (defun missing-internals ()
   "The names of what this file needs and this SBCL lacks."
@@ -353,9 +353,6 @@ These were taken without WITH-MUTEX, so the fork did not see them."
                 ((/= (sb-alien:get-errno) sb-unix:eintr) (return nil))))))
 
 ;;; Saving the child
-
-(defun yield-processor ()
-  (system-call "setpriority" 0 0 10))
 
 (defun disarm-heap ()
   "Free every lock, and close every stream whose buffers will not be in the core."

@@ -11,6 +11,7 @@ from swank_bridge.toolkit.reply import Reply
 from swank_bridge.tools.lisp_image.changes import changes
 from swank_bridge.tools.lisp_image.copying import copy
 from swank_bridge.tools.lisp_image.lifecycle import bring_up, line, restart, stop
+from swank_bridge.tools.lisp_image.saved import checkpoint, forget_checkpoint, listing, restore
 from swank_bridge.tools.lisp_image.undo import forget, undo
 
 
@@ -27,6 +28,8 @@ class ImageArguments(InImage):
         "forget",
         "threads",
         "copy",
+        "checkpoint",
+        "restore",
     ]
     name: Annotated[str | None, about("The image; default: the current one")] = None
     profile: Annotated[str | None, about("For start and attach")] = None
@@ -36,14 +39,14 @@ class ImageArguments(InImage):
     change: Annotated[str | None, about("For undo, forget: a number, or all; default: newest")] = (
         None
     )
-    label: Annotated[str | None, about("A journal to replay")] = None
+    label: Annotated[str | None, about("A checkpoint, or a journal to replay")] = None
 
 
 @tool()
 async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
     """Manage Lisp images. start and attach add one and make it current; use switches. changes
     numbers your changes, undo takes one back; restart with replay brings them back after a crash.
-    copy makes image `name`, with all the live data, to try things in.
+    copy makes image `name`, with the live data, to try things in; checkpoint saves it for restore.
     An attached image is only ever left, never stopped."""
     workspace, name = call.workspace, arguments.name or arguments.image
     if arguments.sandbox and (
@@ -54,7 +57,8 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
     match arguments.action:
         case "list":
             lines = [line(workspace, image) for image in workspace.images.values()]
-            return Reply("\n".join(lines) or "; no image yet: the first call starts one")
+            lines = lines or ["; no image yet: the first call starts one"]
+            return Reply("\n".join(lines + listing(workspace)))
         case "start":
             image = workspace.launch(name, arguments.profile, sandbox=arguments.sandbox)
             return await bring_up(call, image)
@@ -71,10 +75,18 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
             return Reply(await stop(workspace, workspace.image(name)))
         case "copy":
             return await copy(call, workspace.image(arguments.image), arguments.name)
+        case "checkpoint":
+            return await checkpoint(call, workspace.image(name), arguments.label)
+        case "restore":
+            if arguments.name and arguments.name.lower() not in workspace.images:
+                return await restore(call, workspace.image(arguments.image), name, arguments.label)
+            return await restore(call, workspace.image(name), None, arguments.label)
         case "changes":
             return Reply(await changes(call, workspace.image(name)))
         case "undo":
             return await undo(call, workspace.image(name), arguments.change)
+        case "forget" if arguments.label and not arguments.change:
+            return Reply(forget_checkpoint(workspace, workspace.image(name), arguments.label))
         case "forget":
             return Reply(forget(workspace.image(name), arguments.change))
         case "threads":

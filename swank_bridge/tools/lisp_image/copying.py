@@ -1,8 +1,5 @@
 """Copying an image."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 import trio
 
 from swank_bridge.images.copies import copy_of, require_copying
@@ -10,19 +7,9 @@ from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
 from swank_bridge.protocol.records import Text
 from swank_bridge.toolkit.call import Call
-from swank_bridge.toolkit.reply import Reply, shorten
+from swank_bridge.toolkit.reply import Reply
 from swank_bridge.tools.lisp_image.lifecycle import as_job, line
-
-
-def names(some: Sequence[str]) -> str:
-    counted = (name + f" ({count})" * (count > 1) for name, count in Counter(some).items())
-    return shorten(", ".join(counted), 300)
-
-
-def freed_locks(locks: Sequence[str]) -> list[str]:
-    if not locks:
-        return []
-    return [f"Locks that were held are free, and their data may be half changed: {names(locks)}."]
+from swank_bridge.tools.lisp_image.losses import freed_locks, left_behind
 
 
 async def copy(call: Call, original: Image, name: str | None) -> Reply:
@@ -40,11 +27,10 @@ async def copy(call: Call, original: Image, name: str | None) -> Reply:
                 await workspace.remove(image)
             raise
         assert origin.copy is not None
-        threads = f" ({names(origin.copy.threads)})" * bool(origin.copy.threads)
         lines = [
             line(workspace, image),
             f"It has the data of {original.name}, which paused for {origin.copy.pause / 1000:.0f} "
-            f"ms, but none of its threads{threads}, timers, connections or open files. "
+            f"ms, but not its {left_behind(origin.copy.threads)}. "
             "Files and databases outside are still shared, so lisp_edit changes the real files.",
             *freed_locks(origin.copy.locks),
             f"Give image={image.name} to work in it; lisp_image stop name={image.name} ends it.",

@@ -5,17 +5,20 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.images import restoring
 from swank_bridge.images.image import Image
 from swank_bridge.images.replay import Killed, replay
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Job, Request
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Text
-from swank_bridge.store.earlier import Earlier
+from swank_bridge.store import checkpoints
+from swank_bridge.store.checkpoints import Checkpoint
 from swank_bridge.store.files import require_room
 from swank_bridge.store.journal import choices
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.reply import Reply
+from swank_bridge.tools.lisp_image import losses
 
 
 def line(workspace: Workspace, image: Image) -> str:
@@ -61,45 +64,77 @@ async def restart(call: Call, image: Image, replaying: bool, label: str | None =
         )
     if image.origin.owned and image.connected:
         require_room(f"{image.name} was left running")
-    image.journal.sign(agent=image.context.agent_name)
-    earlier = image.journal.to_replay(label) if replaying else None
+    workspace, journal = call.workspace, image.journal
+    journal.sign(agent=image.context.agent_name)
+    named = [one for one in _restorable(workspace, image) if one.label == (label or "").lower()]
+    earlier = journal.to_replay(label) if replaying and not named else None
 
     async def work(job: Job) -> Text:
-        await _start_again(image)
-        done = (
-            "Restarted" if image.origin.owned else "Reconnected, since it is not ours to restart:"
-        )
-        lines = [f"{done} {line(call.workspace, image)}"]
+        taken = [f"Took in {earlier.describe()}."] if earlier and journal.take(earlier) else []
+        saved = named or (restoring.for_replay(image) if _restorable(workspace, image) else [])
+        checkpoint, lines = await _start_again(workspace, image, saved if replaying else [])
+        lines = taken + lines
         if replaying and image.origin.confined and trio.current_time() >= call.deadline:
             # The call has returned, so nothing would hold the replay to a deadline.
             lines.append("Nothing was replayed: the start used up the timeout. Give a larger one.")
         elif replaying:
-            lines += await _replay(call, image, job, earlier)
-        elif all(entry.life != image.life for entry in image.journal.entries):
-            image.journal.set_aside()
-        return Text(text="\n".join(lines) + image.replay_hint() * (not replaying))
+            lines += await _replay(workspace, image, job, checkpoint)
+        elif all(entry.life != image.life for entry in journal.entries):
+            journal.set_aside()
+            image.began_afresh = True
+            image.lives &= {image.life}
+        done = (
+            "Restarted" if image.origin.owned else "Reconnected, since it is not ours to restart:"
+        )
+        text = "\n".join([f"{done} {line(workspace, image)}", *lines])
+        return Text(text=text + image.replay_hint() * (not replaying))
 
     return await as_job(call, image, f"restart {image.name}", work)
 
 
-async def _start_again(image: Image) -> None:
+def _restorable(workspace: Workspace, image: Image) -> list[Checkpoint]:
+    """Return the project's checkpoints, if a restart of this image could use one."""
+    launched = image.origin.owned and not image.origin.disposable
+    if launched and restoring.can_restore(workspace, image):
+        return checkpoints.read_all(workspace.context.project)[0]
+    return []
+
+
+async def _start_again(
+    workspace: Workspace, image: Image, saved: list[Checkpoint]
+) -> tuple[Checkpoint | None, list[str]]:
+    """Start from the first of `saved` that works, or else afresh. Say which, and tell of it."""
+    lines = []
+    for checkpoint in saved:
+        try:
+            origin = await restoring.start_from(workspace, image, checkpoint)
+        except BridgeError as error:
+            lines.append(error.message)
+        else:
+            await restoring.move_into(image, origin, checkpoint)
+            return checkpoint, lines + losses.restored(checkpoint)
     image.restarting = True
     with trio.CancelScope(shield=True):
         await image.disconnect(stop=True)
     await image.status()
+    return None, lines
 
 
-async def _replay(call: Call, image: Image, job: Job, earlier: Earlier | None) -> list[str]:
-    journal = image.journal
-    lines = [f"Took in {earlier.describe()}."] if earlier and journal.take(earlier) else []
+async def _replay(
+    workspace: Workspace, image: Image, job: Job, checkpoint: Checkpoint | None
+) -> list[str]:
+    journal, lines = image.journal, list[str]()
     while True:
         try:
-            replayed = await replay(image, job, call.workspace.access(image))
+            since = checkpoint.mark if checkpoint else None
+            replayed = await replay(image, job, workspace.access(image), since)
             break
         except Killed:  # Each time, one more entry is passed over.
             if not image.origin.owned:
                 raise
-            await _start_again(image)
+            again, told = await _start_again(workspace, image, [checkpoint] if checkpoint else [])
+            lines += told * (again is None)
+            checkpoint = again
     others = choices([one for one in journal.earlier() if one.defines][:2])
     return [*lines, *replayed.lines(), *filter(None, [others]), *journal.unreadable]
 
