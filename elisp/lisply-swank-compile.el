@@ -156,26 +156,43 @@ even if they exist, as by `eval-defun'."
             (lisply-swank--evaluate
              `(funcall ',(or (get name 'custom-set) #'set-default) ',name ,(car standard)))))))))
 
-(defun lisply-swank--journal-file (file folders)
-  "Journal the loading of FILE, with FOLDERS first in `load-path'."
-  (let ((print-length nil) (print-level nil))
-    (lisply-swank--tell :defined :label (format "load %S" file) :package lisply-swank--package
-                        :code (format "(let ((load-path (append '%S load-path))) (load %S nil t t))"
-                                      folders file))))
+(defun lisply-swank--load-and-journal (file folders forms function)
+  "Call FUNCTION, which loads the FORMS of FILE with FOLDERS first in `load-path'.
+Undo can put back the values that this resets."
+  (let ((code (let ((print-length nil) (print-level nil))
+                (format "(let ((load-path (append '%S load-path))) (load %S nil t t))" folders file))))
+    (lisply-swank--call-recording
+     (cl-loop for (form . nil) in (lisply-swank--leaves forms)
+              when (memq (car-safe form) '(defconst setq setf setq-default)) collect form)
+     :loaded
+     (lambda (change)
+       (funcall function)
+       (setf (lisply-swank--change-definitions change) `((,(format "load %S" file) nil . ,code))))
+     (lambda (change)
+       (cl-callf2 cl-remove-if-not
+           (lambda (saved) (and (eq (lisply-swank--sort saved) 'value) (lisply-swank--saved-before saved)))
+           (lisply-swank--change-cells change))
+       (lisply-swank--announce change)))))
 
 
 ;;;; Operations
 
 (lisply-swank-define-operation "compile/code" (code doubt load)
   "Byte-compile the forms of CODE.  With LOAD, load the result."
-  (let ((forms (lisply-swank--leaves (lisply-swank-read-forms code doubt))))
-    (lisply-swank--compile
-     code (and load (lambda (compiled)
-                      (lisply-swank--forget-old-tests forms)
-                      (lisply-swank--load-forms compiled t forms)
-                      (let ((lisply-swank--afresh t))
-                        (pcase-dolist (`(,form . ,text) forms)
-                          (lisply-swank--note-definition form text :compiled))))))))
+  (let ((forms (lisply-swank--leaves (lisply-swank-read-forms code doubt)))
+        (finished nil))
+    (lisply-swank--call-recording
+     (and load (mapcar #'car forms)) :compiled
+     (lambda (change)
+       (lisply-swank--compile
+        code (and load (lambda (compiled)
+                         (lisply-swank--forget-old-tests forms)
+                         (lisply-swank--load-forms compiled t forms)
+                         (setq finished t)
+                         (let ((lisply-swank--afresh t))
+                           (pcase-dolist (`(,form . ,text) forms)
+                             (lisply-swank--note-definition change form text)))))))
+     (lambda (change) (lisply-swank--announce change (and finished code))))))
 
 (lisply-swank-define-operation "compile/file" (file text load)
   "Byte-compile FILE, leaving no .elc.  With LOAD, load the result.
@@ -190,10 +207,12 @@ TEXT is what the bridge reads in that file."
          (folders (lisply-swank--folders file))
          (loader (lambda (compiled)
                    (lisply-swank--forget-old-tests forms)
-                   (lisply-swank--call-as-file
-                    file t (lambda () (lisply-swank--load-forms compiled lexical)))
+                   (lisply-swank--load-and-journal
+                    file folders forms
+                    (lambda ()
+                      (lisply-swank--call-as-file
+                       file t (lambda () (lisply-swank--load-forms compiled lexical)))))
                    (lisply-swank--note-load file text t)
-                   (lisply-swank--journal-file file folders)
                    (let ((after-load-functions (remq #'lisply-swank--after-load after-load-functions)))
                      (do-after-load-evaluation file)))))
     (lisply-swank--call-with-folders

@@ -45,9 +45,9 @@ file had it already, so that the edit can undo an experiment."
        forms
      (cl-remove 'eval-when-compile forms :key (lambda (form) (car-safe (car form)))))))
 
-(defun lisply-swank--load-edit (source edited prelude)
+(defun lisply-swank--load-edit (source edited prelude change)
   "Sync SOURCE for its EDITED entries, and return a line on what else that did.
-PRELUDE has the forms above them that they need."
+PRELUDE has the forms above them that they need.  They are a part of CHANGE."
   (dolist (entry edited)
     (setf (lisply-swank--entry-state entry) 'changed))
   (when (and edited (lisply-swank--source-partial source))
@@ -59,8 +59,8 @@ PRELUDE has the forms above them that they need."
         (lisply-swank--sources (make-hash-table))
         (lisply-swank--definition-functions nil))
     (dolist (entry edited)
-      (lisply-swank--note-definition (lisply-swank--entry-form entry) (lisply-swank--entry-text entry)
-                                     :filed))
+      (lisply-swank--note-definition change (lisply-swank--entry-form entry)
+                                     (lisply-swank--entry-text entry)))
     (when (and edited (lisply-swank--source-partial source))
       (push (format "Nothing has loaded %s, so the image has only its edited forms."
                     (lisply-swank--source-name source))
@@ -86,15 +86,19 @@ An older bridge sends no REST, and the file is read instead."
                            collect entry))
          (edited (cl-remove-if-not (lambda (entry) (lisply-swank--to-run-p entry (not (cdr entries))))
                                    entries))
+         (gone (cl-remove source lisply-swank--gone :key #'lisply-swank--entry-source :test-not #'eq))
          (synced nil)
+         (compile (lambda (change)
+                    (lisply-swank--compile
+                     (concat above (lisply-swank--without (cl-set-difference entries edited) region))
+                     (lambda (_) (setq synced (lisply-swank--load-edit source edited prelude change)))
+                     :file file :lexical (lisply-swank--source-lexical source)
+                     :start (length above) :prelude prelude)))
          (result (lisply-swank--call-with-folders
                   (lisply-swank--folders file)
                   (lambda ()
-                    (lisply-swank--compile
-                     (concat above (lisply-swank--without (cl-set-difference entries edited) region))
-                     (lambda (_) (setq synced (lisply-swank--load-edit source edited prelude)))
-                     :file file :lexical (lisply-swank--source-lexical source)
-                     :start (length above) :prelude prelude)))))
+                    (lisply-swank--call-recording (mapcar #'lisply-swank--entry-form (append edited gone))
+                                                  :filed compile #'lisply-swank--announce)))))
     (when (plist-get result :loaded)
       (lisply-swank--tell-drift (lisply-swank--drift)))
     (append result (and synced (list :synced synced)))))

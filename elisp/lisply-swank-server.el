@@ -76,7 +76,8 @@ A bridge must not stop an Emacs that others use, and a busy one cannot be asked.
   (list :channel 1 :life lisply-swank--image-id :pid (emacs-pid) :lisp (lisply-swank--lisp)
         :server (concat "lisply-swank " lisply-swank--version)
         :capabilities '("debugger" "frame-locals" "frame-eval" "interrupt" "inspector" "describe"
-                        "macroexpand" "definitions" "callers" "threads" "compile" "tests")
+                        "macroexpand" "definitions" "callers" "threads" "compile" "tests"
+                        "undo")
         :signal (and (not (eq system-type 'windows-nt)) "SIGUSR2")))
 
 (defun lisply-swank--dispatch (session kind id arguments)

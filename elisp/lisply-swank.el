@@ -26,6 +26,7 @@
 (require 'lisply-swank-ert)
 (require 'lisply-swank-inspect)
 (require 'lisply-swank-server)
+(require 'lisply-swank-undo)
 (require 'lisply-swank-xref)
 
 (defgroup lisply-swank nil

@@ -21,6 +21,7 @@ capabilities:
   - threads
   - compile
   - tests
+  - undo
 
 notes: >-
   This is Emacs Lisp with lexical binding, in a batch Emacs without the user's init file.

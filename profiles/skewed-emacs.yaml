@@ -15,6 +15,7 @@ capabilities:
   - threads
   - compile
   - tests
+  - undo
 
 notes: >-
   This is Emacs Lisp with lexical binding, in the Emacs that a person is using. Code begins in a
