@@ -1,4 +1,4 @@
-;;; lisply-swank-cells.el --- Reading and restoring what code can change  -*- lexical-binding: t; -*-
+;;; lisply-swank-cells.el --- Reading and restoring what code changes  -*- lexical-binding: t; -*-
 
 ;;; Commentary:
 
@@ -23,6 +23,9 @@
      modifier-cache)
   "Properties that Emacs keeps for itself, or that another sort of cell stands for.")
 
+(defconst lisply-swank--defining-properties '(ert--test cl--class face-defface-spec)
+  "Properties that are a definition of their symbol.")
+
 (defvar lisply-swank--tokens (make-hash-table :test #'eq :weakness 'key))
 
 (defun lisply-swank--token (object)
@@ -36,7 +39,7 @@
   (condition-case nil (list (default-toplevel-value symbol)) (void-variable nil)))
 
 (defun lisply-swank--generic (symbol)
-  "Return the generic function of SYMBOL, unless another definition has replaced it."
+  "Return the generic function of SYMBOL, unless something has replaced it."
   (when-let* ((generic (get symbol 'cl--generic))
               (function (lisply-swank--definition symbol)))
     (and (or (and (byte-code-function-p function) (cl-find generic (aref function 2)))
@@ -75,7 +78,8 @@ EXTRA is needed to restore the cell, and is not compared."
                   for name = (or (alist-get 'name (advice--props layer)) (advice--car layer))
                   collect `((advice ,symbol ,(if (stringp name) name (lisply-swank--token name)))
                             (,(advice--car layer)
-                             ,(funcall (if (fboundp 'advice--how) 'advice--how 'advice--where) layer)
+                             ,(funcall (if (fboundp 'advice--how) 'advice--how 'advice--where)
+                                       layer)
                              ,(advice--props layer))))
        ,@(cl-loop for (property value) on (symbol-plist symbol) by #'cddr
                   when (and value (not (memq property lisply-swank--private-properties)))
@@ -118,7 +122,8 @@ EXTRA is needed to restore the cell, and is not compared."
          (slot (cl-struct-slot-offset 'cl--generic 'method-table))
          (table (aref generic slot))
          (present (car (cl--generic-member-method specializers qualifiers table))))
-    (aset generic slot (remq nil (if present (cl-substitute method present table) (cons method table))))
+    (aset generic slot
+          (remq nil (if present (cl-substitute method present table) (cons method table))))
     (when live
       (lisply-swank--set-function symbol generic))))
 
@@ -126,7 +131,8 @@ EXTRA is needed to restore the cell, and is not compared."
   "Give the PROPERTY of SYMBOL this STATE."
   (let ((present (get symbol property)))
     (when (and (not state) (lisply-swank--class-fields present))
-      (dolist (parent (or (cl--class-parents present) (list (cl-find-class 'eieio-default-superclass))))
+      (dolist (parent (or (cl--class-parents present)
+                          (list (cl-find-class 'eieio-default-superclass))))
         (cl-callf2 remq symbol (aref parent (cl-struct-slot-offset 'eieio--class 'children))))))
   (cl-loop for field in (cdr state)
            for index from 1
@@ -182,7 +188,8 @@ EXTRA is needed to restore the cell, and is not compared."
       (`(local ,symbol ,buffer) (format "%s in the buffer %s" symbol (buffer-name buffer)))
       (`(key ,map ,key) (format "%s in %s" (key-description key) map))
       (`(face ,face ,attribute) (format "the %s of %s" attribute face))
-      (`(property ,symbol ,(and property (guard (not (memq property '(ert--test cl--class face-defface-spec))))))
+      ((and `(property ,symbol ,property)
+            (guard (not (memq property lisply-swank--defining-properties))))
        (format "the %s property of %s" property symbol))
       (_ (brief (cadr key))))))
 

@@ -73,8 +73,10 @@
     (`(setq . ,pairs)
      (cl-loop for (name) on pairs by #'cddr
               when (symbolp name) append `((variable ,name) (locals ,name))))
-    (`(,(or 'defvar 'defconst) ,(and (pred symbolp) name) ,_ . ,_) `((variable ,name) (symbol ,name)))
-    (`(,(or 'make-local-variable 'kill-local-variable) ',(and (pred symbolp) name)) `((locals ,name)))
+    (`(,(or 'defvar 'defconst) ,(and (pred symbolp) name) ,_ . ,_)
+     `((variable ,name) (symbol ,name)))
+    (`(,(or 'make-local-variable 'kill-local-variable) ',(and (pred symbolp) name))
+     `((locals ,name)))
     (`(,(or 'add-hook 'remove-hook 'add-to-list) ',(and (pred symbolp) name) . ,_)
      (let ((size (proper-list-p (car (lisply-swank--global-value name)))))
        `((,(if (and size (< size 2000)) 'members 'variable) ,name) (locals ,name))))
@@ -83,7 +85,8 @@
     (`(,(or 'global-set-key 'global-unset-key) ,key . ,_) (lisply-swank--key-site 'global-map key))
     (`(,(or 'keymap-global-set 'keymap-global-unset) ,key . ,_)
      (lisply-swank--key-site 'global-map `(kbd ,key)))
-    (`(,(or 'set-face-attribute 'set-face-foreground 'set-face-background) ',face . ,_) `((face ,face)))))
+    (`(,(or 'set-face-attribute 'set-face-foreground 'set-face-background) ',face . ,_)
+     `((face ,face)))))
 
 (defun lisply-swank--quoted-symbols (datum)
   "Return the symbols near the top of DATUM, which may be large or circular."
@@ -99,7 +102,7 @@
     (while (and pending (> (cl-decf budget) 0))
       (pcase-let ((`(,form . ,defining) (pop pending)))
         (cl-flet ((walk (forms defining)
-                    (dolist (each forms) (push (cons each defining) pending))))
+                        (dolist (each forms) (push (cons each defining) pending))))
           (pcase form
             ((or '* '** '***) (setf (lisply-swank--change-recent change) t))
             ((or 'nil (pred (not proper-list-p))))
@@ -112,8 +115,9 @@
              (let ((found (lisply-swank--call-sites form))
                    (expansion (lisply-swank--expansion form))
                    (defines (and (symbolp operator)
-                                 (string-match-p "\\(?:\\`\\|-\\)def\\(?:[^ai]\\|alias\\|ine-[^k]\\)"
-                                                 (symbol-name operator)))))
+                                 (string-match-p
+                                  "\\(?:\\`\\|-\\)def\\(?:[^ai]\\|alias\\|ine-[^k]\\)"
+                                  (symbol-name operator)))))
                (when (memq operator lisply-swank--customizers)
                  (setf (lisply-swank--change-customizes change) t sets t))
                (when (or defines (memq operator lisply-swank--setters))
@@ -132,7 +136,8 @@
 
 (defun lisply-swank--watch (forms change)
   "Return (SITE MAKER . CELLS) for each site that FORMS, of CHANGE, may change."
-  (cl-loop for site in (delete-dups (cl-loop for form in forms append (lisply-swank--sites form change)))
+  (cl-loop for site in (delete-dups (cl-loop for form in forms
+                                             append (lisply-swank--sites form change)))
            for (sort symbol) = site
            for maker = (funcall lisply-swank--maker-function symbol)
            append (cl-loop for each in (pcase sort
@@ -154,7 +159,8 @@
 
 (defun lisply-swank--state (saved)
   "Return the state that the cell of SAVED has now."
-  (cadr (assoc (lisply-swank--saved-key saved) (lisply-swank--cells (lisply-swank--saved-site saved)))))
+  (cadr (assoc (lisply-swank--saved-key saved)
+               (lisply-swank--cells (lisply-swank--saved-site saved)))))
 
 (defun lisply-swank--left-as-p (saved state)
   "Return non-nil if the change of SAVED left its cell with STATE."
@@ -163,9 +169,9 @@
          (cl-every #'eql after (mapcar #'lisply-swank--token state)))))
 
 (defun lisply-swank--note-after (saved)
-  "Take the present state of the cell of SAVED as what its change left.  Return SAVED."
-  (setf (lisply-swank--saved-after saved) (mapcar #'lisply-swank--token (lisply-swank--state saved)))
-  saved)
+  "Take the present state of the cell of SAVED as what its change left."
+  (setf (lisply-swank--saved-after saved)
+        (mapcar #'lisply-swank--token (lisply-swank--state saved))))
 
 (defun lisply-swank--find-saved (saved changes)
   "Return what the first of CHANGES to have the cell of SAVED has for it."
@@ -198,7 +204,8 @@
 (defun lisply-swank--call-recording (forms how function on-close)
   "Call FUNCTION, which runs FORMS, on a new change that is made HOW.
 However that ends, call ON-CLOSE on the change, which then has its cells."
-  (let* ((change (lisply-swank--make-change :how how :forms forms :session (lisply-swank--this-session)))
+  (let* ((change (lisply-swank--make-change :how how :forms forms
+                                            :session (lisply-swank--this-session)))
          (watched (save-match-data (lisply-swank--watch forms change)))
          (count lisply-swank--change-count)
          (history (and watched (copy-sequence load-history))))
@@ -220,9 +227,11 @@ However that ends, call ON-CLOSE on the change, which then has its cells."
 ;;;; Keeping changes
 
 (defun lisply-swank--rough-size (object &optional depth)
-  "Return the bytes that OBJECT, at DEPTH, holds if its elements are like the first."
+  "Return the bytes in OBJECT, at DEPTH, if its elements are like the first."
   (cl-flet ((many (count sample)
-              (* count (+ 16 (if (eql depth 4) 0 (lisply-swank--rough-size sample (1+ (or depth 0))))))))
+                  (* count (+ 16 (if (eql depth 4)
+                                     0
+                                   (lisply-swank--rough-size sample (1+ (or depth 0))))))))
     (cond ((stringp object) (string-bytes object))
           ((consp object) (many (safe-length object) (car object)))
           ((and (vectorp object) (> (length object) 0)) (many (length object) (aref object 0)))
@@ -232,7 +241,7 @@ However that ends, call ON-CLOSE on the change, which then has its cells."
           (t 0))))
 
 (defun lisply-swank--keep-change (change)
-  "Add CHANGE, and drop the oldest ones if there are too many, or they hold too much."
+  "Add CHANGE, and drop the oldest if they are too many or hold too much."
   (dolist (saved (lisply-swank--change-cells change))
     (when (memq (lisply-swank--sort saved) '(value local))
       (cl-incf (lisply-swank--change-weight change)

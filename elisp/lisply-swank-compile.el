@@ -160,7 +160,8 @@ even if they exist, as by `eval-defun'."
   "Call FUNCTION, which loads the FORMS of FILE with FOLDERS first in `load-path'.
 Undo can put back the values that this resets."
   (let ((code (let ((print-length nil) (print-level nil))
-                (format "(let ((load-path (append '%S load-path))) (load %S nil t t))" folders file))))
+                (format "(let ((load-path (append '%S load-path))) (load %S nil t t))"
+                        folders file))))
     (lisply-swank--call-recording
      (cl-loop for (form . nil) in (lisply-swank--leaves forms)
               when (memq (car-safe form) '(defconst setq setf setq-default)) collect form)
@@ -170,7 +171,8 @@ Undo can put back the values that this resets."
        (setf (lisply-swank--change-definitions change) `((,(format "load %S" file) nil . ,code))))
      (lambda (change)
        (cl-callf2 cl-remove-if-not
-           (lambda (saved) (and (eq (lisply-swank--sort saved) 'value) (lisply-swank--saved-before saved)))
+           (lambda (saved)
+             (and (eq (lisply-swank--sort saved) 'value) (lisply-swank--saved-before saved)))
            (lisply-swank--change-cells change))
        (lisply-swank--announce change)))))
 

@@ -86,19 +86,22 @@ An older bridge sends no REST, and the file is read instead."
                            collect entry))
          (edited (cl-remove-if-not (lambda (entry) (lisply-swank--to-run-p entry (not (cdr entries))))
                                    entries))
-         (gone (cl-remove source lisply-swank--gone :key #'lisply-swank--entry-source :test-not #'eq))
+         (gone (cl-remove source lisply-swank--gone
+                          :key #'lisply-swank--entry-source :test-not #'eq))
          (synced nil)
          (compile (lambda (change)
                     (lisply-swank--compile
                      (concat above (lisply-swank--without (cl-set-difference entries edited) region))
-                     (lambda (_) (setq synced (lisply-swank--load-edit source edited prelude change)))
+                     (lambda (_)
+                       (setq synced (lisply-swank--load-edit source edited prelude change)))
                      :file file :lexical (lisply-swank--source-lexical source)
                      :start (length above) :prelude prelude)))
          (result (lisply-swank--call-with-folders
                   (lisply-swank--folders file)
                   (lambda ()
-                    (lisply-swank--call-recording (mapcar #'lisply-swank--entry-form (append edited gone))
-                                                  :filed compile #'lisply-swank--announce)))))
+                    (lisply-swank--call-recording
+                     (mapcar #'lisply-swank--entry-form (append edited gone))
+                     :filed compile #'lisply-swank--announce)))))
     (when (plist-get result :loaded)
       (lisply-swank--tell-drift (lisply-swank--drift)))
     (append result (and synced (list :synced synced)))))

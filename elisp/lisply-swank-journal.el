@@ -1,4 +1,4 @@
-;;; lisply-swank-journal.el --- Telling the bridge what an agent defines  -*- lexical-binding: t; -*-
+;;; lisply-swank-journal.el --- Telling the bridge of each change  -*- lexical-binding: t; -*-
 
 ;;; Commentary:
 
@@ -56,7 +56,7 @@ DEPTH counts the forms around it."
 (defun lisply-swank--companion-p (saved)
   "Return non-nil if the cell of SAVED is one that comes with a definition."
   (pcase (lisply-swank--saved-key saved)
-    (`(property ,_ ,property) (not (memq property '(ert--test cl--class face-defface-spec))))
+    (`(property ,_ ,property) (not (memq property lisply-swank--defining-properties)))
     (`(,sort . ,_) (memq sort '(special record)))))
 
 (defun lisply-swank--principal-cells (cells)
@@ -80,31 +80,38 @@ DEPTH counts the forms around it."
          (file (pcase (lisply-swank--sort saved)
                  ('function (symbol-file (lisply-swank--owner saved) 'defun))
                  ('value (symbol-file (lisply-swank--owner saved) 'defvar)))))
-    (cond ((and earlier (lisply-swank--left-as-p (lisply-swank--find-saved saved (list earlier)) old))
+    (cond ((and earlier
+                (lisply-swank--left-as-p (lisply-swank--find-saved saved (list earlier)) old))
            (if (eq (lisply-swank--change-session earlier) (lisply-swank--this-session))
                "yours"
              "from another session of an agent"))
           ((stringp maker) (concat "from " maker))
+          ((autoloadp (car old)) (concat "an autoload from " (cadar old)))
           ((lisply-swank--primitive-p (car old)) "from Emacs's C code")
           ((or (eq maker 'other)
                (and file (string-suffix-p ".elc" file) (lisply-swank--interpreted-p (car old))))
            (if noninteractive "from no file" "the person's, in no file"))
           ((and file (not maker))
-           (concat "from " (replace-regexp-in-string "\\.elc\\'" ".el" (file-name-nondirectory file))))
+           (concat "from "
+                   (replace-regexp-in-string "\\.elc\\'" ".el" (file-name-nondirectory file))))
           (t "whose is not known"))))
 
 (defun lisply-swank--replaced-text (change)
   "Say what CHANGE replaced, or return nil."
-  (when-let* ((cells (cl-remove-if-not #'lisply-swank--saved-before
-                                       (lisply-swank--principal-cells (lisply-swank--change-cells change)))))
+  (when-let* ((cells (cl-remove-if-not
+                      #'lisply-swank--saved-before
+                      (lisply-swank--principal-cells (lisply-swank--change-cells change)))))
     (mapconcat (lambda (saved)
                  (let ((old (car (lisply-swank--saved-before saved))))
                    (concat (lisply-swank--saved-name saved)
                            (pcase (lisply-swank--sort saved)
                              ((or 'member 'advice) "")
-                             ((or 'local 'key 'face) (format " (was %s)" (lisply-swank-brief old 40)))
+                             ((or 'local 'key 'face)
+                              (format " (was %s)" (lisply-swank-brief old 40)))
                              ('value (format " (was %s; %s)"
-                                             (if (lisply-swank--literal old) (lisply-swank-brief old 40) (type-of old))
+                                             (if (lisply-swank--literal old)
+                                                 (lisply-swank-brief old 40)
+                                               (type-of old))
                                              (lisply-swank--whose saved)))
                              (_ (format " (%s)" (lisply-swank--whose saved)))))))
                (last cells 5) ", ")))
@@ -113,7 +120,7 @@ DEPTH counts the forms around it."
 ;;;; How to make it again
 
 (defun lisply-swank--literal (value)
-  "Return code for VALUE, if it is small and made of numbers, strings, symbols and lists."
+  "Return code for VALUE, if it is a small tree of numbers, strings and symbols."
   (let ((pending (list value)) (budget 500)
         (print-length nil) (print-level nil) (float-output-format nil))
     (while (and pending (> budget 0))
@@ -121,7 +128,8 @@ DEPTH counts the forms around it."
         (cl-decf budget (cond ((consp next) (push (cdr next) pending) (push (car next) pending) 1)
                               ((numberp next) 1)
                               ((and (symbolp next) (eq next (intern-soft next))) 1)
-                              ((and (stringp next) (not (object-intervals next))) (1+ (/ (length next) 10)))
+                              ((and (stringp next) (not (object-intervals next)))
+                               (1+ (/ (length next) 10)))
                               (t budget)))))
     (and (> budget 0) (ignore-errors (format "'%S" value)))))
 
@@ -146,7 +154,7 @@ CODE gives the value, since the form that computed it may do much else."
                      (t (format "(setq-default %S %s)" symbol literal))))))))
 
 (defun lisply-swank--definition-code (form text change)
-  "Return the code that makes FORM again, or nil.  It was read from TEXT, in CHANGE."
+  "Return code that makes FORM again, or nil.  It was read from TEXT, in CHANGE."
   (pcase form
     ((guard (not (lisply-swank--change-recent change))) text)
     (`(,(and (or 'defvar 'defconst) operator) ,name . ,_)
@@ -161,11 +169,13 @@ TEXT is its code, if that has run to its end."
          (cells (lisply-swank--principal-cells (lisply-swank--change-cells change)))
          (how (lisply-swank--change-how change))
          (data (and (not (memq how '(:filed :loaded)))
-                    (cl-remove-if-not (lambda (saved) (memq (lisply-swank--sort saved) '(value member local)))
+                    (cl-remove-if-not (lambda (saved)
+                                        (memq (lisply-swank--sort saved) '(value member local)))
                                       cells)))
          (others (and (not definitions) (cl-set-difference cells data))))
     `(,@(cl-loop for (label form . text) in definitions
-                 collect (cons label (if how text (lisply-swank--definition-code form text change))))
+                 collect (cons label
+                               (if how text (lisply-swank--definition-code form text change))))
       ,@(and others
              `((,(format "%s %s" (if (cl-some #'lisply-swank--saved-after others) "change" "remove")
                          (lisply-swank--cut (mapconcat #'lisply-swank--saved-name others ", ") 400))

@@ -196,6 +196,7 @@ A bridge must not stop an Emacs that others use, and a busy one cannot be asked.
     (cl-loop repeat 100                 ; Jobs unwind while they are still guarded.
              while (cl-some #'lisply-swank--session-jobs sessions)
              do (sleep-for 0.02)))
+  (setq lisply-swank--changes nil)
   (lisply-swank--unwatch-loads)
   (lisply-swank--unguard))
 

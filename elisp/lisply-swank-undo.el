@@ -48,7 +48,7 @@
 (setq lisply-swank--maker-function #'lisply-swank--maker)
 
 (defun lisply-swank--expands-p (entry)
-  "Return non-nil if ENTRY has a macro, inline function or structure of ours built in."
+  "Return non-nil if ENTRY has one of the ledger's macros or the like built in."
   (cl-loop for symbol in (lisply-swank--entry-mentions entry)
            thereis (cl-loop for (item maker) in (gethash symbol lisply-swank--built)
                             thereis (and (not (eq maker entry)) (lisply-swank--built-in-p item)))))
@@ -72,7 +72,8 @@
   "Tell the ledger that the cells RESTORED, with ITEMS, are back.
 Return the names of the files' definitions that were recompiled."
   (let ((makers (lisply-swank--makers))
-        (symbols (mapcar #'lisply-swank--owner (cl-remove 'record restored :key #'lisply-swank--sort))))
+        (symbols (mapcar #'lisply-swank--owner
+                         (cl-remove 'record restored :key #'lisply-swank--sort))))
     (dolist (symbol symbols)
       (when-let* (((lisply-swank--generic symbol))
                   (record (lisply-swank--record-of `(function ,symbol))))
@@ -83,10 +84,11 @@ Return the names of the files' definitions that were recompiled."
     (lisply-swank--mark-users items)
     (setq lisply-swank--unsettled t)
     ;; No source is `none', so changes to the files wait for a sync.
-    (lisply-swank--entry-names (reverse (lisply-swank--report-recompiled (lisply-swank--sync :only 'none))))))
+    (lisply-swank--entry-names
+     (reverse (lisply-swank--report-recompiled (lisply-swank--sync :only 'none))))))
 
 (defun lisply-swank--forget-leftovers (change restored)
-  "Drop the ledger's complaint about each form of CHANGE whose effects are RESTORED."
+  "Have the ledger forget each form of CHANGE whose effects are RESTORED."
   (cl-callf2 cl-remove-if
       (lambda (entry)
         (and (member (lisply-swank--entry-form entry) (lisply-swank--change-forms change))
@@ -178,13 +180,15 @@ Return the names of the files' definitions that were recompiled."
                  (lisply-swank--restore (lisply-swank--saved-key saved) old
                                         (lisply-swank--saved-extra saved) present))
                t)
-      (error (lisply-swank--caveat "%s could not be put back: %s." name (error-message-string problem))))))
+      (error (lisply-swank--caveat "%s could not be put back: %s."
+                                   name (error-message-string problem))))))
 
 (defun lisply-swank--restore-cells (cells change)
   "Restore CELLS, of CHANGE, and return those that were."
   ;; The methods of a generic function must go before it can.
   (cl-flet ((method-p (saved) (eq (lisply-swank--sort saved) 'method)))
-    (cl-loop for saved in (append (cl-remove-if-not #'method-p cells) (cl-remove-if #'method-p cells))
+    (cl-loop for saved in (append (cl-remove-if-not #'method-p cells)
+                                  (cl-remove-if #'method-p cells))
              when (lisply-swank--put-back saved change) collect saved)))
 
 (defun lisply-swank--absorb-reversal (reversal change)
@@ -208,8 +212,8 @@ Take back the rest of it, which may have replaced data or newer work."
   "Evaluate the forms in TEXT, or have them COMPILED and loaded."
   (let ((forms (lisply-swank-read-forms text)))
     (lisply-swank--forget-old-tests forms)
-    (lisply-swank--load-forms (if compiled (lisply-swank--byte-compile text nil t #'ignore) (mapcar #'car forms))
-                              t)))
+    (lisply-swank--load-forms
+     (if compiled (lisply-swank--byte-compile text nil t #'ignore) (mapcar #'car forms)) t)))
 
 (defun lisply-swank--recompile-later (change symbols)
   "Make again the agents' functions since CHANGE that mention SYMBOLS.
@@ -221,9 +225,10 @@ Return their names."
    append (cl-loop
            for (nil form . text) in (lisply-swank--change-definitions later)
            when (and (memq (car form) '(defun defmacro defsubst cl-defun cl-defmacro cl-defsubst
-                                         cl-defmethod ert-deftest))
+                                              cl-defmethod ert-deftest))
                      (cl-intersection symbols (lisply-swank--symbols (cddr form))))
            do (lisply-swank--make-again text (lisply-swank--change-how later))
+           (lisply-swank--note-definition (lisply-swank--make-change) form text)
            (mapc #'lisply-swank--note-after (lisply-swank--change-cells later))
            (when (memq (car form) '(defmacro defsubst cl-defmacro cl-defsubst))
              (push (cadr form) symbols))
@@ -236,7 +241,8 @@ Return their names."
             for (sort symbol more) = (lisply-swank--saved-key saved)
             when (eq sort 'record) collect more
             when (and (eq sort 'function)
-                      (or (cadr (lisply-swank--saved-before saved)) (cadr (lisply-swank--saved-after saved))))
+                      (or (cadr (lisply-swank--saved-before saved))
+                          (cadr (lisply-swank--saved-after saved))))
             collect `(macro ,symbol))))
 
 
@@ -262,7 +268,8 @@ and REVERSAL is the change that compiling that made."
            (recompiled (lisply-swank--follow-undo (append unreversed restored) items))
            (built-in (mapcar #'cadr (cl-remove-if-not #'lisply-swank--built-in-p items))))
       (unwind-protect
-          (cl-callf append recompiled (and built-in (lisply-swank--recompile-later change built-in)))
+          (cl-callf append recompiled
+            (and built-in (lisply-swank--recompile-later change built-in)))
         (cl-callf2 delq change lisply-swank--changes))
       (when edited
         (lisply-swank--forget-leftovers change restored)
@@ -270,11 +277,11 @@ and REVERSAL is the change that compiling that made."
       (when (eq (lisply-swank--change-how change) :loaded)
         (lisply-swank--caveat "The file's definitions stay."))
       (cl-flet ((named (control old)
-                  (lisply-swank--sentence
-                   control (cl-loop for (saved . name) in names
-                                    when (and (memq saved restored)
-                                              (eq old (consp (lisply-swank--saved-before saved))))
-                                    collect name))))
+                       (lisply-swank--sentence
+                        control (cl-loop for (saved . name) in names
+                                         when (and (memq saved restored)
+                                                   (eq old (consp (lisply-swank--saved-before saved))))
+                                         collect name))))
         (list :kept t
               :text (lisply-swank--one-line
                      (append (named "Put back %s." t) (named "Removed %s." nil)
@@ -289,7 +296,8 @@ With ANEW, a `defvar' takes effect though an earlier entry has set its variable.
     (pcase (caar forms)
       ((and `(,(or 'defvar 'defcustom) ,name ,_ . ,_) (guard anew)) (makunbound name)))
     (lisply-swank--forget-old-tests forms))
-  (when (plist-get (lisply-swank--perform (if compiled "compile/code" "eval") (list :code code :load t))
+  (when (plist-get (lisply-swank--perform (if compiled "compile/code" "eval")
+                                          (list :code code :load t))
                    :failed)
     (lisply-swank-refuse :compile-failed "The compiler found errors.")))
 

@@ -92,7 +92,7 @@ FACE = "(defface $face '((t :weight bold)) \"\")"
         (F, "(advice-add '$f :around (lambda (_) 7))", "($f)"),
         (F + "(advice-add '$f :filter-return #'1+)", "(advice-remove '$f #'1+)", "($f)"),
         (F, "(trace-function '$f)", "(advice--p (symbol-function '$f))"),
-        ("", "(cl-defmethod $g ((_ string)) 1)", "(list (fboundp '$g) (symbol-plist '$g))"),
+        ("", "(cl-defmethod $g ((_ string)) 1)", "(list (fboundp '$g) (cl-generic-p '$g))"),
         (METHODS, "(cl-defmethod $g ((_ integer)) 'new)", "($g 1)"),
         (METHODS, "(cl-defmethod $g :around (_) 'new)", "($g 1)"),
         (METHODS, "(defun $g (_) 'plain)", "($g 1)"),
@@ -124,12 +124,34 @@ def test_a_change_is_taken_back(emacs, before, change, probe):
     assert emacs.value(probe) == old
 
 
+@pytest.mark.parametrize(
+    ("before", "change", "probe"),
+    [
+        (FACE, FACE.replace("bold", "light"), "(face-attribute '$face :weight)"),
+        (OPTION, OPTION.replace("$v 1", "$v 2"), "(list $v (get '$v 'standard-value))"),
+        ("(cl-defstruct $s a)", "(cl-defstruct $s b a)", "(list (make-$s :a 1) (fboundp '$s-b))"),
+        (
+            "(require 'ert) (ert-deftest $test () 1)",
+            "(ert-deftest $test () 2)",
+            "(sxhash-eq (ert-get-test '$test))",
+        ),
+    ],
+)
+def test_compiled_code_is_one_change(emacs, before, change, probe):
+    emacs.eval(before)
+    old = emacs.value(probe)
+    emacs.call("lisp_compile", code=F + change)
+    assert emacs.value(probe) != old
+    emacs.undo()
+    assert emacs.value(probe) == old and emacs.value("(fboundp '$f)") == "nil"
+
+
 def test_changes_say_whose_definition_was_replaced(emacs):
     emacs.load(F + "(defvar $v 1)")
     emacs.eval("(defun $f () 2) (setq $v 2) (defun animate-birthday-present ())")
     assert "replaced $f (from $lib.el)" in emacs.change("defun $f")[1]
     assert "replaced $v (was 1; from $lib.el)" in emacs.change("setq $v")[1]
-    assert "(from animate" in emacs.change("defun animate-birthday-present")[1]
+    assert "(an autoload from animate)" in emacs.change("defun animate-birthday-present")[1]
 
 
 def test_newer_work_stays(emacs):
@@ -143,7 +165,7 @@ def test_newer_work_stays(emacs):
     assert "$v stays" in emacs.undo("defvar $v")
     handle = re.search(r"handle (\w+)", emacs.undo("defvar $w"))[1]
     assert "later" in emacs.call("lisp_inspect", handle=handle)
-    emacs.undo("add-hook $hook 'one")
+    emacs.undo("add-hook '$hook 'one")
     assert emacs.value("(list ($f) ($g) $v (special-variable-p '$v) $hook)") == (
         "(2 theirs 2 t (two))"
     )
@@ -205,12 +227,11 @@ def test_an_edit_is_undone_in_the_file_and_the_image(emacs, edit):
     )
     emacs.eval("(puthash 1 2 $table)")
     text, probe = emacs.file.read_text(), "(list ($f) (gethash 1 $table) $hook (boundp '$new))"
-    drift = emacs.drift()
     emacs.edit(**edit)
     assert emacs.value(probe) != "(1 2 nil nil)"
-    assert "[drift]" not in emacs.undo()
+    assert emacs.undo().startswith("Undid")
     assert emacs.file.read_text() == text
-    assert emacs.value(probe) == "(1 2 nil nil)" and emacs.drift() == drift
+    assert emacs.value(probe) == "(1 2 nil nil)" and not emacs.drift()
 
 
 def test_undoing_an_edit_leaves_a_later_definition(emacs):
