@@ -97,7 +97,7 @@
            else if (and next (symbolp next) (not (keywordp next))) collect next))
 
 (defun lisply-swank--sites (form change)
-  "Return the sites that FORM may change, and note in CHANGE what else it shows."
+  "Return the sites that FORM may change, and note in CHANGE what else is seen."
   (let ((pending (list (list form))) (budget 5000) (sites nil) (quoted nil) (sets nil))
     (while (and pending (> (cl-decf budget) 0))
       (pcase-let ((`(,form . ,defining) (pop pending)))
@@ -174,7 +174,8 @@
         (mapcar #'lisply-swank--token (lisply-swank--state saved))))
 
 (defun lisply-swank--find-saved (saved changes)
-  "Return what the first of CHANGES to have the cell of SAVED has for it."
+  "Return what is saved of the same cell as SAVED.
+That is from the first of CHANGES to have it."
   (cl-loop for change in changes
            thereis (cl-find (lisply-swank--saved-key saved) (lisply-swank--change-cells change)
                             :key #'lisply-swank--saved-key :test #'equal)))
@@ -193,7 +194,8 @@
                                     :after (mapcar #'lisply-swank--token new)))))
 
 (defun lisply-swank--autoloaded-p (saved loads)
-  "Return non-nil if one of LOADS, from `load-history', filled the cell of SAVED."
+  "Return non-nil if a library filled the cell of SAVED.
+LOADS are the new entries of `load-history'."
   (and (memq (lisply-swank--sort saved) '(function method property special))
        (let ((old (car (lisply-swank--saved-before saved))))
          (or (not old) (autoloadp old)))
@@ -202,7 +204,7 @@
                 thereis (or (memq symbol elements) (rassq symbol elements)))))
 
 (defun lisply-swank--call-recording (forms how function on-close)
-  "Call FUNCTION, which runs FORMS, on a new change that is made HOW.
+  "Call FUNCTION on a new change that is made HOW, to run FORMS.
 However that ends, call ON-CLOSE on the change, which then has its cells."
   (let* ((change (lisply-swank--make-change :how how :forms forms
                                             :session (lisply-swank--this-session)))

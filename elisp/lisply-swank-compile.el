@@ -157,7 +157,7 @@ even if they exist, as by `eval-defun'."
              `(funcall ',(or (get name 'custom-set) #'set-default) ',name ,(car standard)))))))))
 
 (defun lisply-swank--load-and-journal (file folders forms function)
-  "Call FUNCTION, which loads the FORMS of FILE with FOLDERS first in `load-path'.
+  "Call FUNCTION to load the FORMS of FILE, with FOLDERS first in `load-path'.
 Undo can put back the values that this resets."
   (let ((code (let ((print-length nil) (print-level nil))
                 (format "(let ((load-path (append '%S load-path))) (load %S nil t t))"

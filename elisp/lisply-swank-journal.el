@@ -154,7 +154,7 @@ CODE gives the value, since the form that computed it may do much else."
                      (t (format "(setq-default %S %s)" symbol literal))))))))
 
 (defun lisply-swank--definition-code (form text change)
-  "Return code that makes FORM again, or nil.  It was read from TEXT, in CHANGE."
+  "Return code to make FORM again, or nil.  It was read from TEXT, in CHANGE."
   (pcase form
     ((guard (not (lisply-swank--change-recent change))) text)
     (`(,(and (or 'defvar 'defconst) operator) ,name . ,_)

@@ -110,7 +110,7 @@ Return the names of the files' definitions that were recompiled."
              (eq (lisply-swank--maker (lisply-swank--owner saved)) 'agent)))))
 
 (defun lisply-swank--later-changes (change)
-  "Return the changes after CHANGE, oldest first."
+  "Return each change after CHANGE, oldest first."
   (reverse (cl-ldiff lisply-swank--changes (memq change lisply-swank--changes))))
 
 (defun lisply-swank--hand-on (saved later)
@@ -277,11 +277,12 @@ and REVERSAL is the change that compiling that made."
       (when (eq (lisply-swank--change-how change) :loaded)
         (lisply-swank--caveat "The file's definitions stay."))
       (cl-flet ((named (control old)
-                       (lisply-swank--sentence
-                        control (cl-loop for (saved . name) in names
-                                         when (and (memq saved restored)
-                                                   (eq old (consp (lisply-swank--saved-before saved))))
-                                         collect name))))
+                  (lisply-swank--sentence
+                   control
+                   (cl-loop for (saved . name) in names
+                            when (and (memq saved restored)
+                                      (eq old (consp (lisply-swank--saved-before saved))))
+                            collect name))))
         (list :kept t
               :text (lisply-swank--one-line
                      (append (named "Put back %s." t) (named "Removed %s." nil)

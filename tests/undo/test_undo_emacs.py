@@ -75,7 +75,7 @@ METHODS = "(cl-defmethod $g (_) 'any) (cl-defmethod $g ((_ integer)) 'old)"
 CLASS = "(require 'eieio) (defclass $c () ((a :initform 1 :accessor $a))) (defvar $o ($c))"
 OPTION = """(defvar $seen nil)
 (defcustom $v 1 "" :type 'integer :set (lambda (name new) (set name (setq $seen new))))"""
-FACE = "(defface $face '((t :weight bold)) \"\")"
+FACE = '(defface $face \'((t :weight bold)) "")'
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ FACE = "(defface $face '((t :weight bold)) \"\")"
         ("", '(global-set-key (kbd "C-f") #\'ignore)', '(key-binding (kbd "C-f"))'),
         (FACE, "(set-face-attribute '$face nil :weight 'light)", "(face-attribute '$face :weight)"),
         ("(require 'ert)", "(ert-deftest $test () t)", "(ert-test-boundp '$test)"),
-        ("", "(define-minor-mode $mode \"\")", "(list (fboundp '$mode) (boundp '$mode-hook))"),
+        ("", '(define-minor-mode $mode "")', "(list (fboundp '$mode) (boundp '$mode-hook))"),
     ],
 )
 def test_a_change_is_taken_back(emacs, before, change, probe):
