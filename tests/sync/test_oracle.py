@@ -105,9 +105,10 @@ class Trial:
                 return False
             name = f"@{places[0]}"
         self.write(on_disk=False)
-        self.say(
-            f"lisp_edit {action}", self.app.edit(file, name, new and str(new), action, timeout=300)
-        )
+        for _ in range(2):  # It wants to be asked again if the line has changed on disk.
+            reply = self.app.edit(file, name, new and str(new), action, timeout=300)
+            if "Edit again" not in self.say(f"lisp_edit {action}", reply):
+                break
         assert path.read_text().split() == self.written[path.name].split(), "\n".join(self.log)
         return True
 

@@ -60,6 +60,13 @@ def test_an_order_that_a_build_has_got_through_is_trusted(make_system):
     assert f"{LATE}h at" in drift(synced(app))
 
 
+def test_what_only_looks_like_an_early_use_is_no_drift(make_system):
+    app = make_system(a="", b="(defclass shape () ())\n(defun f () 1)").load()
+    forms = "(defmacro m (shape) `(list ,shape (load-time-value (f))))\n(defun g (shape) shape)"
+    app.sed("a", ")\n", f")\n{forms}\n(defvar *v* (g 1))\n(defun h () (load-time-value (g 2)))")
+    assert not drift(synced(app))
+
+
 def test_a_user_that_comes_first_does_not_keep_the_old_copy(make_system):
     app = make_system(a="(defun user () (k))", b="(declaim (inline k))\n(defun k () 1)").load()
     app.sed("b", "() 1", "() 2")

@@ -185,8 +185,16 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
 
 (defun template-p (link)
   "True if LINK's mention becomes part of the code that uses its user, as in a macro's backquote."
-  (or (and (eq (link-use link) :quoted) (expander-p (link-user link)))
-      (defines-p (link-user link) :symbol-macro)))
+  (let ((user (link-user link)))
+    (or (and (expander-p user)
+             (or (eq (link-use link) :quoted)
+                 (and (eq (link-use link) :compiling) (calls-p user 'load-time-value))))
+        (defines-p user :symbol-macro))))
+
+(defun names-type-p (user symbol)
+  "False if SYMBOL, which names a type, is more likely a variable of USER's."
+  (or (defines-p user :class :structure :method)
+      (tree-has-p (lambda (item) (equal item `',symbol)) (entry-form user))))
 
 (defun links-between (user use symbol entry)
   "USER has USE for SYMBOL. List the links to those of ENTRY's definitions that it can mean."
@@ -196,7 +204,7 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
                     (not (find symbol (entry-keys user) :key #'key-symbol))
                     (tracked-component (entry-file user)) (tracked-component (entry-file entry))
                     (case (first key)
-                      ((:type :class :structure) t)
+                      ((:type :class :structure) (or (eq use :quoted) (names-type-p user symbol)))
                       ((:variable :constant :symbol-macro) code)
                       (:proclamation nil)
                       (t (and code (calls-p user symbol)))))
@@ -223,8 +231,10 @@ of LINK. The phase is :COMPILE or :LOAD."
              (visit (link step)
                (let ((user (link-user link)))
                  (cond ((template-p link) (visit-users user step))
-                       ((or (eq step :expand) (eq (link-use link) :compiling))
-                        (push (cons user :compile) found))
+                       ((eq step :expand) (push (cons user :compile) found))
+                       ((eq (link-use link) :compiling)
+                        (push (cons user (if (calls-p user 'load-time-value) :load :compile))
+                              found))
                        ((eq (link-use link) :later))
                        ((expander-p user) (visit-users user :expand))
                        ((not (runs-as-it-loads-p user (key-symbol (link-key link))))
