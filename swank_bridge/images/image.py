@@ -228,14 +228,15 @@ class Image:
 
     def replay_hint(self) -> str:
         entries = self.journal.entries or (aside.entries if (aside := self.journal.aside) else [])
-        count = sum(entry.life != self.life for entry in latest(entries) if entry.code)
-        noun = "definition" if count == 1 else "definitions"
-        what = f"{count} {noun}" * bool(count)
         saved = [one for one in self.checkpoints() if self.lives.intersection(one.lives)]
         if saved and not self.origin.disposable:
             newest = max(saved, key=lambda one: one.used)
-            what = f"the data of {newest.describe()}" + f", and {what}" * bool(what)
-        return f" lisp_image restart with replay=true brings back {what}." if what else ""
+            what = f"the data of {newest.describe()}, and your definitions since"
+        elif count := sum(entry.life != self.life for entry in latest(entries) if entry.code):
+            what = f"{count} definition{'s' * (count != 1)}"
+        else:
+            return ""
+        return f" lisp_image restart with replay=true brings back {what}."
 
     # Leaving
 

@@ -10,7 +10,9 @@ from typing import TypeAlias
 
 import trio
 
+from swank_bridge import limits
 from swank_bridge.backends.interface import SwankAddress
+from swank_bridge.folders import prune
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Origin
 from swank_bridge.protocol.records import Copy
@@ -29,6 +31,7 @@ class Child:
     def __init__(self) -> None:
         self.log = ProcessLog("copy")
         self.lifeline = self.log.path.with_suffix(".pipe")
+        prune(self.lifeline.parent, "*.pipe", keep=limits.IMAGES)  # Killed bridges leave them.
         os.mkfifo(self.lifeline, 0o600)
         reader = os.open(self.lifeline, os.O_RDONLY | os.O_NONBLOCK)  # A writer needs one.
         self._writer = os.open(self.lifeline, os.O_WRONLY | os.O_NONBLOCK)

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from swank_bridge.processes import process_exists
 from tests.support.machine import eventually, need, wait_for_exit
 from tests.support.stock import stock_lisp
 
@@ -125,6 +126,22 @@ def test_a_lock_of_sbcls_that_stays_held_is_an_error(agent):
     assert 'thread "swank-bridge worker" held the lock' in reply
     assert "try" not in agent.image("list")
     agent.job("cancel", job=holding.job)
+
+
+def test_a_copy_that_hangs_as_it_begins_is_made_again(agent, copy, tmp_path):
+    agent.eval(f"""
+      (sb-int:encapsulate 'sb-ext:list-all-timers :hang-once
+        (lambda (original)
+          (with-open-file (out "{tmp_path}/hung" :direction :output :if-exists nil)
+            (when out
+              (print (sb-unix:unix-getpid) out)
+              (finish-output out)
+              (sleep 1000)))
+          (funcall original)))""")
+    copy()
+    agent.eval("(sb-int:unencapsulate 'sb-ext:list-all-timers :hang-once)")
+    assert agent.eval("(+ 1 2)", image="try").value == "3"
+    assert not process_exists(int((tmp_path / "hung").read_text()))
 
 
 def test_a_copys_listener_wants_a_secret_of_its_own(agent, copy):

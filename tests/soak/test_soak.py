@@ -85,6 +85,7 @@ class Soak:
 
     def measure(self, bridge, lisp, home):
         workers = self.in_lisp(WORKERS)
+        stored = [path for path in home.rglob("*") if path.suffix != ".core"]  # Those are capped.
         return {
             "calls": self.board.count,
             "bridge threads": count(bridge, "task"),
@@ -95,7 +96,7 @@ class Soak:
             "Lisp descriptors": count(lisp, "fd"),
             "Lisp heap MB": self.in_lisp(HEAP),
             "Emacs MB": resident(int(self.person("(emacs-pid)"))),
-            "stored kB": sum(path.stat().st_size for path in home.rglob("*")) // 1000,
+            "stored kB": sum(path.stat().st_size for path in stored) // 1000,
         }
 
 

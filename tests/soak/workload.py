@@ -140,6 +140,14 @@ class Scenario:
         seconds = self.random.random() ** 2 / 30
         self.board.call_and_cancel(seconds, "lisp_eval", code=code, image=self.target.name)
 
+    def copy(self):
+        name, timeout = self.token.replace("token", "copy"), {"timeout": 100}
+        made = self.call("lisp_image", r"a copy of|^\[error unsupported", action="copy", name=name)
+        if not made.is_error:
+            reply = self.board.call("lisp_eval", code=f'"{self.token}"', image=name, **timeout)
+            assert self.value in reply
+            assert "Stopped" in self.board.call("lisp_image", action="stop", name=name, **timeout)
+
     # Faults
 
     def cut(self):
@@ -184,4 +192,5 @@ MIX = {
     Scenario.wait: 3,
     Scenario.interrupt: 2,
     Scenario.cancel: 8,
+    Scenario.copy: 0.25,
 }
