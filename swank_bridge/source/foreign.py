@@ -12,7 +12,15 @@ from enum import IntEnum
 from functools import lru_cache
 
 from swank_bridge.source.literals import literal_end
-from swank_bridge.source.tokens import COMMENTS, COMMON_LISP, Kind, Syntax, Token, tokenize
+from swank_bridge.source.tokens import (
+    COMMENTS,
+    COMMON_LISP,
+    WHITESPACE,
+    Kind,
+    Syntax,
+    Token,
+    tokenize,
+)
 
 _DISPATCH = r"#(?:<<|[Rr]|[0-9]*+[^\s0-9\\'()*:.=#+|<BbOoXxRrCcAaSsPp-])"
 _BEFORE_A_FORM = re.compile(r"#[_$]\w|#[0-9]*+[^\s\"][(\"]")
@@ -82,7 +90,16 @@ def _masked(text: str, context: str) -> Masked:
     declared = "".join(sorted(set(_DECLARED.findall(context))))
     characters = _BRACKETS + declared + _PUNCTUATION * bool(_SWITCH.search(context))
     marker = re.compile(f"{_DISPATCH}|[{re.escape(characters)}]")
-    return _Reader(text, marker, declared).read() if marker.search(text) else Masked(text)
+    if not marker.search(text) or _unmarked(marker.pattern).fullmatch(text):
+        return Masked(text)
+    return _Reader(text, marker, declared).read()
+
+
+@lru_cache(maxsize=8)
+def _unmarked(marker: str) -> re.Pattern[str]:
+    """Match tokens that start with no marker. Nested comments are beyond a regular expression."""
+    token = re.sub(r"\(\?P<\w+>", "(?:", COMMON_LISP.token.pattern)
+    return re.compile(rf"(?:[{WHITESPACE}]++|(?!{marker}|#\|){token})*+", re.DOTALL)
 
 
 @dataclass
