@@ -2,11 +2,11 @@ import argparse
 import json
 import shlex
 
-from benchmarks import data, latency, output, start
+from benchmarks import data, edit, latency, output, start
 from benchmarks.timing import HEADER
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time the bridge on SBCL.")
-parser.add_argument("--only", choices=("latency", "start", "output", "data"))
+parser.add_argument("--only", choices=("latency", "start", "output", "data", "edit"))
 parser.add_argument(
     "--beside",
     nargs=4,
@@ -25,6 +25,7 @@ parts = {
     "start": start.run,
     "output": output.run,
     "data": data.run,
+    "edit": edit.run,
 }
 print(HEADER)
 for name, run in parts.items():

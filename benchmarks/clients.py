@@ -61,14 +61,16 @@ class Mcp:
 
 
 @contextlib.contextmanager
-def open_mcp(command: Sequence[str] = BRIDGE, version: str = HANDSHAKE) -> Iterator[Mcp]:
+def open_mcp(
+    command: Sequence[str] = BRIDGE, version: str = HANDSHAKE, **variables: str
+) -> Iterator[Mcp]:
     with (
         tempfile.TemporaryDirectory() as home,
         subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "SWANK_BRIDGE_HOME": home},
+            env={**os.environ, **variables, "SWANK_BRIDGE_HOME": home},
             cwd=home,
         ) as process,
     ):
