@@ -41,8 +41,8 @@
   '( defalias fset fmakunbound byte-compile eval autoload set set-default makunbound defvaralias
      set-default-toplevel-value put function-put cl-remprop setplist define-error make-obsolete
      advice-add advice-remove trace-function trace-function-foreground trace-function-background
-     untrace-function ert-delete-test face-spec-set custom-set-faces)
-  "Functions that change what a symbol names.")
+     untrace-function add-function remove-function ert-delete-test face-spec-set custom-set-faces)
+  "Operators that change what a symbol names.")
 
 (defconst lisply-swank--customizers
   '(setopt--set customize-set-variable custom-set-variables custom-declare-variable))

@@ -119,6 +119,12 @@ Return the names of the files' definitions that were recompiled."
     (setf (lisply-swank--saved-before later) (lisply-swank--saved-before saved)
           (lisply-swank--saved-extra later) (lisply-swank--saved-extra saved))))
 
+(defun lisply-swank--declared-again-p (symbol change)
+  "Return non-nil if the ledger has seen SYMBOL defined since CHANGE did so."
+  (cl-loop for saved in (lisply-swank--change-cells change)
+           thereis (and (equal (lisply-swank--saved-key saved) `(record ,symbol (constant ,symbol)))
+                        (not (lisply-swank--current-p saved)))))
+
 (defun lisply-swank--why-it-stays (saved change)
   "Return why the cell of SAVED, in CHANGE, must stay as it is, or nil."
   (let ((later (lisply-swank--find-saved saved (lisply-swank--later-changes change)))
@@ -126,7 +132,8 @@ Return the names of the files' definitions that were recompiled."
     (cond ((and later (not (and current (lisply-swank--change-edited change))))
            (lisply-swank--hand-on saved later)
            "stays as a later change made it")
-          ((not (eq (lisply-swank--sort saved) 'value))
+          ((or (not (eq (lisply-swank--sort saved) 'value))
+               (lisply-swank--declared-again-p (lisply-swank--owner saved) change))
            (and (not current) "has been changed again since, and stays so"))
           ((and (not (lisply-swank--saved-before saved))
                 (not (lisply-swank--change-edited change))

@@ -91,6 +91,7 @@ FACE = '(defface $face \'((t :weight bold)) "")'
         (F + "(advice-add '$f :filter-return #'1+)", "(defun $f () 5)", "($f)"),
         (F, "(advice-add '$f :around (lambda (_) 7))", "($f)"),
         (F + "(advice-add '$f :filter-return #'1+)", "(advice-remove '$f #'1+)", "($f)"),
+        (F, "(add-function :filter-return (symbol-function '$f) #'1+)", "($f)"),
         (F, "(trace-function '$f)", "(advice--p (symbol-function '$f))"),
         ("", "(cl-defmethod $g ((_ string)) 1)", "(list (fboundp '$g) (cl-generic-p '$g))"),
         (METHODS, "(cl-defmethod $g ((_ integer)) 'new)", "($g 1)"),
@@ -178,6 +179,22 @@ def test_the_variable_behind_an_alias_keeps_its_value(emacs):
     emacs.eval("(defvar $v 1) (defvaralias '$w '$v)")
     assert "$w could not be put back" in emacs.undo()
     assert emacs.value("$v") == "1"
+
+
+def test_a_variable_that_cannot_be_removed_is_named(emacs):
+    emacs.eval("(defvar-local $v 1)")
+    reply = emacs.undo()
+    assert "$v could not be put back" in reply and "Removed" not in reply
+    assert emacs.value("(list $v (special-variable-p '$v))") == "(1 t)"
+
+
+def test_a_constant_that_its_file_has_changed_since_stays(emacs):
+    emacs.load("(defconst $v 1)")
+    emacs.eval("(defconst $v 2)")
+    emacs.write("(defconst $v 3)")
+    assert emacs.value("$v") == "3"
+    assert "$v has been changed again" in emacs.undo()
+    assert emacs.value("$v") == "3" and not emacs.drift()
 
 
 def test_a_form_that_fails_halfway_is_a_change(emacs):
