@@ -78,8 +78,8 @@ def _measure_heap(megabytes: int, longest_pause: float | None) -> None:
         row(f"{heap}: the original's pause", f"{pause * 1000:.0f} ms", "", target)
         row(f"{heap}: a copy's first result", duration(first), "", verdict(first, 0.5, "s"))
         start = time.perf_counter()
-        _image(bridge, "checkpoint", "Saved")
-        row(f"{heap}: a checkpoint, while the image goes on", duration(time.perf_counter() - start))
+        size = re.findall(r"[\d,]+ MB", _image(bridge, "checkpoint", "Saved"))[0]
+        row(f"{heap}: saving a core of {size}", duration(time.perf_counter() - start))
         restored = medians({"": _restorer(bridge, USE, "=> 12345")}, ROUNDS)[""]
         row(f"{heap}: a restore's first result", duration(restored), "", verdict(restored, 1, "s"))
 

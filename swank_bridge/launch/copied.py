@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import select
 from collections.abc import Awaitable, Callable
@@ -19,6 +20,7 @@ from swank_bridge.protocol.records import Copy
 
 _ENDING_SECONDS = 5
 _OUTPUT_CHARACTERS = 1_500
+_CRASH = re.compile("Heap exhausted|fatal error|CORRUPTION WARNING")
 
 
 class Child:
@@ -60,8 +62,10 @@ class Child:
     def last_output(self) -> str:
         if not self._ended:
             self.log.refresh()
-        words = self.log.recent.strip()[-_OUTPUT_CHARACTERS:]
-        return f" Its last output:\n{words}" if words else ""
+        words = self.log.recent.strip()
+        if crash := _CRASH.search(words):  # Its cause is on top, and pages of addresses follow.
+            words = words[crash.start() :][: _OUTPUT_CHARACTERS // 2]
+        return f" Its last output:\n{words[-_OUTPUT_CHARACTERS:]}" if words else ""
 
     async def end(self) -> None:
         self.lifeline.unlink(missing_ok=True)

@@ -14,12 +14,12 @@
 
 (defun internal (package name)
   "A symbol that only some versions of SBCL define, or NIL."
-  (let ((symbol (find-symbol name package)))
+  (let ((symbol (and (find-package package) (find-symbol name package))))
     (and symbol (or (fboundp symbol) (boundp symbol)) symbol)))
 
 (defun empty-finalizer-store ()
   (let ((old (internal "SB-IMPL" "MAKE-FINALIZER-STORE"))
-        (new (and (find-package "SB-LOCKLESS") (internal "SB-LOCKLESS" "MAKE-SO-MAP/ADDR"))))
+        (new (internal "SB-LOCKLESS" "MAKE-SO-MAP/ADDR")))
     (cond (old (funcall old 50))
           (new (funcall new)))))
 
@@ -177,8 +177,20 @@ Searching the heap instead would take far longer than the fork."
           sb-thread::*starting-threads* '()
           sb-impl::*finalizer-thread* nil)))
 
+(defun unlink-finalizers ()
+  "A newer SBCL's table holds bare addresses, which the collector keeps right only in the table that
+is in use. The old table may stay reachable, and a save would then find the heap inconsistent."
+  (let ((map-nodes (internal "SB-LOCKLESS" "SO-MAPLIST"))
+        (node-object (internal "SB-IMPL" "FINALIZER-OBJECT"))
+        (objects '()))
+    (when (and map-nodes node-object)
+      (funcall map-nodes (lambda (node) (push (funcall node-object node) objects))
+               (symbol-value 'sb-impl::**finalizer-store**))
+      (mapc #'sb-ext:cancel-finalization objects))))
+
 (defun forget-finalizers ()
   "They are the original's to run: one may delete a file that the original still uses."
+  (unlink-finalizers)
   (setf sb-impl::**finalizer-store** (empty-finalizer-store))
   (dolist (name '("*FINALIZERS-TRIGGERED*" "*FINALIZER-REHASHLIST*"))
     (let ((symbol (internal "SB-IMPL" name)))
