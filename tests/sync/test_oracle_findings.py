@@ -164,3 +164,11 @@ def test_an_import_that_is_dropped_leaves_the_package(make_system):
     app.sed("b", " #:f", "")
     assert "Removed the import of f" in synced(app)
     assert app.eval(f"(ignore-errors ({app.name}-user::g))").value == "NIL"
+
+
+def test_what_was_loaded_to_read_a_broken_file_is_put_back(make_system):
+    app = make_system(a="(eval-when (:compile-toplevel :load-toplevel) (defun f () 1))").load()
+    app.sed("a", "1))", "2)) (nowhere:f)")
+    assert "NOWHERE" in drift(app.eval("1"))
+    app.sed("a", "2)) (nowhere:f)", "1))")
+    assert app.eval("(f)").value == "1"

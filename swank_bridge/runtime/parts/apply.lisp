@@ -306,6 +306,11 @@ Load those among ENTRIES, which come before the fault, and return true if there 
                         collect entry))
         (*entries-by-key* (make-hash-table :test #'equal)) ; they are not the ledger's yet
         (*in-debugger* nil))
+    ;; What they replace must be compiled again, should its text come back.
+    (loop with keys = (mapcan (lambda (entry) (direct-keys (entry-form entry))) chosen)
+          for old in (tracked-entries file)
+          when (intersection keys (direct-keys (entry-form old)) :test #'equal)
+            do (mark-dirty old))
     (and chosen
          (not (compile-entries file (subseq (tracked-text file) 0 (readable-end file entries))
                                entries chosen nil)))))
