@@ -179,6 +179,10 @@ class Job:
         self.apply(events.WantsInput())
         self.answer = Answer(why, plain_text)
 
+    def retract_drift(self) -> None:
+        """Drop the lines on drift so far, which the job's next step will make untrue."""
+        self.remarks = [line for line in self.remarks if not line.startswith("[drift]")]
+
     def wait_on(self, reason: Wait | None) -> None:
         self.waiting_on = reason
 

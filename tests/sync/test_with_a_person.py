@@ -107,3 +107,18 @@ def test_a_library_outside_the_project_that_the_person_loaded(
     os.utime(library.folder / "a.lisp", (later, later))
     assert is_green(reply := app.test()) and "Not as in the files: theirs" in drift(reply)
     assert library.eval("(list *table* (theirs))").value == "((0 1) :PERSON)"
+
+
+def test_what_the_person_has_loaded_by_hand_is_not_run_again(app, person, start_agent):
+    app.agent, file = start_agent(), app.folder / "a.lisp"
+    app.eval("1")
+    app.sed("a", "(list 1))", "(list 2))\n(push :once *table*)")
+    later = file.stat().st_mtime + 5
+    os.utime(file, (later, later))
+    person.repl(f'(load (compile-file "{file}"))')
+    app.system("sync")
+    assert app.eval("*table*").value == "(:ONCE 2)"
+
+    app.sed("a", "(list 2)", "(list 3)")
+    person.repl(f"(progn (defparameter {app.name}::*table* (list 3)) (push 0 {app.name}::*table*))")
+    assert "Reset" not in app.system("sync") and app.eval("*table*").value == "(0 3)"

@@ -34,7 +34,14 @@ What the files define under OWN is then read again, and defined under EXPORTED."
 
 (defun accept-redefinition (condition)
   (typecase condition
-    #+sbcl (sb-ext:defconstant-uneql (continue condition))
+    #+sbcl (sb-ext:defconstant-uneql
+            ;; Loading gives another object than compiling did, as it will in a fresh build.
+            (dolist (entry (and (not *compile-file-pathname*)
+                                (entries-defining
+                                 `(:constant ,(sb-ext:defconstant-uneql-name condition)))))
+              (setf (entry-warned entry) t)
+              (pushnew entry *doubtful*))
+            (continue condition))
     #+sbcl (sb-int:package-at-variance-error
             ;; Exports are the ledger's to remove, and other forms may have made the shadows.
             (take-restart (if (condition-says-p condition "also uses") :drop-them :keep-them)
@@ -58,7 +65,7 @@ What the files define under OWN is then read again, and defined under EXPORTED."
             (condition-says-p warning "change in instance length" "ncompatibly redefin"
                               "Redefining " "changing slots" "redefining " "Invalidating"
                               "previously compiled" "Clobbering the compiler's idea"
-                              "old subclasses" "definition of superclass"))
+                              "old subclasses" "definition of superclass" "change in superclasses"))
     (take-restart :muffle-warning warning)))
 
 ;;; One file
@@ -141,6 +148,11 @@ What the files define under OWN is then read again, and defined under EXPORTED."
       (if dirty
           (push entry (outcome-recompiled *outcome*))
           (push entry (outcome-compiled *outcome*))))
+    (unless dirty
+      (push entry *newly-needing*))
+    (when (and (or dirty (some #'leftovers-of (entry-keys entry))) (defines-p entry :other)
+               (does-at-top-level-p '(push vector-push-extend) (expand-quietly (entry-form entry))))
+      (pushnew entry *repeated*))
     (when (some (lambda (key) (nth-value 1 (gethash key *overrides*))) (entry-keys entry))
       (journal-entry entry))            ; or a replay would bring back the agent's older version
     (setf (entry-known-definitions entry) :unknown)
@@ -156,6 +168,20 @@ What the files define under OWN is then read again, and defined under EXPORTED."
   (some (lambda (phrase) (search phrase message))
         '("is called with" "was called with" "not a known argument")))
 
+(defun closure-keys (entry)
+  "A key for each variable of ENTRY, if that is a LET around definitions."
+  (and (typep (entry-form entry) '(cons (member let let*) (cons list)))
+       (loop for binding in (second (entry-form entry))
+             collect `(:variable ,(first (uiop:ensure-list binding))))))
+
+(defun note-loading-from (file)
+  "ASDF would take a fasl from the second in which FILE was changed to be up to date."
+  (let ((date (setf (tracked-date file) (uiop:safe-file-write-date (tracked-path file)))))
+    (dolist (fasl (and date (tracked-component file)
+                       (asdf:output-files 'asdf:compile-op (tracked-component file))))
+      (when (eql date (uiop:safe-file-write-date fasl))
+        (ignore-errors (delete-file fasl))))))
+
 (defun load-entries (file chosen)
   "Compile and load CHOSEN, which are entries of FILE."
   (let ((reset '()) (faulty '()))
@@ -170,10 +196,13 @@ What the files define under OWN is then read again, and defined under EXPORTED."
               do (when (and (eq (first key) :variable) (present-p key)
                             (not (keeps-value-p key form)))
                    (push key reset))
+                 (when (and (eq (first key) :function) (leftovers-of key))
+                   (setf reset (union (closure-keys entry) reset :test #'equal)))
                  ;; Even a failed compilation may have replaced a macro.
                  (dolist (old (leftovers-of key))
                    (setf (entry-state (leftover-entry old)) :dirty)))
         (setf (entry-state entry) :failed)))
+    (note-loading-from file)
     (setf *has-synced* t
           (tracked-problem file) (format nil "Loading ~a was cut short" (file-label file)))
     (let ((failure (compile-entries
@@ -247,10 +276,6 @@ What the files define under OWN is then read again, and defined under EXPORTED."
                               ((not (may-have-moved-p key)) (remove-key key)))
                      when (member key (outcome-removed *outcome*)) collect key)))
 
-(defun alias-p (symbol)
-  "True if SYMBOL's function was defined under another name."
-  (and (not (macro-function symbol)) (not (equal symbol (function-name (fdefinition symbol))))))
-
 (defun remove-functions-that-left (file)
   "Remove the functions and macros that an older text of FILE defined, and the present one does not.
 That text is not known, but what was compiled from it names the file and its date."
@@ -288,10 +313,13 @@ That text is not known, but what was compiled from it names the file and its dat
 
 (defun read-changed-files ()
   "Return (file . entries) for each that cannot be read: the entries are those before the fault."
-  (prog1 (loop for file in *tracked*
-               for before = (and (tracked-unread file) (read-file file))
-               when before collect (cons file before))
-    (match-leftovers)))
+  (let* ((changed (remove-if-not #'tracked-unread *tracked*))
+         (unreadable (loop for file in changed
+                           for before = (read-file file)
+                           when before collect (cons file before))))
+    (match-leftovers)
+    (mapc #'note-reload (remove-if-not #'reloaded-by-hand-p changed))
+    unreadable))
 
 (defun prepare-to-read (file entries)
   "FILE may be unreadable only for lack of a package or a reader macro that it has just gained.
@@ -327,14 +355,31 @@ Load those among ENTRIES, which come before the fault, and return true if there 
     (when (and (eq (entry-state user) :loaded) (not (shiftf (gethash user tried) t)))
       (mark-dirty user))))
 
+(defun batches (entries)
+  "ENTRIES, cut after each that defines nothing. A later error must not have that run again."
+  (loop for end = (position-if #'effect-p entries)
+        while entries
+        collect (subseq entries 0 (and end (1+ end)))
+        do (setf entries (and end (nthcdr (1+ end) entries)))))
+
+(defun leftover-type-p (name)
+  (some #'leftovers-of `((:class ,name) (:structure ,name))))
+
 (defun load-changing-layouts (file chosen)
   "Load CHOSEN, of FILE. Return true if that has changed the layout of a structure on SBCL.
 What was loaded along with it may have another layout, so it is marked for a further round. Each
 round settles one level of :INCLUDE."
   (let ((before (outcome-obsolete *outcome*)))
     (loop for (kind name) in (mapcan #'entry-keys chosen)
-          when (eq kind :structure) do (forget-invalid-structure name))
-    (load-entries file chosen)
+          for old = (and (member kind '(:class :structure)) (find-class name nil))
+          do (when (eq kind :structure)
+               (forget-invalid-structure name))
+             (when (and old (eq (eq kind :class) (typep old 'structure-class)) (leftover-type-p name))
+               (setf (find-class name) nil)
+               (mapc #'strike-leftover `((:class ,name) (:structure ,name)))))
+    (dolist (batch (batches chosen))
+      (unless (member file (outcome-failed *outcome*))
+        (load-entries file batch)))
     (when (and (member :sbcl *features*) (not (eq before (outcome-obsolete *outcome*))))
       (mapc #'mark-dirty (remove-if-not (lambda (entry) (defines-p entry :structure)) chosen)))))
 

@@ -2,8 +2,11 @@
 ;;;;
 ;;;; A symbol changes in one of two ways. With :CODE, whatever was compiled with it is stale, as for
 ;;;; a macro. With :RESULT, only calling it gives something else, which matters if a macro calls it,
-;;;; or if a variable got its value so. This goes by the symbols that forms mention, so it may take
-;;;; too much. It misses a name that a macro puts together, and a function called through data.
+;;;; or if a variable got its value so. What only quotes a changed macro is a :TEMPLATE: its result
+;;;; is the same, and matters only to what makes code of it.
+;;;;
+;;;; This goes by the symbols that forms mention, so it may take too much.
+;;;; It misses a name that a macro puts together, and a function called through data.
 
 (in-package #:swank-bridge-runtime)
 
@@ -17,6 +20,10 @@
                (setf (gethash name *tracked-by-name*)
                      (and true (gethash (uiop:native-namestring true) *tracked-by-name*))))))))
 
+(defun alias-p (symbol)
+  "True if SYMBOL's function was defined under another name."
+  (and (not (macro-function symbol)) (not (equal symbol (function-name (fdefinition symbol))))))
+
 (defun redefined-p (key entry)
   "True if the image's KEY is not ENTRY's, because somebody has defined it in another way."
   (destructuring-bind (&whole origin &optional name emacs-text &rest more)
@@ -27,8 +34,10 @@
         (cond (emacs-text (let ((*package* (entry-package entry)) (*read-eval* nil))
                             (differs-p (ignore-errors (read-from-string emacs-text)))))
               ((origin-file name)
-               (and (tracked-component (entry-file entry))
-                    (not (tracked-component (origin-file name)))))
+               (or (and (tracked-component (entry-file entry))
+                        (not (tracked-component (origin-file name))))
+                   (and (typep (entry-form entry) '(cons (eql defun) (cons symbol)))
+                        (not (entry-unverifiable entry)) (alias-p (second key)))))
               (evaluated (differs-p form))
               (t (and origin (not (entry-unverifiable entry)))))))))
 
@@ -87,12 +96,26 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
 
 (defun type-key-p (key) (member (first key) '(:type :class :structure)))
 
+(defun makes-code-of-data-p (entry)
+  (mentions-any-p '(eval compile coerce macroexpand macroexpand-1 macrolet symbol-macrolet
+                    read-time-value)
+                  (list (entry-form entry) (entry-scene entry))))
+
+(defun remove-methods-on (symbol entry)
+  "Remove ENTRY's methods on (EQL SYMBOL), which cannot be found once that has another value."
+  (dolist (key (entry-keys entry))
+    (when (and (eq (first key) :method) (member `(eql ,symbol) (fourth key) :test #'equal))
+      (remove-definition key))))
+
 (defun affect (entry use symbol change cause)
   "Mark ENTRY, which has USE for a SYMBOL with CHANGE. Return how its own names change, or NIL."
   (let ((stale (or (eq change :code) (eq use :compiling)))
         (expands (some (lambda (key) (kind-expands (key-kind key))) (entry-keys entry))))
     (cond ((or (entry-role entry) (defines-p entry :package :export)) nil)
           ((and (not stale) (eq use :quoted)) (and (expander-p entry) :result))
+          ((and (if (eq use :quoted) (macro-function symbol) (eq change :template))
+                (not expands) (not (eq use :compiling)) (not (makes-code-of-data-p entry)))
+           :template)
           ((not (recompilable-p entry))
            (when (if stale
                      (not (eq use :quoted))
@@ -102,7 +125,8 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
           ((or stale (defines-p entry :constant))
            ;; Somebody's own version is not replaced just because the file's would compile anew.
            (when (notany (lambda (key) (redefined-p key entry)) (entry-keys entry))
-             (mark-dirty entry))
+             (when (mark-dirty entry)
+               (remove-methods-on symbol entry)))
            (if (some (lambda (key) (eq (change-of key) :code)) (entry-keys entry)) :code :result))
           (expands :code)
           (t :result))))
@@ -114,14 +138,16 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
         (reached '()))
     (labels ((add (key change)
                (let ((symbol (key-symbol key)))
-                 (when (and symbol (not (member (gethash symbol seen) (list change :code))))
+                 (when (and symbol (not (member (gethash symbol seen)
+                                                (member change '(:template :result :code)))))
                    (setf (gethash symbol seen) change)
                    (push (cons key change) queue))))
              (reach (entry use key change)
                ;; A definition mentions its own name, and does not depend on itself.
                (when (and (not (eq entry source))
-                          (or (eq change :code)
-                              (not (find (key-symbol key) (entry-keys entry) :key #'key-symbol))))
+                          (let ((own (find (key-symbol key) (entry-keys entry) :key #'key-symbol)))
+                            (or (not own)
+                                (and (eq change :code) (not (eq (first own) :proclamation))))))
                  (affect entry (if (and (type-key-p key) (eq use :quoted) (not (expander-p entry)))
                                    :now ; a type is used by quoting it
                                    use)
@@ -153,10 +179,18 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
           when (or changed (eq change :code))
             append (mark-dependants key change cause entry))))
 
+(defun persons-variable-p (key)
+  "True if a person has defined KEY by hand. Unless the agent edits that form, their value stays."
+  (destructuring-bind (&whole origin &optional file emacs-text &rest more) (ask-kind #'kind-origin key)
+    (declare (ignore more))
+    (and origin *connections* (not *change*) (or emacs-text (not file))
+         (not (gethash key *overrides*)))))
+
 (defun keeps-value-p (key form)
   "True if KEY is a variable whose value is to stay when FORM, its new definition, is loaded."
   (and (eq (first key) :variable) (present-p key)
        (or (not (eq (first form) 'defparameter))
+           (persons-variable-p key)
            (let ((old (or (gethash key *overrides*) (old-form key))))
              (and old (similar-p (third old) (third form)))))))
 

@@ -83,6 +83,8 @@
            (finding (remove-if-not #'outdated-p entries)
                     "Not run again, though code that it uses has changed: ~a" #'placed-label)
            (finding (remove-if-not #'entry-warned entries) "ASDF would fail on the warning in ~a")
+           (finding (remove-if-not #'live-p *repeated*)
+                    "Run again, so what it adds to a list is there twice: ~a")
            (finding (remove-if #'removable-p (unremoved-keys))
                     "Gone from the files, but kept in the image: ~a" #'key-label)
            (finding (remove-if (lambda (entry)
@@ -113,7 +115,7 @@
   "True if the project's code could notice KEY, or if KEY is in one of its packages."
   (case (first key)
     (:package nil)
-    ((:export :import :shadow) (project-package-p (find-package (third key))))
+    ((:export :import :shadow :nickname) (project-package-p (find-package (third key))))
     (:test (project-package-p (third key)))
     (t (some (lambda (symbol)
                (and symbol (symbolp symbol)
@@ -180,6 +182,67 @@
                                         (list entry next)))
                          collect next)))
 
+;;; What the image has and a build would lack
+
+(defun library-of (symbol)
+  "The loaded system whose folder has the source of the function or macro SYMBOL, or NIL."
+  (let ((file (and (fboundp symbol) (not (system-p symbol))
+                   (first (ignore-errors (origin-of (or (macro-p symbol) (fdefinition symbol))))))))
+    (when (and file (not (origin-file file)))
+      (loop with true = (ignore-errors (uiop:native-namestring (truename file)))
+            for name in (and true (set-difference (asdf:already-loaded-systems) '("asdf" "uiop")
+                                                  :test #'string=))
+            when (in-folder-of-p (registered-system name) true) collect name))))
+
+(defun in-folder-of-p (system name)
+  (let ((folder (and system (asdf:system-source-directory system))))
+    (and folder (text-at-p (uiop:native-namestring folder) name 0))))
+
+(defun unlisted-library (symbol entry)
+  "The name of the library that has SYMBOL, if ENTRY's system does not depend on it. Code that a
+build has got through may load it in some other way, so that is trusted."
+  (let ((names (library-of symbol))
+        (system (asdf:component-system (tracked-component (entry-file entry)))))
+    (and names
+         (not (intersection names (mapcar #'first (dependency-graph system #'registered-system))
+                            :test #'string=))
+         (loop for other in (tracked-entries (entry-file entry))
+               never (and (not (member other *newly-needing*))
+                          (find (symbol-package symbol) (mentioned-symbols other)
+                                :key #'symbol-package)))
+         (first (sort names #'< :key #'length)))))
+
+(defun lacking-text (entry)
+  "What a build would not have when it reads ENTRY, or NIL."
+  (loop for symbol in (and (live-p entry) (tracked-component (entry-file entry))
+                           (mentioned-symbols entry))
+        for package = (symbol-package symbol)
+        for maker = (and package (first (entries-defining `(:package ,(package-name package)))))
+        for lack = (if maker
+                       (and (entry< entry maker)
+                            (format nil "package ~(~a~), which comes later" (package-name package)))
+                       (uiop:if-let (name (and package (unlisted-library symbol entry)))
+                         (format nil "~a, which its system does not depend on" name)))
+        when lack return (format nil "~a uses ~a" (placed-label entry) lack)))
+
+(defun lacking-libraries ()
+  (let ((found (loop for entry in *newly-needing*
+                     for text = (lacking-text entry)
+                     when text collect (cons entry text))))
+    (setf *newly-needing* (mapcar #'car found))
+    (mapcar #'cdr found)))
+
+(defvar *pushed-features* '() "Those that the agent has added.")
+
+(defun experimental-features ()
+  (remove-if-not (lambda (feature)
+                   (and (member feature *features*)
+                        (some (lambda (file)
+                                (search (symbol-name feature) (or (tracked-text file) "")
+                                        :test #'char-equal))
+                              *tracked*)))
+                 *pushed-features*))
+
 (defun drift-text ()
   "Every way in which the image is known to differ from a fresh build, or NIL."
   (multiple-value-bind (redefined missing) (altered-keys)
@@ -193,6 +256,10 @@
                                       (finding (too-late-definitions)
                                                "A fresh build may need it before it has it: ~a"
                                                #'placed-label)
+                                      (finding (lacking-libraries) "A fresh build would fail: ~a"
+                                               #'identity)
+                                      (finding (experimental-features)
+                                               "Only the image has the feature ~a" #'brief)
                                       #+sbcl
                                       (finding (doubled-definitions)
                                                "Defined twice in one file, which fails a build: ~a"

@@ -31,7 +31,7 @@
 
 (defun key-kind (key) (gethash (first key) *kinds*))
 
-(defun package-key-p (key) (member (first key) '(:package :export :import :shadow)))
+(defun package-key-p (key) (member (first key) '(:package :export :import :shadow :nickname)))
 
 (defun key-symbol (key)
   "The symbol by which other code refers to KEY, or NIL."
@@ -49,11 +49,12 @@
        (ask-kind #'kind-present key)))
 
 (defun remove-definition (key)
-  "Remove KEY from the image, and return true, if its kind allows."
-  (when (kind-remove (key-kind key))
-    (watch-name (key-symbol key))
-    (ask-kind #'kind-remove key)
-    t))
+  "Remove KEY from the image, if its kind allows. Return true if that worked."
+  (let ((remove (kind-remove (key-kind key))))
+    (when remove
+      (watch-name (key-symbol key))
+      (ignore-errors (#+sbcl sb-ext:without-package-locks #-sbcl progn (apply remove (rest key)))
+                     t))))
 
 ;;; Functions
 
@@ -267,11 +268,16 @@
   :remove (unimport name package))
 (define-kind :shadow (name package)
   :present (find name (package-shadowing-symbols package) :test #'string=))
+(define-kind :nickname (name package)
+  :present (member name (package-nicknames package) :test #'string=)
+  :remove (rename-package package package
+                          (remove name (package-nicknames package) :test #'string=)))
 (define-definer (defpackage uiop:define-package) (name)
   (cons `(:package ,(string name))
         (loop for (option . names) in (remove-if-not #'consp more)
               append (case option
                        ((:export :shadow) (symbol-keys option (string name) names))
+                       (:nicknames (symbol-keys :nickname (string name) names))
                        ((:import-from :shadowing-import-from)
                         (symbol-keys :import (string name) (rest names)))))))
 (define-definer (export) (symbols)
@@ -294,6 +300,7 @@
 
 (define-kind :test (name package) :remove (remove-named-test name package))
 (define-kind :suite (name) :inlined t :present nil) ; a new one has none of the old one's tests
+(define-kind :fixture (name) :inlined t :expands t)
 (define-kind :other (name operator))
 (define-kind :assignment (place))       ; a top-level SETF, which a later one overwrites
 
@@ -308,6 +315,7 @@
         (cond ((named :define-test) `((:test ,name ,*package*))) ; (parent name)
               ((named :test :def-test :deftest)
                `((:test ,(first (uiop:ensure-list (second form))) ,*package*)))
+              ((named :def-fixture) `((:fixture ,(second form))))
               ((named :def-suite :def-suite*) `((:suite ,(second form)))))))))
 
 (defun direct-keys (form)
@@ -328,6 +336,16 @@
        (handler-bind ((warning #'muffle-warning))
          (ignore-errors (macroexpand-1 form)))))
 
+(defun does-at-top-level-p (operators expansion)
+  "True if EXPANSION, of a macro that defines a function, also calls one of OPERATORS as it loads."
+  (and (typep expansion '(cons (eql progn)))
+       (sequence-size expansion)
+       (find-if (lambda (part) (typep part '(cons (eql defun)))) expansion)
+       (find-if (lambda (part)
+                  (and (consp part) (member (first part) operators)
+                       (not (typep part '(cons (eql setf) (cons (cons (member get documentation))))))))
+                expansion)))
+
 (defun form-definitions (form &optional (depth 0))
   "(key . defining form) for each thing that FORM defines, in macros and wrappers too."
   (when (and (consp form) (sequence-size form) (< depth 20))
@@ -337,7 +355,12 @@
             ((progn locally prog1) (within (rest form)))
             ((eval-when let let* flet labels macrolet symbol-macrolet if when unless)
              (within (cddr form)))
-            (t (within (list (expand-quietly form)))))
+            (t (let ((expansion (expand-quietly form)))
+                 (append (within (list expansion))
+                         ;; Removing the function will not take it out of that list or table.
+                         (and (does-at-top-level-p '(push pushnew setf vector-push-extend) expansion)
+                              `(((:other ,(first (uiop:ensure-list (second form))) ,(first form))
+                                 . ,form)))))))
           ;; A function whose name starts so is called for its effect, like any other.
           (and (defining-name-p (first form)) (not (lisps-own-p (first form))) (rest form)
                (or (macro-p (first form)) (not (fboundp (first form))))

@@ -18,6 +18,7 @@
   float-format                          ; what it leaves for the files that are loaded after it
   (tried-text :none)                    ; the text that the image last tried to follow
   unread                                ; whether TEXT is still to be read
+  date                                  ; the one that it had when we last loaded from it
   problem                               ; why it cannot be read, or compiled
   assumed                               ; the entries that count as loaded, though no load was seen
   unknown)                              ; whether it had changed before we first saw it
@@ -33,6 +34,8 @@
 (defvar *doubtful* '() "The entries that may be loaded, and still differ from a fresh build.")
 (defvar *unchecked* (make-hash-table :test #'eq)
   "The entries that no build has met as they stand, each with the symbols that are new in it.")
+(defvar *repeated* '() "The entries that add to a list, and have been run more than once.")
+(defvar *newly-needing* '() "The entries that may use a library or package that a build lacks.")
 (defvar *overrides* (make-hash-table :test #'equal) "By key, the form that the agent evaluated.")
 
 ;;; Entries
@@ -152,6 +155,8 @@
         (entry-warned entry) (entry-warned old)
         (entry-value-from entry) (entry-value-from old)
         (entry-outdated-by entry) (entry-outdated-by old))
+  (unless (or (eq (entry-file entry) (entry-file old)) (recompilable-p entry) (null (entry-file entry)))
+    (setf (entry-unverifiable entry) t)) ; the image still says that it came from the other file
   (mark-unchecked entry :moved (entry-placed old) :symbols (gethash old *unchecked*))
   (push entry *pending*)
   (push entry *doubtful*))

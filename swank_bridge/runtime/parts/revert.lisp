@@ -50,6 +50,8 @@
       (mark-dependants `(:macro ,name) :code nil
                        (car (find-if (lambda (one) (find name (entry-keys (car one)) :key #'key-symbol))
                                      (mentioners name)))))
+    (when edited
+      (say :drift (residue-text)))
     (when (and names (or edited (not (eq (change-source change) :file))))
       (let ((outcome (apply-changes :wanted-p (constantly nil))))
         (when (outcome-failed outcome)

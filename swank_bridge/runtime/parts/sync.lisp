@@ -45,6 +45,7 @@ A lock would not do, since the job may be waiting in the debugger."
   (look-at-systems nil)
   (look-at-system-files)
   (forget-what-is-deleted)
+  (mapc #'follow-link *tracked*)
   (watch-folders *folders*)
   (dolist (file (append *system-files* *tracked*))
     (look-at-disk file)
@@ -57,6 +58,8 @@ A lock would not do, since the job may be waiting in the debugger."
   "Record the agent's own definitions, which may differ from the files or agree with them again."
   (loop for (nil form package) in (reverse (with-lock (*lock*) (shiftf *evaluated* '())))
         do (let ((*package* (if (package-name package) package *package*)))
+             (when (typep form '(cons (member push pushnew) (cons keyword (cons (eql *features*)))))
+               (pushnew (second form) *pushed-features*))
              (when (or (sets-scene-p form) (sets-syntax-p form))
                (setf *proclaimed* (or *proclaimed* (not (form-definitions form)))))
              (loop for (key . form) in (form-definitions form)

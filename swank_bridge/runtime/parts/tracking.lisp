@@ -46,6 +46,18 @@
                    *tracked-by-name*)
           (setf (gethash name *tracked-by-name*) file)))))
 
+(defun follow-link (file)
+  "If FILE's system names it by a symbolic link, go where that leads now."
+  (let* ((link (and (tracked-component file) (asdf:component-pathname (tracked-component file))))
+         (target (and link (not (equal link (tracked-path file))) (probe-file link))))
+    (when target
+      (note-folder-of link)
+      (unless (equal target (tracked-path file))
+        (note-folder-of target)
+        (setf (tracked-path file) target
+              (tracked-name file) (uiop:native-namestring target)
+              (gethash (tracked-name file) *tracked-by-name*) file)))))
+
 (defun untrack (file)
   (setf *tracked* (remove file *tracked*))
   (maphash (lambda (name other) (when (eq other file) (remhash name *tracked-by-name*)))
@@ -154,6 +166,18 @@
           thereis (and (typep (entry-form entry) '(cons (eql defun)))
                        (from-older-text-p (first (entry-keys entry)) file))))
 
+(defun reloaded-by-hand-p (file)
+  "True if all of FILE's functions come from its present text, and we did not load that.
+A person has then compiled and loaded it, as C-c C-k does."
+  (let ((date (and *connections* (uiop:safe-file-write-date (tracked-path file))))
+        (functions (remove-if-not (lambda (entry) (typep (entry-form entry) '(cons (eql defun))))
+                                  (tracked-entries file))))
+    (and date functions (not (tracked-problem file)) (not (eql date (tracked-date file)))
+         (loop for entry in functions
+               for (name nil written) = (ask-kind #'kind-origin (first (entry-keys entry)))
+               always (and (eql written date) (eq file (origin-file name))))
+         (setf (tracked-date file) date))))
+
 (defun loaded-as-it-is-p (file)
   "True if FILE has not changed since ASDF loaded it."
   (let* ((date (uiop:safe-file-write-date (tracked-path file)))
@@ -172,7 +196,8 @@
   "FILE has been loaded whole: from TEXT, or else from the disk."
   (let ((again (tracked-read-text file)))
     (look-at-disk file)
-    (setf (tracked-text file) (or text (tracked-disk-text file)))
+    (setf (tracked-text file) (or text (tracked-disk-text file))
+          (tracked-date file) (uiop:safe-file-write-date (tracked-path file)))
     (read-file file)
     (cond ((tracked-problem file) (setf (tracked-unknown file) (not again)))
           ((not (or witnessed (loaded-as-it-is-p file))) (note-unknown file))
@@ -309,13 +334,23 @@ If ASDF has only been told to forget the system, they stay."
                               (start-following path)))))
   (mapc #'look-at-disk *system-files*))
 
+(defun all-dependencies ()
+  (loop for system in (followed-systems)
+        append (loop for name in (dependencies system)
+                     collect (cons (asdf:component-name system) name))))
+
 (defun load-system-file (file)
-  (setf (tracked-problem file)
-        (handler-case (progn (quietly (lambda () (asdf:load-asd (tracked-path file)))) nil)
-          (error (condition)
-            (format nil "~a cannot be loaded: ~a"
-                    (file-label file) (one-line (report condition 200)))))
-        (tracked-unread file) (and (tracked-problem file) t)))
+  (let ((before (all-dependencies)))
+    (setf (tracked-problem file)
+          (if (tracked-text file)
+              (handler-case (progn (quietly (lambda () (asdf:load-asd (tracked-path file)))) nil)
+                (error (condition)
+                  (format nil "~a cannot be loaded: ~a"
+                          (file-label file) (one-line (report condition 200)))))
+              (format nil "~a is missing" (file-label file)))
+          (tracked-unread file) (and (tracked-problem file) t))
+    (when (set-difference before (all-dependencies) :test #'equal)
+      (setf *newly-needing* (loop for one in *tracked* append (tracked-entries one))))))
 
 (defun infer-dependencies-again (file)
   "Have ASDF read the DEFPACKAGE of FILE again, if that is what says which systems it needs."

@@ -95,6 +95,7 @@ async def _undo(call: Call, image: Image, job: Job, change: list[Entry]) -> str:
     else:
         image.require(Capability.UNDO)
     for one in dict.fromkeys(ids) if Capability.UNDO in image.capabilities else ():
+        job.retract_drift()
         taking_back = operations.UNDO(id=one, edited=bool(edited), reversal=reversal)
         result = await image.runner.ask(taking_back, within=job)
         if not (result.kept or edited):

@@ -64,6 +64,8 @@ def _load_text(done: Compilation) -> str:
         those = "it" if done.files == 1 else "them"
         tally = tally_text(done).replace("no warnings", f"no warnings in {those}")
         text = f"Loaded {done.name}: {plural(done.files, 'file')} compiled, {tally}."
+    elif done.synced:
+        text = f"{done.name} was loaded already. Its changed forms gave {tally_text(done)}."
     else:
         seen = f" Loading gave {tally_text(done)}." * bool(done.notes)
         text = (

@@ -1,0 +1,142 @@
+"""Ways in which an image could differ from a fresh build with nothing said, or lose data."""
+
+import pytest
+
+from tests.sync.conftest import check, drift, is_green, is_red
+
+RULE = "(defvar *r* nil)\n(defmacro defrule (n v) `(progn (push ',n *r*) (defun ,n () ,v)))"
+
+
+def synced(app):
+    assert not (reply := app.system("sync")).is_error, reply
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("files", "edit", "words"),
+    [
+        ({"a": "(defun f () 1)"}, ("1", "(alexandria:iota 2)"), "alexandria, which its system"),
+        (
+            {"a": "(defun f () 1)", "b": "(defpackage :APP-late (:use))"},
+            ("1", "'APP-late::x"),
+            "which comes later",
+        ),
+        ({"a": "(defun f () 1)"}, ("1)", '1) (defconstant +s+ "a")'), "would fail on the warning"),
+        ({"a": RULE + "(defrule one 1)"}, ("one 1", "one 2"), "is there twice: one"),
+        ({"a": RULE + "(defrule one 1)"}, ("(defrule one 1)", ""), "kept in the image: one"),
+    ],
+    ids=["library", "package", "constant", "added twice", "still listed"],
+)
+def test_it_is_drift(make_system, files, edit, words):
+    app = make_system(**files, tests=check("(list t)"))
+    assert not drift(app.test())
+    app.sed("a", *edit)
+    assert is_green(reply := app.test()) and words in drift(reply)
+
+
+@pytest.mark.parametrize(
+    ("text", "edit", "probe", "value"),
+    [
+        (
+            "(defconstant +k+ 1) (defmethod g (x) 0) (defmethod g ((x (eql +k+))) :k)",
+            ("+ 1", "+ 2"),
+            "(list (g 1) (g 2))",
+            "(0 :K)",
+        ),
+        (
+            "(defstruct p x)",
+            ("(defstruct p x)", "(defclass p () ())"),
+            "(type-of (make-instance 'p))",
+            "P",
+        ),
+        ("(define-condition c (error) ())", ("error", "warning"), "(subtypep 'c 'warning)", "T"),
+        (
+            "(defmacro m () 1) (defun note () (setf (get 'm :indent) 0)) (note)",
+            ("() 1", "() 2"),
+            "(m)",
+            "2",
+        ),
+    ],
+    ids=["eql", "structure to class", "condition", "quoted macro"],
+)
+def test_it_is_followed_without_drift(make_system, text, edit, probe, value):
+    app = make_system(a=text).load()
+    app.sed("a", *edit)
+    assert not drift(synced(app)) and app.eval(probe).value == value
+
+
+def test_a_dependency_that_is_dropped_and_put_back(make_system):
+    listed = ':depends-on ("alexandria") '
+    app = make_system(options=listed, a="(defun f () (alexandria:iota 2))").load()
+    app.sed(f"{app.name}.asd", listed, ":version nil ")
+    assert "f at" in drift(synced(app))
+    app.sed(f"{app.name}.asd", ":version nil ", listed)
+    assert not drift(synced(app))
+    (app.folder / f"{app.name}.asd").unlink()
+    assert "is missing" in app.system("sync")
+
+
+def test_a_link_is_followed_wherever_it_leads(make_system):
+    app = make_system(a="(defun f () 1)")
+    link, text = app.folder / "a.lisp", (app.folder / "a.lisp").read_text()
+    link.rename(app.folder / "one.lisp")
+    (app.folder / "two.lisp").write_text(text.replace("() 1", "() 2"))
+    link.symlink_to("one.lisp")
+    app.load()
+    link.unlink()
+    link.symlink_to("two.lisp")
+    assert app.eval("(f)").value == "2"
+    link.unlink()
+    link.write_text(text.replace("() 1", "() 3"))
+    assert app.eval("(f)").value == "3" and not drift(synced(app))
+
+
+def test_a_renamed_file_keeps_its_variables(make_system):
+    app = make_system(a="(defparameter *t* (list 1))").load()
+    app.eval("(push 0 *t*)")
+    (app.folder / "a.lisp").rename(app.folder / "c.lisp")
+    app.sed(f"{app.name}.asd", '"a"', '"c"')
+    assert not drift(synced(app)) and app.eval("*t*").value == "(0 1)"
+
+
+def test_a_nickname_and_a_locked_packages_function_leave_the_image(make_system):
+    app = make_system(a="(defun f () 1)\n(defun g ())")
+    app.sed("package", "(:use :cl)", "(:use :cl) (:lock t) (:nicknames :APP-nick)")
+    app.load().sed("package", f"(:nicknames :{app.name}-nick)", "")
+    app.sed("a", "(defun g ())", "")
+    assert app.eval(f"(list (find-package :{app.name}-nick) (fboundp 'g))").value == "(NIL NIL)"
+    app.eval("(sb-ext:unlock-package *package*)")
+
+
+def test_the_reset_of_a_closure_is_said(make_system):
+    app = make_system(a="(let ((n 0)) (defun next () (incf n)) (defun peek () n))").load()
+    app.sed("a", "() n)", "() (- n))")
+    assert "Reset n." in synced(app)
+
+
+def test_what_ran_before_an_error_is_not_run_again(make_system):
+    app = make_system(a="(defvar *r* nil)").load()
+    app.sed("a", "nil)", 'nil)\n(push 1 *r*)\n(defparameter *v* (error "no"))')
+    assert app.system("sync").job
+    app.agent.debug("abort")
+    app.sed("a", '(error "no")', "0")
+    assert not drift(synced(app)) and app.eval("*r*").value == "(1)"
+
+
+def test_a_test_follows_its_fixture(make_system):
+    fixture = "(5am:def-fixture fx () (let ((v 1)) (&body)))"
+    app = make_system(
+        a="", tests=f"{fixture}(5am:test it (5am:with-fixture fx () (5am:is (= v 1))))"
+    )
+    assert is_green(app.test())
+    app.sed("tests", "((v 1))", "((v 2))")
+    assert is_red(app.test())
+
+
+def test_a_stub_and_a_pushed_feature_are_drift(make_system):
+    app = make_system(a="(defun f () #+hurry 0 1) (defun g () 2)").load()
+    app.eval("(setf (fdefinition 'f) #'g) (push :hurry *features*)")
+    assert "Not as in the files: f." in (line := drift(synced(app))) and ":HURRY" in line
+    app.agent.image("undo")
+    app.agent.image("undo")
+    assert not drift(synced(app))
