@@ -1,14 +1,12 @@
 """Reading and writing a stored file: JSON that a model validates, with a format version."""
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from swank_bridge.errors import BridgeError
-from swank_bridge.folders import replace_file, state_folder, state_home
+from swank_bridge.folders import replace_file
 
 FORMAT = 1  # Of every kind of file, so far.
 
@@ -54,16 +52,3 @@ def line(stored: Stored) -> str:
 
 def write(path: Path, stored: Versioned) -> None:
     replace_file(path, json.dumps(stored.model_dump(), indent=2) + "\n")
-
-
-def require_room(consequence: str) -> None:
-    """Refuse unless the state folder takes a small file, as starting a Lisp needs it to."""
-    try:
-        with tempfile.TemporaryFile(dir=state_folder("images"), buffering=0) as file:
-            file.write(bytes(4096))
-    except OSError as error:
-        raise BridgeError(
-            "storage",
-            f"No Lisp can be started, since {state_home()} cannot be written: {error.strerror}. "
-            f"Make room there, or set SWANK_BRIDGE_HOME. {consequence}.",
-        ) from None

@@ -50,7 +50,10 @@ def declared():
 
 def test_a_common_lisp_has_just_the_declared_operations(lisp):
     signatures = call_runtime(lisp[1], "OPERATION-SIGNATURES")
-    assert {name: set(arguments) for name, *arguments in signatures} == declared()
+    found = {name: set(arguments) for name, *arguments in signatures}
+    able = call_runtime(lisp[1], "CAPABILITIES")
+    lacking = [op.name for op in operations.ALL if op.capability == "copy" and "copy" not in able]
+    assert found == {name: given for name, given in declared().items() if name not in lacking}
 
 
 def test_emacs_opens_a_session_with_the_capabilities_of_its_profile():

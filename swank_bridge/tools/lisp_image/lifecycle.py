@@ -14,7 +14,7 @@ from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Text
 from swank_bridge.store import checkpoints
 from swank_bridge.store.checkpoints import Checkpoint
-from swank_bridge.store.files import require_room
+from swank_bridge.store.faults import require_room
 from swank_bridge.store.journal import choices
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.reply import Reply
@@ -63,7 +63,11 @@ async def restart(call: Call, image: Image, replaying: bool, label: str | None =
             "Ask them to leave first, or start another image.",
         )
     if image.origin.owned and image.connected:
-        require_room(f"{image.name} was left running")
+        try:
+            require_room("images")
+        except BridgeError as error:
+            why = f"{image.name} is left running, since no other Lisp could start. {error.message}"
+            raise BridgeError(error.code, why) from None
     workspace, journal = call.workspace, image.journal
     journal.sign(agent=image.context.agent_name)
     named = [one for one in _restorable(workspace, image) if one.label == (label or "").lower()]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sync.conftest import System, check, drift, is_green
+from tests.sync.conftest import check, drift, is_green
 
 A = """(defmacro k () 1)
 
@@ -15,8 +15,8 @@ PROBE = "(list (rate) *db* (ignore-errors (size 0)) (fboundp 'new) (boundp '*new
 
 
 @pytest.fixture
-def app(start_agent, project):
-    app = System(start_agent(), project, a=A, tests=check("(= 10 (rate))")).load()
+def app(make_system):
+    app = make_system(a=A, tests=check("(= 10 (rate))")).load()
     app.text = lambda: (app.folder / "a.lisp").read_text()
     app.eval("(nconc *db* (list 2))")
     return app
@@ -77,9 +77,10 @@ def test_a_reload_gives_back_the_data_that_it_reset(app):
     assert is_green(reply := app.test()) and not drift(reply)
 
 
-def test_an_edit_is_taken_back_after_a_replay(app):
-    text = app.text()
+def test_an_edit_is_taken_back_after_a_replay(make_system, start_agent):
+    app = make_system(agent=start_agent(), a=A).load()
+    text = (file := app.folder / "a.lisp").read_text()
     app.edit("a", "rate", "(defun rate () 20)")
     assert "; 0 failed" in app.agent.image("restart", replay=True, timeout=300)
     app.agent.image("undo")
-    assert app.text() == text and app.eval("(rate)").value == "10"
+    assert file.read_text() == text and app.eval("(rate)").value == "10"
