@@ -69,6 +69,7 @@ async def replay(image: Image, job: Job, access: Access, since: Mark | None = No
     newest = {entry.id for entry in latest(entries)}
     # What was defined afresh since the crash is newer than its old versions, and must win.
     present = {entry.subject: at for at, entry in enumerate(entries) if entry.life == life}
+    present |= {one.subject: len(entries) for one in latest(entries) if one.yields_to_file}
     lacking = [one for at, one in enumerate(entries) if at > present.get(one.subject, -1)]
     amended: dict[str, dict[str, Any]] = {}
     try:

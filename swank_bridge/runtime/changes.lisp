@@ -6,7 +6,7 @@
 
 (in-package #:swank-bridge-runtime)
 
-(defstruct saved key before extra origin after)
+(defstruct saved key before extra origin after extra-after)
 
 (defstruct definition
   "One entry of the bridge's journal."
@@ -29,13 +29,15 @@
 
 ;;; Choosing the cells to watch
 
+(defun save-cell (key)
+  (let ((state (cell-state key)))
+    (make-saved :key key :before state :extra (ask-cell #'cell-extra key)
+                :origin (and state (ask-cell #'cell-origin key)))))
+
 (defun watch-cell (&rest key)
   (let ((table (and *change* (change-watched *change*))))
     (when (and table (not (gethash key table)))
-      (let ((state (cell-state key)))
-        (setf (gethash key table)
-              (make-saved :key key :before state :extra (ask-cell #'cell-extra key)
-                          :origin (and state (ask-cell #'cell-origin key))))))))
+      (setf (gethash key table) (save-cell key)))))
 
 (defun watch-function (name)
   (watch-cell :function name)
@@ -186,6 +188,8 @@ are being compiled or loaded are watched only if IN-FILES."
   #-sbcl (* 128 1024 1024))
 
 (defun note-state-after (saved)
+  (when (eq (first (saved-key saved)) :variable)
+    (setf (saved-extra-after saved) (ask-cell #'cell-extra (saved-key saved))))
   (setf (saved-after saved)
         (loop for item in (cell-state (saved-key saved))
               collect #+sbcl (if (typep item '(or cons array hash-table))

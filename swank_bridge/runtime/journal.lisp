@@ -49,7 +49,7 @@
         cells)))
 
 (defun filed-origin-p (origin)
-  (and (first origin) (not (second origin))))
+  (and (first origin) (not (second origin)) (not (equal (first origin) "<code>"))))
 
 (defun owner-text (saved)
   "Whose the thing was that SAVED has."
@@ -72,7 +72,7 @@
                     (typecase item
                       (cons (and (plain-p (car item)) (plain-p (cdr item))))
                       (symbol (symbol-package item))
-                      (string (< (incf count (floor (length item) 10)) 500))
+                      (simple-string (< (incf count (floor (length item) 10)) 500))
                       (t (typep item '(or number character pathname)))))))
       (and (plain-p value)
            (let ((package *package*))

@@ -41,6 +41,11 @@ class Entry(files.Stored):
         return self.package, self.label
 
     @property
+    def yields_to_file(self) -> bool:
+        """Whether it only records that a sync has put a file's version in the agent's place."""
+        return self.how == "filed" and not (self.code or self.undo or self.patch)
+
+    @property
     def only_loads(self) -> bool:
         return self.label.partition(" ")[0].upper() in _LOADERS
 

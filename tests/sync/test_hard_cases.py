@@ -8,7 +8,8 @@ RULE = "(defvar *r* nil)\n(defmacro defrule (n v) `(progn (push ',n *r*) (defun 
 
 
 def synced(app):
-    assert not (reply := app.system("sync")).is_error, reply
+    reply = app.system("sync")
+    assert not reply.is_error, reply
     return reply
 
 

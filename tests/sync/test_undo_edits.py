@@ -84,3 +84,37 @@ def test_an_edit_is_taken_back_after_a_replay(make_system, start_agent):
     assert "; 0 failed" in app.agent.image("restart", replay=True, timeout=300)
     app.agent.image("undo")
     assert file.read_text() == text and app.eval("(rate)").value == "10"
+
+
+def test_a_newer_definition_outlasts_the_undoing_of_an_edit(app):
+    app.edit("a", "rate", "(defun rate () 20)")
+    number = app.agent.image("changes").find_one(rf"(\d+): DEFUN RATE, in {app.name.upper()}")
+    app.eval("(defun rate () 30)")
+    assert "stays so in the image" in app.agent.image("undo", change=number)
+    assert app.eval("(rate)").value == "30" and "(* 10 (k))" in app.text()
+    app.agent.image("undo")
+    assert is_green(reply := app.test()) and not drift(reply)
+
+
+def test_what_comes_back_has_no_old_macro_in_it(app):
+    app.eval("(defun rate () 0)")
+    app.sed("a", "k () 1", "k () 2")
+    assert app.eval("(rate)").value == "0"
+    app.agent.image("undo")
+    assert app.eval("(rate)").value == "20"
+
+
+def test_a_macros_users_follow_the_undoing_of_its_helper(make_system):
+    app = make_system(a="(defun h () 1)", b="(defmacro m () (h))\n(defun f () (m))").load()
+    app.eval("(defun h () 2)")
+    app.sed("b", "f () (m)", "f () (+ (m))")
+    assert app.eval("(f)").value == "2"
+    app.agent.image("undo")
+    assert app.eval("(f)").value == "1"
+
+
+def test_a_value_that_the_file_has_defined_since_stays(app):
+    app.eval("(setf *db* :mine)")
+    app.sed("a", "(list 1)", "(list 5)")
+    assert app.eval("*db*").value == "(5)"
+    assert "defined again since" in app.agent.image("undo") and app.eval("*db*").value == "(5)"

@@ -228,3 +228,16 @@ def test_data_that_was_sent_is_taken_back(sbcl):
     assert sbcl.eval("*v*").value != ":OLD"
     sbcl.image("undo")
     assert sbcl.eval("*v*").value == ":OLD"
+
+
+def test_a_variable_that_stays_is_still_special(sbcl):
+    sbcl.eval("(defvar *a* 1) (setf *a* 2) (defun a () *a*)")
+    sbcl.image("undo", change=number_of(sbcl, r"DEFVAR \*A\*"))
+    assert sbcl.eval("(let ((*a* 5)) (a))").value == "5"
+
+
+def test_a_package_that_must_stay_is_still_journalled(sbcl):
+    sbcl.eval("(defpackage :held (:use)) (defvar held::*x* 5)")
+    reply = sbcl.image("undo", change=number_of(sbcl, "DEFPACKAGE :HELD"))
+    assert reply.is_error and "since it has" in reply
+    assert "DEFPACKAGE :HELD" in sbcl.image("changes")

@@ -105,20 +105,33 @@ What the files define under OWN is then read again, and defined under EXPORTED."
                                 (eq (entry-role entry) :syntax)
                                 (and (entry-role entry) (< (entry-start entry) end)))))))
 
+(defun blame-old-instances (condition)
+  (when (and (outcome-obsolete *outcome*) (typep condition 'type-error))
+    (tell *job* :drift :text (format nil "A structure has changed, and its old instances may be ~
+                                          the cause. lisp_image restart makes them anew."))))
+
 (defun call-accepting-redefinitions (function)
-  (handler-bind ((error #'accept-redefinition) (warning #'muffle-redefinition))
+  (handler-bind ((error #'accept-redefinition) (error #'blame-old-instances)
+                 (warning #'muffle-redefinition))
     (funcall function)))
+
+(defun call-remaking-packages (function)
+  "A build locks a package once it is made. Here it has the lock of its earlier version."
+  (#+sbcl sb-ext:without-package-locks #-sbcl progn (call-accepting-redefinitions function)))
 
 (defun compile-entries (file text entries chosen on-note)
   "Compile and load CHOSEN, among the ENTRIES of TEXT, as a part of FILE. Return why that failed."
   (let ((kept (kept-keys entries chosen))
-        (path (tracked-path file)))
+        (path (tracked-path file))
+        (around (if (every (lambda (entry) (typep (entry-form entry) '(cons (eql defpackage))))
+                           chosen)
+                    #'call-remaking-packages
+                    #'call-accepting-redefinitions)))
     (flet ((run ()
              (let* ((*macroexpand-hook* (keeping-hook kept))
                     #+sbcl (sb-ext:*on-package-variance* '(:error t))
                     (record (compile-text (text-of-chosen text entries chosen) t (namestring path)
-                                          :path path :on-note on-note
-                                          :around #'call-accepting-redefinitions)))
+                                          :path path :on-note on-note :around around)))
                (setf (outcome-notes *outcome*)
                      (add-tallies (outcome-notes *outcome*) (getf record :notes)))
                (and (getf record :failed) "the compiler found errors"))))
@@ -131,13 +144,15 @@ What the files define under OWN is then read again, and defined under EXPORTED."
                                     (string-right-trim "." (one-line (report condition 300)))))
                                 (lambda () (call-as-file file #'run))))))))
 
-(defun journal-entry (entry)
+(defun journal-entry (entry &optional superseding)
   (let* ((*package* (entry-package entry))
          (label (definition-label (entry-form entry))))
-    (when (or label (entry-definitions entry))
+    (when (and (or label (entry-definitions entry)) (not (and superseding *change*)))
       (note-definition (or label (string-upcase (entry-label entry)))
-                       (subseq (tracked-read-text (entry-file entry))
-                               (entry-start entry) (entry-end entry))
+                       (if superseding
+                           ""
+                           (subseq (tracked-read-text (entry-file entry))
+                                   (entry-start entry) (entry-end entry)))
                        *package* :filed (entry-form entry)))))
 
 (defun note-compiled (entry)
@@ -154,7 +169,7 @@ What the files define under OWN is then read again, and defined under EXPORTED."
                (does-at-top-level-p '(push vector-push-extend) (expand-quietly (entry-form entry))))
       (pushnew entry *repeated*))
     (when (some (lambda (key) (nth-value 1 (gethash key *overrides*))) (entry-keys entry))
-      (journal-entry entry))            ; or a replay would bring back the agent's older version
+      (journal-entry entry :superseding)) ; or a replay would bring back the agent's older version
     (setf (entry-known-definitions entry) :unknown)
     (let ((lost (set-difference (mapcar #'car before) (entry-keys entry) :test #'equal))
           (old (copy-entry entry)))
@@ -374,7 +389,8 @@ round settles one level of :INCLUDE."
           for old = (and (member kind '(:class :structure)) (find-class name nil))
           do (when (eq kind :structure)
                (forget-invalid-structure name))
-             (when (and old (eq (eq kind :class) (typep old 'structure-class)) (leftover-type-p name))
+             (when (and old (eq (eq kind :class) (typep old 'structure-class))
+                        (leftover-type-p name))
                (setf (find-class name) nil)
                (mapc #'strike-leftover `((:class ,name) (:structure ,name)))))
     (dolist (batch (batches chosen))

@@ -181,7 +181,8 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
 
 (defun persons-variable-p (key)
   "True if a person has defined KEY by hand. Unless the agent edits that form, their value stays."
-  (destructuring-bind (&whole origin &optional file emacs-text &rest more) (ask-kind #'kind-origin key)
+  (destructuring-bind (&whole origin &optional file emacs-text &rest more)
+      (ask-kind #'kind-origin key)
     (declare (ignore more))
     (and origin *connections* (not *change*) (or emacs-text (not file))
          (not (gethash key *overrides*)))))

@@ -343,7 +343,8 @@
        (find-if (lambda (part) (typep part '(cons (eql defun)))) expansion)
        (find-if (lambda (part)
                   (and (consp part) (member (first part) operators)
-                       (not (typep part '(cons (eql setf) (cons (cons (member get documentation))))))))
+                       (not (typep part '(cons (eql setf)
+                                          (cons (cons (member get documentation))))))))
                 expansion)))
 
 (defun form-definitions (form &optional (depth 0))
@@ -358,7 +359,8 @@
             (t (let ((expansion (expand-quietly form)))
                  (append (within (list expansion))
                          ;; Removing the function will not take it out of that list or table.
-                         (and (does-at-top-level-p '(push pushnew setf vector-push-extend) expansion)
+                         (and (does-at-top-level-p '(push pushnew setf vector-push-extend)
+                                                   expansion)
                               `(((:other ,(first (uiop:ensure-list (second form))) ,(first form))
                                  . ,form)))))))
           ;; A function whose name starts so is called for its effect, like any other.

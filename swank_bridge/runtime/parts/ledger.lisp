@@ -155,7 +155,8 @@
         (entry-warned entry) (entry-warned old)
         (entry-value-from entry) (entry-value-from old)
         (entry-outdated-by entry) (entry-outdated-by old))
-  (unless (or (eq (entry-file entry) (entry-file old)) (recompilable-p entry) (null (entry-file entry)))
+  (unless (or (eq (entry-file entry) (entry-file old)) (recompilable-p entry)
+              (null (entry-file entry)))
     (setf (entry-unverifiable entry) t)) ; the image still says that it came from the other file
   (mark-unchecked entry :moved (entry-placed old) :symbols (gethash old *unchecked*))
   (push entry *pending*)

@@ -20,43 +20,59 @@
 (defun sets-suite-p (form)
   (and (sets-scene-p form) (string= (first form) :in-suite)))
 
+(defun code-symbol (saved)
+  "The name of the function, method, class or type that SAVED has, or NIL."
+  (let ((name (second (saved-key saved))))
+    (case (first (saved-key saved))
+      ((:function :class :fact) (name-symbol name))
+      (:method (name-symbol (generic-function-name name))))))
+
 (defun leave-to-next-sync (change)
   "CHANGE loaded a file, which stays as it is. So the image now lags behind that."
-  (dolist (saved (change-cells change))
-    (destructuring-bind (sort &optional name &rest more) (saved-key saved)
-      (declare (ignore more))
-      (loop with symbol = (case sort
-                            ((:function :class :fact) (name-symbol name))
-                            (:method (name-symbol (generic-function-name name))))
-            for (entry) in (and symbol (mentioners symbol))
-            when (find symbol (entry-keys entry) :key #'key-symbol)
-              do (if (tracked-component (entry-file entry))
-                     (when (mark-dirty entry)
-                       (caveat "The file keeps its code, so the next sync compiles that again"))
-                     (untrack (entry-file entry)))))))
+  (dolist (entry (mapcan #'definers (remove nil (mapcar #'code-symbol (change-cells change)))))
+    (cond ((not (tracked-component (entry-file entry))) (untrack (entry-file entry)))
+          ((mark-dirty entry)
+           (caveat "The file keeps its code, so the next sync compiles that again")))))
 
-(defun follow-undo (change names edited)
-  "CHANGE is undone. Recompile the files' users of NAMES, and return what they are called."
+(defun forget-overrides (change)
+  (dolist (definition (change-definitions change))
+    (unless (nearest-definition definition (later-changes change))
+      (dolist (key (keys-of-definition definition))
+        (when (and (remhash key *overrides*) (eq (first key) :test) (not (entries-defining key))
+                   (not (nearest-definition definition (earlier-changes change))))
+          (remove-definition key))))))
+
+(defun mark-what-undo-outdates (restored names)
+  "A sync passes over a definition that the agent has replaced. So the file's, now that it is back,
+may have an old macro in it. And macros may have called the function that is now gone."
+  (dolist (saved restored)
+    (let ((symbol (code-symbol saved)))
+      (when (and symbol (member (first (saved-key saved)) '(:function :method)))
+        (mark-dependants `(:function ,symbol) :result nil)
+        (dolist (entry (definers symbol))
+          (when (and (or (null (saved-origin saved)) (filed-origin-p (saved-origin saved)))
+                     (some #'definers-are-compiled-in-p (remove symbol (mentioned-symbols entry)))
+                     (notany (lambda (key) (redefined-p key entry)) (entry-keys entry)))
+            (mark-dirty entry))))))
+  (dolist (name names)
+    (mark-dependants `(:macro ,name) :code nil (first (definers name)))))
+
+(defun definers-are-compiled-in-p (symbol)
+  (find :code (mapcan #'entry-keys (definers symbol)) :key #'change-of))
+
+(defun follow-undo (change restored names edited)
+  "CHANGE is undone: the cells RESTORED are back, and compiled code has old copies of NAMES.
+Recompile what the files have of that, and return what it is called."
   (with-ledger (nil)
-    (dolist (definition (change-definitions change))
-      (unless (nearest-definition definition (later-changes change))
-        (dolist (key (keys-of-definition definition))
-          (when (and (remhash key *overrides*) (eq (first key) :test) (not (entries-defining key))
-                     (not (nearest-definition definition (earlier-changes change))))
-            (remove-definition key)))))
-    (when (and (eq (change-source change) :file) (not edited))
-      (leave-to-next-sync change))
-    (dolist (name names)
-      (mark-dependants `(:macro ,name) :code nil
-                       (car (find-if (lambda (one) (find name (entry-keys (car one)) :key #'key-symbol))
-                                     (mentioners name)))))
-    (when edited
-      (say :drift (residue-text)))
-    (when (and names (or edited (not (eq (change-source change) :file))))
-      (let ((outcome (apply-changes :wanted-p (constantly nil))))
-        (when (outcome-failed outcome)
-          (caveat "~a" (problems-text (outcome-failed outcome))))
-        (mapcar #'entry-label (reverse (outcome-recompiled outcome)))))))
+    (forget-overrides change)
+    (if (and (eq (change-source change) :file) (not edited))
+        (leave-to-next-sync change)
+        (let ((outcome (progn (mark-what-undo-outdates restored names)
+                              (apply-changes :wanted-p (constantly nil)))))
+          (when (outcome-failed outcome)
+            (caveat "~a" (problems-text (outcome-failed outcome))))
+          (say :drift (and edited (residue-text)))
+          (mapcar #'entry-label (reverse (outcome-recompiled outcome)))))))
 
 (setf *filed-source* 'filed-source
       *undo-follower* 'follow-undo)

@@ -67,24 +67,50 @@
       (caveat "The values of the slot ~{~a~^, ~} are lost"
               (mapcar #'brief (set-difference new old))))))
 
+(defun hand-on (saved later)
+  "Have undoing LATER bring back what SAVED replaced."
+  (setf (saved-before later) (saved-before saved)
+        (saved-extra later) (saved-extra saved)
+        (saved-origin later) (saved-origin saved)))
+
+(defun only-assigned-since-p (saved)
+  "False if the variable has been defined again, which moves its source location."
+  (and (eq (first (saved-key saved)) :variable)
+       (equal (saved-extra-after saved) (ask-cell #'cell-extra (saved-key saved)))))
+
 (defun may-restore-p (saved change)
   "False, with a caveat, if the cell has since been given something else that must stay."
   (let* ((key (saved-key saved))
+         (state (cell-state key))
          (later (nearest-saved key (later-changes change))))
-    (cond (later
-           ;; Undoing that one is to bring back what this one replaced.
-           (when (same-state-p (saved-after saved) (saved-before later))
-             (setf (saved-before later) (saved-before saved)
-                   (saved-extra later) (saved-extra saved)
-                   (saved-origin later) (saved-origin saved)))
-           (caveat "~a stays as a later change made it" (cell-label key)))
-          ((current-p saved) t)
-          ((not (eq (first key) :variable))
-           (caveat "~a has been defined again since, and stays so" (cell-label key)))
-          (t (when (cell-state key)
-               (caveat "~a had been assigned since. lisp_inspect has that value as handle ~a"
-                       (cell-label key) (hold (first (cell-state key)))))
-             t))))
+    (cond (later (when (same-state-p (saved-after saved) (saved-before later))
+                   (hand-on saved later))
+                 (caveat "~a stays as a later change made it" (cell-label key)))
+          ((or (current-p saved) (same-state-p (saved-before saved) state)) t)
+          ((only-assigned-since-p saved)
+           (when state
+             (caveat "~a had been assigned since. lisp_inspect has that value as handle ~a"
+                     (cell-label key) (hold (first state))))
+           t)
+          (t (caveat "~a has been ~:[removed~;defined again~] since, and stays so"
+                     (cell-label key) state)))))
+
+(defun restorable-cells (cells change)
+  "Those of CELLS that may be put back. What the compiler knows of a name stays if that does."
+  (let* ((principal (principal-cells cells))
+         (staying (remove-if (lambda (saved) (may-restore-p saved change)) principal)))
+    (loop for saved in cells
+          for stays = (find (second (saved-key saved)) staying
+                            :key (lambda (one) (second (saved-key one))) :test #'equal)
+          for heir = (and stays (not (member saved principal))
+                          (find-if (lambda (later) (find-saved (saved-key stays) later))
+                                   (later-changes change)))
+          when (and heir (not (find-saved (saved-key saved) heir)))
+            do (push saved (change-cells heir))
+          when (if (member saved principal)
+                   (not (member saved staying))
+                   (and (not stays) (may-restore-p saved change)))
+            collect saved)))
 
 (defun attempt-restoring (saved function)
   "The value of FUNCTION in a list, or NIL with a caveat if it fails."
@@ -97,7 +123,7 @@
 
 (defun restore-cells (cells change)
   "Put back those of CELLS that may be. Return the ones that were."
-  (let* ((cells (stable-sort (remove-if-not (lambda (saved) (may-restore-p saved change)) cells) #'<
+  (let* ((cells (stable-sort (restorable-cells cells change) #'<
                              :key (lambda (saved)
                                     (position (first (saved-key saved)) *cells* :key #'car))))
          (begun (loop for saved in cells
@@ -108,6 +134,8 @@
                                             (restore-cell (saved-key saved) (saved-before saved)
                                                           (saved-extra saved))))
                       when result collect (cons saved (first result)))))
+    (when (and cells (null begun))
+      (refuse :unsupported "~{~a. ~}Nothing was undone." (reverse *caveats*)))
     (loop for (saved . finish) in begun
           for earlier = (nearest-saved (saved-key saved) (earlier-changes change))
           when (or (null finish) (attempt-restoring saved finish))
@@ -135,7 +163,9 @@
         for wanted = (and (or needed (foreign-definition-p definition))
                           (not (nearest-definition definition (later-changes change))))
         for source = (and wanted (old-source definition change))
-        do (cond (source (call-passing-over (lambda () (apply #'evaluate-again source))))
+        do (cond (source (call-passing-over (lambda () (apply #'evaluate-again source)))
+                         (when (typep (first source) '(cons (eql defstruct)))
+                           (caveat "If its slots had changed, its instances so far are obsolete")))
                  ((not wanted))
                  (needed (refuse :unsupported "Only its source can bring back the old ~a, and no ~
                                                file of the project has it. Nothing was undone."
@@ -189,6 +219,25 @@
         (:variable (own-p))
         ((:class :fact :special) (and (null (saved-before saved)) (own-p) (current-p saved)))))))
 
+(defun keep-what-reversal-replaced (reversal change)
+  "Compiling the old text of CHANGE, an edit, must cost neither a value nor a newer definition."
+  (dolist (saved (change-cells reversal))
+    (let* ((key (saved-key saved))
+           (later (nearest-saved key (remove reversal (later-changes change))))
+           (edits (find-saved key change)))
+      (when (case (first key)
+              (:variable (and edits (saved-before saved)))
+              ((:function :method)
+               (if (saved-origin saved) (not (filed-origin-p (saved-origin saved))) later)))
+        (unless (eq (first key) :variable)
+          (when later
+            (hand-on (if (and edits (left-by-edit-p edits change)) edits (save-cell key)) later))
+          (caveat "~a has been defined again since, and stays so in the image" (cell-label key))
+          (setf (change-cells change) (remove edits (change-cells change))))
+        (let ((finish (restore-cell key (saved-before saved) (saved-extra saved))))
+          (when finish (funcall finish)))
+        (setf (change-cells reversal) (remove saved (change-cells reversal)))))))
+
 (defun cells-to-restore (change edited sourced)
   (remove-if-not (lambda (saved)
                    (cond (edited (left-by-edit-p saved change))
@@ -224,28 +273,34 @@
 
 (defun find-change (id) (find id *changes* :key #'change-id :test #'equal))
 
+(defun undo (change edited)
+  "Take CHANGE back, and say what that did."
+  (let* ((settings (mapcar #'symbol-value *private-variables*))
+         (sourced (and (not edited) (restore-from-source change)))
+         (restored (restore-cells (cells-to-restore change edited sourced) change))
+         (names (compiled-in-names (if sourced (change-cells change) restored)))
+         (recompiled (append (recompile-later-changes names change)
+                             (call-passing-over
+                              (lambda () (funcall *undo-follower* change restored names edited))))))
+    (forget-evaluations change)
+    (with-lock (*lock*) (setf *changes* (remove change *changes*)))
+    (keep-private-changes settings)
+    (show-indentation nil)
+    (undo-text restored sourced recompiled)))
+
 (define-operation "undo/change" (id edited reversal)
   "Take back the change ID. If it was an edit, EDITED says that the file has been edited back, and
 REVERSAL is the change that compiling that made."
-  (when (find-change reversal)
-    (pass-over (find-change reversal)))
   (when *follower*
     (require-part "revert"))
   (let ((change (find-change id))
-        (*caveats* '())
-        (settings (mapcar #'symbol-value *private-variables*)))
-    (when change
-      (let* ((sourced (and (not edited) (restore-from-source change)))
-             (restored (restore-cells (cells-to-restore change edited sourced) change))
-             (names (compiled-in-names (if sourced (change-cells change) restored)))
-             (recompiled (append (recompile-later-changes names change)
-                                 (call-passing-over
-                                  (lambda () (funcall *undo-follower* change names edited))))))
-        (forget-evaluations change)
-        (with-lock (*lock*) (setf *changes* (remove change *changes*)))
-        (keep-private-changes settings)
-        (show-indentation nil)
-        (list :kept t :text (undo-text restored sourced recompiled))))))
+        (reversal (find-change reversal))
+        (*caveats* '()))
+    (when (and change reversal)
+      (keep-what-reversal-replaced reversal change))
+    (when reversal
+      (pass-over reversal))
+    (and change (list :kept t :text (undo change edited)))))
 
 (define-operation "undo/replay" (code compiled anew)
   "Make a journalled change again, as the agent did: by the compiler, if it was COMPILED.

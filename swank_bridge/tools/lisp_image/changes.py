@@ -38,6 +38,8 @@ async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry
     for entry in newest:
         absent = "  [not in the image]" * (entry.life != life and not entry.patch)
         standing = f"  [{filed[entry]}]" if entry in filed else ""
+        if entry.yields_to_file:
+            absent, standing = "", "  [a sync has put the file's version in its place]"
         where = f", in {entry.package}" * bool(image.profile.package and entry.package)
         history = _history(versions[entry.subject])
         lines.append(f"  {entry.number}: {entry.label}{where}{absent}{standing}{history}")

@@ -31,7 +31,9 @@ def _chosen(image: Image, which: str | None) -> list[list[Entry]]:
     if which == "all":
         return made
     if not which:  # A test run loads its system, and that is not what the agent means.
-        return [one for one in made if not _is_plain_load(one)][:1] or made[:1]
+        return [one for one in made if not (_is_plain_load(one) or one[0].yields_to_file)][
+            :1
+        ] or made[:1]
     if numbered := [one for one in made if str(one[0].number) == which]:
         return numbered
     raise BridgeError(
@@ -66,7 +68,8 @@ async def undo(call: Call, image: Image, which: str | None) -> Reply:
         for change in chosen:
             try:
                 done = await _undo(call, image, job, change)
-                lines.append(f"Undid {_title(change)}. {done}".strip())
+                gap = "\n" if "\n" in done else " "
+                lines.append(f"Undid {_title(change)}.{gap}{done}")
                 undone += 1
             except BridgeError as error:
                 lines.append(f"Not undone: {_title(change)}. {error.message}")
