@@ -2,11 +2,11 @@ import argparse
 import json
 import shlex
 
-from benchmarks import data, edit, latency, output, start
+from benchmarks import copies, data, edit, latency, output, start
 from benchmarks.timing import HEADER
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time the bridge on SBCL.")
-parser.add_argument("--only", choices=("latency", "start", "output", "data", "edit"))
+parser.add_argument("--only", choices=("latency", "start", "output", "data", "edit", "copies"))
 parser.add_argument(
     "--beside",
     nargs=4,
@@ -26,6 +26,7 @@ parts = {
     "output": output.run,
     "data": data.run,
     "edit": edit.run,
+    "copies": copies.run,
 }
 print(HEADER)
 for name, run in parts.items():

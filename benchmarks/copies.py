@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.clients import BRIDGE, Mcp, open_mcp
-from benchmarks.timing import HEADER, duration, medians, report, row, verdict
+from benchmarks.timing import duration, medians, report, row, verdict
 
 ROUNDS = 9
 PATIENCE = 1_800
@@ -105,8 +105,3 @@ def run() -> None:
     _measure_heap(250, longest_pause=50)
     _measure_heap(2_500, longest_pause=None)
     _measure_ironclad()
-
-
-if __name__ == "__main__":
-    print(HEADER)
-    run()
