@@ -139,7 +139,8 @@ even if they exist, as by `eval-defun'."
   (let ((lexical-binding lexical)
         (variables (lisply-swank--names '(defvar defvar-local defvar-keymap) afresh))
         (options (cl-loop for name in (lisply-swank--names '(defcustom) afresh)
-                          when (default-boundp name) collect (cons name (get name 'standard-value)))))
+                          when (default-boundp name)
+                          collect (cons name (get name 'standard-value)))))
     (dolist (face (lisply-swank--names '(defface) afresh))
       (put face 'face-defface-spec nil)
       (put face 'face-override-spec nil))
@@ -215,10 +216,12 @@ TEXT is what the bridge reads in that file."
                       (lisply-swank--call-as-file
                        file t (lambda () (lisply-swank--load-forms compiled lexical)))))
                    (lisply-swank--note-load file text t)
-                   (let ((after-load-functions (remq #'lisply-swank--after-load after-load-functions)))
+                   (let ((after-load-functions (remq #'lisply-swank--after-load
+                                                     after-load-functions)))
                      (do-after-load-evaluation file)))))
     (lisply-swank--call-with-folders
-     folders (lambda () (lisply-swank--compile text (and load loader) :file file :lexical lexical)))))
+     folders
+     (lambda () (lisply-swank--compile text (and load loader) :file file :lexical lexical)))))
 
 (provide 'lisply-swank-compile)
 ;;; lisply-swank-compile.el ends here

@@ -179,7 +179,8 @@ ENTRY is the function that broke into the agent's code, if any did."
                    (lisply-swank--break 'lisply-swank--debugger '(debug)))
                   (t (let ((lisply-swank--restarts
                             `(,@lisply-swank--restarts
-                              ("PROPAGATE" "Let the error go on, to any handler that allows debugging."
+                              ("PROPAGATE"
+                               "Let the error go on, to any handler that allows debugging."
                                ,(lambda () (throw 'lisply-swank--propagate nil))))))
                        (catch 'lisply-swank--propagate
                          (lisply-swank--stop 'lisply-swank--debugger datum))))))
@@ -242,7 +243,8 @@ ENTRY is the function that broke into the agent's code, if any did."
                 (catch stop
                   (let ((lisply-swank--restarts (cl-remove "PROPAGATE" lisply-swank--restarts
                                                            :key #'car :test #'equal)))
-                    (lisply-swank--with-restart "ABORT" (format "Return to debugger level %d." level)
+                    (lisply-swank--with-restart "ABORT"
+                        (format "Return to debugger level %d." level)
                       (let ((command (lisply-swank--next-command)))
                         (save-current-buffer (apply #'lisply-swank--attempt command))))))))
       (lisply-swank--tell :resumed :level level))))

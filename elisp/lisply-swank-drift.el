@@ -27,7 +27,8 @@
   (cl-loop for source in lisply-swank--followed
            when (lisply-swank--source-problem source)
            collect (format "%s cannot be read (%s), so the image keeps its old code."
-                           (lisply-swank--source-name source) (lisply-swank--source-problem source))))
+                           (lisply-swank--source-name source)
+                           (lisply-swank--source-problem source))))
 
 (defun lisply-swank--failures ()
   "Name the first few forms that could not be evaluated."
@@ -40,13 +41,15 @@
 (defun lisply-swank--unknown-text (sources)
   "Say of those SOURCES whose loaded text was never seen that it is so."
   (lisply-swank--sentence
-   "What %s held when it was loaded cannot be known, as it may have changed since; lisp_compile loads all of it."
+   "What %s held when it was loaded cannot be known, as it may have changed since; \
+lisp_compile loads all of it."
    (mapcar #'lisply-swank--source-name (cl-remove-if-not #'lisply-swank--source-unknown sources))))
 
 (defun lisply-swank--unapplied ()
   "Say what a sync would change, or has failed to."
   (let* ((waiting (lisply-swank--entries 'changed 'dependant 'running))
-         (sources (delete-dups (mapcar #'lisply-swank--entry-source (append waiting lisply-swank--gone))))
+         (sources (delete-dups (mapcar #'lisply-swank--entry-source
+                                       (append waiting lisply-swank--gone))))
          (parts (cl-loop for source in sources
                          for names = (lisply-swank--entry-names
                                       (cl-remove-if-not
@@ -55,7 +58,8 @@
                                               (lisply-swank--entry-form entry)))
                                        (append waiting lisply-swank--gone)))
                          collect (concat (lisply-swank--source-name source)
-                                         (and names (format " (%s)" (lisply-swank--list-text names)))))))
+                                         (and names
+                                              (format " (%s)" (lisply-swank--list-text names)))))))
     (append (lisply-swank--unreadable)
             (lisply-swank--failures)
             (lisply-swank--sentence "The image is behind %s: lisp_system sync applies that." parts)
@@ -90,10 +94,12 @@ MAKERS is as from `lisply-swank--makers'."
         (when-let* ((cause (lisply-swank--outdated-by entry))
                     ((not (lisply-swank--has-p entry 'variable))))
           (push (format "%s (before %s changed)" (lisply-swank--entry-name entry) cause) effects))))
-    (append (lisply-swank--sentence "Old values are kept: %s. lisp_compile of a defvar's code sets it."
-                                    (nreverse (delq nil variables)))
-            (lisply-swank--sentence "Last run with old code: %s. lisp_compile of the file runs all of it."
-                                    (nreverse effects)))))
+    (append (lisply-swank--sentence
+             "Old values are kept: %s. lisp_compile of a defvar's code sets it."
+             (nreverse (delq nil variables)))
+            (lisply-swank--sentence
+             "Last run with old code: %s. lisp_compile of the file runs all of it."
+             (nreverse effects)))))
 
 (defun lisply-swank--feature-used-p (feature)
   "Return non-nil if a function of FEATURE is mentioned outside its file."
@@ -102,7 +108,8 @@ MAKERS is as from `lisply-swank--makers'."
          (home (and file (lisply-swank--find-source file))))
     (cl-loop for element in (cdr history)
              thereis (and (eq (car-safe element) 'defun)
-                          (cl-some (lambda (entry) (not (eq home (lisply-swank--entry-source entry))))
+                          (cl-some (lambda (entry)
+                                     (not (eq home (lisply-swank--entry-source entry))))
                                    (lisply-swank--mentioners (cdr element)))))))
 
 (defun lisply-swank--lingers-p (item makers)
@@ -147,17 +154,21 @@ MAKERS is as from `lisply-swank--makers'."
                   (when (and (lisply-swank--in-image item)
                              (not (memq entry lisply-swank--gone))
                              (not (and source (eq (car item) 'advice)))
-                             (or source (and (not (eq (car item) 'test)) (lisply-swank--needed-p item))))
-                    (push (concat (and (eq (car item) 'advice) "advice on ") (lisply-swank--item-text item))
+                             (or source
+                                 (and (not (eq (car item) 'test)) (lisply-swank--needed-p item))))
+                    (push (concat (and (eq (car item) 'advice) "advice on ")
+                                  (lisply-swank--item-text item))
                           extra)))
                  ((not (eq (lisply-swank--entry-state maker) 'done)))
                  ((or (lisply-swank--overridden-p item) (not (lisply-swank--in-image item)))
                   (push (lisply-swank--item-text item) redefined))
                  ((and (lisply-swank--source-partial source) (lisply-swank--needed-p item))
-                  (push (format "%s (%s)" (lisply-swank--item-text item) (lisply-swank--source-name source))
+                  (push (format "%s (%s)" (lisply-swank--item-text item)
+                                (lisply-swank--source-name source))
                         stray))))))
      lisply-swank--built)
-    (append (lisply-swank--sentence "Defined otherwise in the image than in the files: %s." (nreverse redefined))
+    (append (lisply-swank--sentence "Defined otherwise in the image than in the files: %s."
+                                    (nreverse redefined))
             (lisply-swank--sentence "In the image, but in no file: %s." (nreverse extra))
             (lisply-swank--sentence "From a file that nothing loads: %s." (nreverse stray)))))
 
@@ -174,7 +185,8 @@ MAKERS is as from `lisply-swank--makers'."
              (lisply-swank--unknown-text lisply-swank--followed)
              (cl-loop for source in lisply-swank--followed
                       when (lisply-swank--source-apart source)
-                      collect (lisply-swank--other-copy-text (lisply-swank--source-file-name source)))
+                      collect (lisply-swank--other-copy-text
+                               (lisply-swank--source-file-name source)))
              (lisply-swank--differing-definitions makers)
              (lisply-swank--kept-values makers)
              (lisply-swank--leftover-text lisply-swank--leftovers makers)))))

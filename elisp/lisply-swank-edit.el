@@ -75,23 +75,27 @@ An older bridge sends no REST, and the file is read instead."
   (let* ((above (lisply-swank--plain-text (substring text 0 start)))
          (region (lisply-swank--plain-text (substring text start)))
          (source (lisply-swank--source-of-edit
-                  file (if rest (lisply-swank--plain-text (concat text rest)) (lisply-swank--file-text file))))
+                  file (if rest (lisply-swank--plain-text (concat text rest))
+                         (lisply-swank--file-text file))))
          (read-symbol-shorthands (lisply-swank--source-shorthands source))
          ;; A deletion may be inside a form, and then what is above it cannot be read.
          (forms (and (not (string-blank-p region)) (lisply-swank--file-forms file above)))
          (prelude (lisply-swank--edit-prelude source (lisply-swank--leaves forms)))
          (entries (cl-loop for entry in (nthcdr (length (lisply-swank--split forms))
                                                 (lisply-swank--source-entries source))
-                           repeat (length (lisply-swank--split (lisply-swank--file-forms file region)))
+                           repeat (length (lisply-swank--split
+                                           (lisply-swank--file-forms file region)))
                            collect entry))
-         (edited (cl-remove-if-not (lambda (entry) (lisply-swank--to-run-p entry (not (cdr entries))))
+         (edited (cl-remove-if-not (lambda (entry)
+                                     (lisply-swank--to-run-p entry (not (cdr entries))))
                                    entries))
          (gone (cl-remove source lisply-swank--gone
                           :key #'lisply-swank--entry-source :test-not #'eq))
          (synced nil)
          (compile (lambda (change)
                     (lisply-swank--compile
-                     (concat above (lisply-swank--without (cl-set-difference entries edited) region))
+                     (concat above
+                             (lisply-swank--without (cl-set-difference entries edited) region))
                      (lambda (_)
                        (setq synced (lisply-swank--load-edit source edited prelude change)))
                      :file file :lexical (lisply-swank--source-lexical source)

@@ -58,8 +58,9 @@
         (cl-loop for pattern in '("%s-tests" "%s-test" "%s")
                  for file = (lisply-swank--source-file (locate-library (format pattern system)))
                  when file return (list file))
-        (lisply-swank-refuse :not-found "No tests found: %s is no test file, folder of them or feature."
-                             system))))
+        (lisply-swank-refuse
+         :not-found "No tests found: %s is no test file, folder of them or feature."
+         system))))
 
 
 ;;;; Loading
@@ -97,7 +98,8 @@
   "Return the name of each test that FILE defined."
   (cl-remove-if-not
    #'ert-test-boundp
-   (reverse (alist-get 'ert--test (alist-get 'define-symbol-props (cdr (lisply-swank--history file)))))))
+   (reverse (alist-get 'ert--test
+                       (alist-get 'define-symbol-props (cdr (lisply-swank--history file)))))))
 
 (defun lisply-swank--tests-named (name tests)
   "Return each match of NAME, which is a name, a prefix* or a regexp.
@@ -121,13 +123,15 @@ SYSTEM, NAME and PROJECT choose them.  Add their origin to its result."
                    (lisply-swank--system-files system project)
                  (and project (lisply-swank--test-files project)))))
     (lisply-swank--call-with-folders
-     (delete-dups (append (mapcan #'lisply-swank--folders files) (and files project (list project))))
+     (delete-dups (append (mapcan #'lisply-swank--folders files)
+                          (and files project (list project))))
      (lambda ()
        (lisply-swank--load-tests files project)
        (let* ((filed (delete-dups (mapcan #'lisply-swank--tests-of files)))
               (all (if (or system (and files (not name)))
                        filed
-                     (append filed (cl-set-difference (apropos-internal "" #'ert-test-boundp) filed)))))
+                     (append filed
+                             (cl-set-difference (apropos-internal "" #'ert-test-boundp) filed)))))
          (append (funcall function (if name (lisply-swank--tests-named name all) all))
                  (list :systems (and system (list system)) :frameworks '("ERT"))))))))
 
@@ -227,7 +231,8 @@ INFOS are those of `ert-info'."
   (let* ((failed (eq (car condition) 'ert-test-failed))
          (details (and failed check (cdr (cadr condition))))
          (remarks (append (cl-loop for (prefix . text) in infos
-                                   collect (format "%s%s" prefix (if (functionp text) (funcall text) text)))
+                                   collect (format "%s%s" prefix
+                                                   (if (functionp text) (funcall text) text)))
                           (and failed (not check) (list (lisply-swank--test-text (cadr condition))))
                           (when-let* ((why (plist-get details :explanation)))
                             (list (lisply-swank--test-text why))))))
@@ -288,7 +293,8 @@ TESTS are the names of those to run."
                         (push (symbol-name test) unchecked)))
                      ((and (plist-get (cdr verdict) :failures)
                            (> (cl-incf detailed) lisply-swank--most-detailed-tests))
-                      (push (list (car verdict) :status (plist-get (cdr verdict) :status) :omitted 1)
+                      (push (list (car verdict) :status (plist-get (cdr verdict) :status)
+                                  :omitted 1)
                             verdicts))
                      (t (push verdict verdicts)))))
     (setq verdicts (nreverse verdicts))

@@ -1,4 +1,4 @@
-;;; lisply-swank-files.el --- Source files, and code that runs as part of one  -*- lexical-binding: t; -*-
+;;; lisply-swank-files.el --- Source files, and code run as part of one  -*- lexical-binding: t; -*-
 
 ;;; Commentary:
 
@@ -8,7 +8,8 @@
 
 (require 'lisply-swank-eval)
 
-(defconst lisply-swank--foreign-folders "\\`\\(?:\\..*\\|elpa\\|straight\\|elpaca\\|node_modules\\)\\'"
+(defconst lisply-swank--foreign-folders
+  "\\`\\(?:\\..*\\|elpa\\|straight\\|elpaca\\|node_modules\\)\\'"
   "The names of folders whose files are not the project's own.")
 
 (defun lisply-swank--file-text (file)
@@ -76,7 +77,8 @@ If it loads the WHOLE file, forget what that had defined before."
          (current-load-list (reverse (if (and old (not whole)) old (list file)))))
     (unwind-protect
         (save-current-buffer (funcall function))
-      (setq load-history (cons (delete-dups (reverse current-load-list)) (remq old load-history))))))
+      (setq load-history
+            (cons (delete-dups (reverse current-load-list)) (remq old load-history))))))
 
 (defun lisply-swank--leaves (forms)
   "Return FORMS, each (FORM . TEXT), with each `progn' taken apart."
@@ -97,7 +99,8 @@ The two may decode it differently, so only ASCII is compared."
 
 (defun lisply-swank--other-copy-text (file)
   "Say that the image and the bridge read different texts in FILE."
-  (format "The copy of %s that Emacs reads differs from the project's." (file-name-nondirectory file)))
+  (format "The copy of %s that Emacs reads differs from the project's."
+          (file-name-nondirectory file)))
 
 (provide 'lisply-swank-files)
 ;;; lisply-swank-files.el ends here

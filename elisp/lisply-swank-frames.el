@@ -96,7 +96,8 @@ Evaluating by `backtrace-eval' itself would undo the debugger's bindings."
   "Return the locals of FRAME as an alist, outermost first."
   (if-let* ((environment (lisply-swank--environment frame)))
       (cl-remove-duplicates (nreverse (cl-loop for binding in environment
-                                               when (and (consp binding) (intern-soft (car binding)))
+                                               when (and (consp binding)
+                                                         (intern-soft (car binding)))
                                                collect binding))
                             :key #'car)
     (and (lisply-swank--frame-function frame) (lisply-swank--named-arguments frame))))

@@ -55,7 +55,8 @@ in a job and returns a property list of strings, integers, keywords and lists."
     (error "The operation %s needs a docstring and a body" name))
   `(puthash ,name
             (cons (cl-function (lambda (&key ,@keys &allow-other-keys) ,@body))
-                  '(,docstring ,@(mapcar (lambda (key) (symbol-name (or (car-safe key) key))) keys)))
+                  '(,docstring
+                    ,@(mapcar (lambda (key) (symbol-name (or (car-safe key) key))) keys)))
             lisply-swank--operations))
 
 (defun lisply-swank-operation-signatures ()

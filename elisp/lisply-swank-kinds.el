@@ -1,4 +1,4 @@
-;;; lisply-swank-kinds.el --- Finding and removing each kind of definition  -*- lexical-binding: t; -*-
+;;; lisply-swank-kinds.el --- Finding and removing definitions  -*- lexical-binding: t; -*-
 
 ;;; Commentary:
 
@@ -23,14 +23,16 @@ It is t for a kind whose versions cannot be told apart."
     (pcase kind
       ('function (lisply-swank--definition name))
       ('macro (macrop name))
-      ('method (car (cl--generic-member-method (cadr more) (car more) (lisply-swank--methods name))))
+      ('method
+       (car (cl--generic-member-method (cadr more) (car more) (lisply-swank--methods name))))
       ('test (when-let* ((test (get name 'ert--test))) (ert-test-body test)))
       ('type (and (get name 'cl--class) t))
       ('expander (and (get name (car more)) t))
       ('variable (default-boundp name))
       ('constant (and (default-boundp name) (list (default-value name))))
       ((or 'require 'provide) (featurep name))
-      ('hook (and (default-boundp name) (listp (default-value name)) (memq (car more) (default-value name)) t))
+      ('hook (and (default-boundp name) (listp (default-value name))
+                  (memq (car more) (default-value name)) t))
       ('advice (and (advice-member-p (car more) name) t))
       (_ t))))
 
@@ -60,7 +62,8 @@ It is t for a kind whose versions cannot be told apart."
        to nil (lambda ()
                 (cond (element (push element current-load-list))
                       ((eq (car item) 'test)
-                       (define-symbol-prop (cadr item) 'ert--test (get (cadr item) 'ert--test)))))))))
+                       (define-symbol-prop (cadr item) 'ert--test
+                         (get (cadr item) 'ert--test)))))))))
 
 (defun lisply-swank--remove-item (item)
   "Take ITEM out of the image, and return non-nil, if that can be done.

@@ -1,4 +1,4 @@
-;;; lisply-swank-ledger.el --- What the files have, and what the image has  -*- lexical-binding: t; -*-
+;;; lisply-swank-ledger.el --- What the files and the image each have  -*- lexical-binding: t; -*-
 
 ;;; Commentary:
 
@@ -65,7 +65,8 @@ For a variable, WHAT is the form that gave it its value.")
                (`(,items ,inits ,runs ,guarded)
                 (with-temp-buffer
                   (setq lexical-binding (or (not source) (lisply-swank--source-lexical source)))
-                  (lisply-swank--analyse (lisply-swank--entry-form entry) #'lisply-swank--projects-p))))
+                  (lisply-swank--analyse (lisply-swank--entry-form entry)
+                                         #'lisply-swank--projects-p))))
     (setf (lisply-swank--entry-items entry) items
           (lisply-swank--entry-inits entry) inits
           (lisply-swank--entry-runs entry) runs
@@ -83,7 +84,8 @@ For a variable, WHAT is the form that gave it its value.")
   "Return the entries of all files in order, or just those in one of STATES."
   (cl-loop for source in lisply-swank--followed
            append (if states
-                      (cl-remove-if-not (lambda (entry) (memq (lisply-swank--entry-state entry) states))
+                      (cl-remove-if-not (lambda (entry)
+                                          (memq (lisply-swank--entry-state entry) states))
                                         (lisply-swank--source-entries source))
                     (lisply-swank--source-entries source))))
 
@@ -167,7 +169,8 @@ For a variable, WHAT is the form that gave it its value.")
                   (and (eq (car item) 'variable) (memq (cadr item) kept))
                   (and source (lisply-swank--entry-guarded entry) (eq (car item) 'function)
                        (not (member (lisply-swank--history-element item)
-                                    (lisply-swank--history (lisply-swank--source-file-name source))))))
+                                    (lisply-swank--history
+                                     (lisply-swank--source-file-name source))))))
         (lisply-swank--set-record item entry))))
   (unless kept
     (setf (lisply-swank--entry-basis entry) nil))
@@ -206,7 +209,8 @@ For a variable, WHAT is the form that gave it its value.")
            append (if (and (string-match "\\`(eval-\\(?:and\\|when\\)-compile[ \t\n]" text)
                            (proper-list-p form)
                            (not (string-match-p "#[0-9]+=" text)))
-                      (lisply-swank--split (lisply-swank-read-forms (substring text (match-end 0) -1)))
+                      (lisply-swank--split
+                       (lisply-swank-read-forms (substring text (match-end 0) -1)))
                     (list (cons form text)))))
 
 (defun lisply-swank--parse (source text)
@@ -244,10 +248,12 @@ The image still has all that it made."
                               :key #'lisply-swank--entry-key :test #'equal))
               (from (lisply-swank--entry-source entry))
               ((or (eq from source)
-                   (not (or (lisply-swank--source-partial source) (lisply-swank--has-p entry 'special))))))
+                   (not (or (lisply-swank--source-partial source)
+                            (lisply-swank--has-p entry 'special))))))
     (when (and (lisply-swank--definer-p entry)
                (or (memq entry lisply-swank--leftovers)
-                   (not (eq (lisply-swank--source-lexical from) (lisply-swank--source-lexical source)))))
+                   (not (eq (lisply-swank--source-lexical from)
+                            (lisply-swank--source-lexical source)))))
       (setf (lisply-swank--entry-state entry) 'changed))
     (cl-callf2 delq entry lisply-swank--gone)
     (cl-callf2 delq entry lisply-swank--leftovers)
@@ -298,11 +304,13 @@ All old forms leave before any new one comes, so a form can change files."
                    (cl-loop for (source . text) in texts
                             for forms = (lisply-swank--parse source text)
                             do (setf lisply-swank--unsettled t
-                                     (lisply-swank--source-problem source) (and (stringp forms) forms))
+                                     (lisply-swank--source-problem source)
+                                     (and (stringp forms) forms))
                             unless (stringp forms)
                             collect (cons source (lisply-swank--keep-unchanged source text forms))))
       (setf (lisply-swank--source-entries source)
-            (mapcar (lambda (form) (if (consp form) (lisply-swank--enter form source) form)) forms)))))
+            (mapcar (lambda (form) (if (consp form) (lisply-swank--enter form source) form))
+                    forms)))))
 
 (defun lisply-swank--reread (source stamp)
   "Return the text of SOURCE, whose file has STAMP, if that is news."

@@ -36,7 +36,8 @@
                 thereis (and (stringp loaded)
                              (member element elements)
                              (not (string-match-p "autoloads\\|loaddefs" loaded))
-                             (not (lisply-swank--find-source (or (lisply-swank--source-file loaded) loaded)))))))
+                             (not (lisply-swank--find-source (or (lisply-swank--source-file loaded)
+                                                                 loaded)))))))
 
 (defun lisply-swank--withdraw (item entry makers report)
   "Remove ITEM if it is as ENTRY made it, and note that in REPORT.
@@ -66,7 +67,8 @@ MAKERS is as from `lisply-swank--makers'."
           (cond ((not maker) (lisply-swank--withdraw item entry makers report))
                 ((not (eq entry (car (lisply-swank--record-of item)))))
                 ;; Its guard may ask whether the function exists.
-                ((lisply-swank--entry-guarded maker) (lisply-swank--withdraw item entry makers report)))
+                ((lisply-swank--entry-guarded maker)
+                 (lisply-swank--withdraw item entry makers report)))
           (when (and maker (or (lisply-swank--defines-p item) (eq (car item) 'set)))
             (setq replaced t)
             ;; An earlier form for the same thing is now the last.
@@ -201,7 +203,8 @@ MAKERS is as from `lisply-swank--makers'.  REPORT gets a remark."
                 ((not (eq last entry)))
                 ((eq (lisply-swank--entry-state last) 'done)))
       (setf (lisply-swank--entry-state last) 'changed)
-      (push (format "%s is also %s later, in %s, and that one counts." (lisply-swank--item-text item)
+      (push (format "%s is also %s later, in %s, and that one counts."
+                    (lisply-swank--item-text item)
                     (if (eq (car item) 'set) "set" "defined")
                     (lisply-swank--source-name (lisply-swank--entry-source last)))
             (lisply-swank--report-remarks report)))))
@@ -255,11 +258,13 @@ The files in WHOLE are not to stay partly loaded."
                       ('dependant t)
                       ('changed (taken-p entry)))))
         (let* ((makers (lisply-swank--makers))
-               (gone (cl-remove-if-not (lambda (entry) (or (not only) (eq only (lisply-swank--entry-source entry))))
-                                       lisply-swank--gone))
+               (gone (cl-remove-if-not
+                      (lambda (entry) (or (not only) (eq only (lisply-swank--entry-source entry))))
+                      lisply-swank--gone))
                (changed (cl-remove-if-not #'taken-p (lisply-swank--entries 'changed)))
                (users (lisply-swank--mark-users
-                       (cl-loop for entry in (append gone changed) append (lisply-swank--entry-items entry)))))
+                       (cl-loop for entry in (append gone changed)
+                                append (lisply-swank--entry-items entry)))))
           (cl-flet ((retry ()
                       (dolist (entry (lisply-swank--entries 'failed))
                         (when (taken-p entry)
@@ -269,7 +274,8 @@ The files in WHOLE are not to stay partly loaded."
             (lisply-swank--remove-gone gone makers report)
             (let* ((ran (lisply-swank--apply-round #'due-p edited makers report))
                    (early (cdr (cl-member-if (lambda (entry)
-                                               (or (and (memq entry changed) (lisply-swank--definer-p entry))
+                                               (or (and (memq entry changed)
+                                                        (lisply-swank--definer-p entry))
                                                    (lisply-swank--has-p entry 'macro 'expander)))
                                              (reverse ran)))))
               ;; A file need not come after the macros that it uses.
@@ -284,12 +290,15 @@ The files in WHOLE are not to stay partly loaded."
 
 (defun lisply-swank--settle (report)
   "Note what is left to do after the sync of REPORT."
-  (dolist (source (delete-dups (mapcar #'lisply-swank--entry-source (lisply-swank--report-changed report))))
+  (dolist (source (delete-dups (mapcar #'lisply-swank--entry-source
+                                       (lisply-swank--report-changed report))))
     (when (lisply-swank--source-unknown source)
-      (push (format "What %s held before cannot be known, so all of its definitions were made again."
-                    (lisply-swank--source-name source))
-            (lisply-swank--report-remarks report))
-      (unless (cl-some (lambda (entry) (lisply-swank--has-p entry 'variable 'constant 'set 'hook 'advice 'effect))
+      (push
+       (format "What %s held before cannot be known, so all of its definitions were made again."
+               (lisply-swank--source-name source))
+       (lisply-swank--report-remarks report))
+      (unless (cl-some (lambda (entry)
+                         (lisply-swank--has-p entry 'variable 'constant 'set 'hook 'advice 'effect))
                        (lisply-swank--source-entries source))
         (setf (lisply-swank--source-unknown source) nil))))
   (setq lisply-swank--unsettled (and (lisply-swank--unapplied) t)))
@@ -314,7 +323,8 @@ Leave out the entries in EXCEPT."
       (and changed
            (list (format "Synced %s: %s."
                          (lisply-swank--list-text
-                          (mapcar (lambda (entry) (lisply-swank--source-name (lisply-swank--entry-source entry)))
+                          (mapcar (lambda (entry)
+                                    (lisply-swank--source-name (lisply-swank--entry-source entry)))
                                   changed))
                          (lisply-swank--list-text (lisply-swank--entry-names changed)))))
       (lisply-swank--sentence "Removed %s." removed)
@@ -330,7 +340,8 @@ Leave out the entries in EXCEPT."
        "Instances of %s that were made before keep the old layout."
        (cl-loop for entry in (append all recompiled)
                 for item = (lisply-swank--has-p entry 'type)
-                when (and item (cl-some (lambda (made) (assq (cadr made) (lisply-swank--report-arities report)))
+                when (and item (cl-some (lambda (made)
+                                          (assq (cadr made) (lisply-swank--report-arities report)))
                                         (lisply-swank--entry-items entry)))
                 collect (lisply-swank--item-text item)))
       (reverse (lisply-swank--report-remarks report))))))
@@ -338,7 +349,8 @@ Leave out the entries in EXCEPT."
 (defun lisply-swank--tell-synced (report)
   "Send a note on the sync of REPORT, and return non-nil, if it did anything."
   (when-let* ((text (lisply-swank--report-text report)))
-    (lisply-swank--tell :note :text (if (string-prefix-p "Synced" text) text (concat "Synced. " text)))
+    (lisply-swank--tell :note :text (if (string-prefix-p "Synced" text) text
+                                      (concat "Synced. " text)))
     t))
 
 (defun lisply-swank--tell-drift (text)
@@ -353,7 +365,8 @@ Only an Emacs with no person in it is changed."
     (lisply-swank--follow-project (plist-get arguments :root))
     (let ((before lisply-swank--leftovers))
       (cond ((not (and (eq mode :apply) noninteractive)) (lisply-swank--scan))
-            ((or (lisply-swank--tell-synced (lisply-swank--sync)) (not (eq before lisply-swank--leftovers)))
+            ((or (lisply-swank--tell-synced (lisply-swank--sync))
+                 (not (eq before lisply-swank--leftovers)))
              (lisply-swank--tell-drift (lisply-swank--drift))
              (setq mode nil))))
     (when (and mode lisply-swank--unsettled)
@@ -369,7 +382,8 @@ Only an Emacs with no person in it is changed."
   (let ((text (lisply-swank--report-text (lisply-swank--sync :effects t))))
     (lisply-swank--tell-drift (lisply-swank--drift))
     (lisply-swank-text-result
-     (or text (if lisply-swank--followed "Nothing was synced." "No file of the project is loaded.")))))
+     (or text
+         (if lisply-swank--followed "Nothing was synced." "No file of the project is loaded.")))))
 
 (provide 'lisply-swank-sync)
 ;;; lisply-swank-sync.el ends here

@@ -101,7 +101,8 @@ Return the entries that have one built in, directly or not."
     (cl-flet ((spread (items built-in)
                 (dolist (item items)
                   (when (lisply-swank--usable-p item)
-                    (let ((next (cons (cadr item) (and built-in (lisply-swank--built-in-p item) t))))
+                    (let ((next (cons (cadr item)
+                                      (and built-in (lisply-swank--built-in-p item) t))))
                       (unless (gethash next seen)
                         (puthash next t seen)
                         (push next pending)))))))
@@ -135,7 +136,8 @@ Return the entries that have one built in, directly or not."
            (if new
                (cl-some (lambda (count) (and (fits count old) (not (fits count new)))) counts)
              (or counts
-                 (string-match-p (format "\\(?:#'\\|`(\\)%s[ )]" (regexp-quote (prin1-to-string name)))
+                 (string-match-p (format "\\(?:#'\\|`(\\)%s[ )]"
+                                         (regexp-quote (prin1-to-string name)))
                                  (lisply-swank--entry-key entry))))))
        (and (not (equal old new)) (lisply-swank--mentioners name))))))
 

@@ -1,4 +1,4 @@
-;;; lisply-swank-watch.el --- Telling the ledger what gets into the image  -*- lexical-binding: t; -*-
+;;; lisply-swank-watch.el --- Telling the ledger what enters the image  -*- lexical-binding: t; -*-
 
 ;;; Commentary:
 
@@ -37,7 +37,8 @@
         (when known
           (lisply-swank--mark-users
            (cl-loop for entry in entries
-                    append (cl-remove-if (lambda (item) (eq entry (car (lisply-swank--record-of item))))
+                    append (cl-remove-if (lambda (item)
+                                           (eq entry (car (lisply-swank--record-of item))))
                                          (lisply-swank--entry-items entry)))))
         (dolist (entry entries)
           ;; Only now are the file's own macros known to be the project's.
@@ -69,7 +70,8 @@ Each of its definitions counts as changed."
                                            when (eq (car-safe element) 'defun)
                                            collect `(function ,(cdr element)))
                                   (cl-loop for name in (alist-get 'ert--test
-                                                                  (alist-get 'define-symbol-props history))
+                                                                  (alist-get 'define-symbol-props
+                                                                             history))
                                            collect `(test ,name)))))
       (when (lisply-swank--entry-items lost)
         (lisply-swank--note-evaluated lost)
@@ -187,7 +189,8 @@ If a file has the same form, the image now has what that file has."
         (lisply-swank--mark-users
          (cl-remove-if (lambda (item) (eq entry (car (lisply-swank--record-of item))))
                        (lisply-swank--entry-items entry))))
-      (lisply-swank--note-evaluated entry (and (not lisply-swank--afresh) (lisply-swank--known-variables entry))))))
+      (lisply-swank--note-evaluated entry (and (not lisply-swank--afresh)
+                                               (lisply-swank--known-variables entry))))))
 
 (add-hook 'lisply-swank--definition-functions #'lisply-swank--note-agents-code)
 

@@ -109,7 +109,8 @@
            (:definitions (list :references (lisply-swank--definitions name)))
            (:callers
             (when (or (get name 'byte-opcode) (special-form-p name))
-              (lisply-swank-refuse :unsupported "Compiled code keeps no trace of calls of %s." name))
+              (lisply-swank-refuse :unsupported "Compiled code keeps no trace of calls of %s."
+                                   name))
             (let* ((callers (lisply-swank--callers name))
                    (omitted (max 0 (- (length callers) lisply-swank--most-references)))
                    (shown (butlast callers omitted)))

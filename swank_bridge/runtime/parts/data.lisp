@@ -31,7 +31,8 @@
                    (dotimes (i 64 table)
                      (setf (aref table (char-code (char *digits* i))) i)))))
         (top 0) (bottom 0))
-    (declare (type (simple-array (unsigned-byte 8) (*)) values) (type (unsigned-byte 42) top bottom))
+    (declare (type (simple-array (unsigned-byte 8) (*)) values)
+             (type (unsigned-byte 42) top bottom))
     (dotimes (i 6)
       (setf top (logior (ash top 6) (aref values (char-code (schar text (+ start i)))))))
     (dotimes (i 5)
@@ -169,7 +170,8 @@
                  (integer (let ((digits (format nil "~x" object)))
                             (format out "x~d:~a" (length digits) digits)))
                  (cons (cond ((not (sequence-size object))
-                              (refuse :bad-argument "JSON cannot hold the dotted or circular list ~a."
+                              (refuse :bad-argument
+                                      "JSON cannot hold the dotted or circular list ~a."
                                       (brief object)))
                              ((alist-p object) (entries object depth))
                              (t (elements (coerce object 'vector) (length object) depth))))

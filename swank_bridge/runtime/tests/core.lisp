@@ -9,7 +9,8 @@
   (fiveam:signals error (macroexpand-1 '(define-operation "x" () "Only a docstring."))))
 
 (define-test signatures-name-the-arguments-without-their-defaults
-  (check (assoc "return" (operation-signatures) :test #'string=) '("return" "code" "doubt" "frame")))
+  (check (assoc "return" (operation-signatures) :test #'string=)
+         '("return" "code" "doubt" "frame")))
 
 (define-test an-unknown-operation-is-unsupported
   (check (getf (attempt "no-such-operation" '()) :code) :unsupported))

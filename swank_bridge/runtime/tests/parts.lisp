@@ -20,7 +20,8 @@
     (check (refusal-of (pack value)) :bad-argument)))
 
 (define-test base64-pads
-  (check (loop for text in '("" "f" "fo" "foo" "foob") collect (base64 (map 'vector #'char-code text)))
+  (check (loop for text in '("" "f" "fo" "foo" "foob")
+               collect (base64 (map 'vector #'char-code text)))
          '("" "Zg==" "Zm8=" "Zm9v" "Zm9vYg==")))
 
 (define-test isolating-a-form-keeps-its-position
