@@ -328,11 +328,9 @@
   (and (symbolp operator) (text-at-p "DEF" (symbol-name operator) 0)
        (not (text-at-p "DEFAULT" (symbol-name operator) 0))))
 
-(defun lisps-own-p (symbol) (and (symbol-package symbol) (system-p symbol)))
-
 (defun expand-quietly (form)
   "The expansion of FORM, if it calls a macro that is not the Lisp's own, or else NIL."
-  (and (typep form '(cons symbol)) (macro-function (first form)) (not (lisps-own-p (first form)))
+  (and (typep form '(cons symbol)) (macro-function (first form)) (not (system-p (first form)))
        (handler-bind ((warning #'muffle-warning))
          (ignore-errors (macroexpand-1 form)))))
 
@@ -364,6 +362,6 @@
                               `(((:other ,(first (uiop:ensure-list (second form))) ,(first form))
                                  . ,form)))))))
           ;; A function whose name starts so is called for its effect, like any other.
-          (and (defining-name-p (first form)) (not (lisps-own-p (first form))) (rest form)
+          (and (defining-name-p (first form)) (not (system-p (first form))) (rest form)
                (or (macro-p (first form)) (not (fboundp (first form))))
                `(((:other ,(first (uiop:ensure-list (second form))) ,(first form)) . ,form)))))))

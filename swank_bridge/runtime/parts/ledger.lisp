@@ -400,7 +400,7 @@ and the result is the entries before the fault, unless the text looks half saved
     (subseq name (length root))))
 
 (defun key-label (key)
-  (let* ((home (find-if (lambda (symbol) (and symbol (symbolp symbol) (not (lisps-own-p symbol))))
+  (let* ((home (find-if (lambda (symbol) (and symbol (symbolp symbol) (not (system-p symbol))))
                         (cons (key-symbol key) (and (eq (first key) :method) (fourth key)))))
          (*package* (or (and home (symbol-package home)) *package*)))
     (destructuring-bind (kind &optional name more specializers) key
