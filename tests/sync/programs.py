@@ -125,6 +125,8 @@ class Program:
         match kind:
             case "function":
                 parameters = pick(["x"] * 8 + ["x &optional (y 1)", "x y"])
+                # Without X, the compiler derives a narrow type, on which callers then rely.
+                body = pick([body, body, f"(declare (ignorable x)) {value}"])
                 return f"(defun {name} ({parameters}) {body})"
             case "macro":
                 return f"(defmacro {name} (x) `(+ ,x ,{computed} {value}))"

@@ -154,6 +154,7 @@ def test_a_file_that_a_build_decodes_otherwise_is_drift(make_system):
         file.write_bytes(changed.encode(encoding))
         assert is_green(reply := app.test()), reply
         assert words in drift(reply) if words else not drift(reply), reply
+        assert drift(app.system("sync")) == drift(reply)
 
     file.write_text(text, encoding="utf-8-sig")
     assert "byte order mark of a.lisp" in app.system("load", clean=True)

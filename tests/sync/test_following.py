@@ -294,6 +294,26 @@ def test_a_package_inferred_system_gains_a_file(start_agent, project):
     assert agent.eval("(list (f) *runs*)", package="pis/main") == "=> (2 1)"
 
 
+@pytest.mark.parametrize("form", ['(error "No")', "(loop)"])
+def test_other_calls_hear_that_a_sync_has_stopped(make_system, form):
+    app = make_system(a="'end", tests=check("(= 1 1)")).load()
+    app.sed("a", "'end", f'(unwind-protect (write-line "Begun") {form})')
+    reply = app.agent.call("lisp_system", action="sync", timeout=0.5)
+    job, heard = reply.job, reply
+    while "Begun" not in heard:
+        heard += app.agent.job("wait", job=job, timeout=0.1)
+    if form == "(loop)":
+        app.agent.job("interrupt", job=job)
+    else:
+        app.agent.job("wait", job=job)
+    words = f"Job {job} has stopped in the debugger"
+    assert (reply := app.eval("1")).value == "1" and words in drift(reply)
+    assert (reply := app.test()).code == "busy" and words in reply
+    app.agent.debug("abort", job=job)
+    app.sed("a", form, "")
+    assert is_green(app.test())
+
+
 @pytest.mark.parametrize("lisp", ["ecl", "clisp"])
 def test_other_lisps_follow_too(make_system, start_agent, lisp):
     need(lisp)
@@ -306,6 +326,11 @@ def test_other_lisps_follow_too(make_system, start_agent, lisp):
         pytest.skip(f"{lisp} has no systems")
     app.sed("a", "1)\n(defun gone ())", "2)")
     assert app.eval("(list (f) *runs* (fboundp 'gone))").value == "(2 1 NIL)"
-    assert "cannot tell what somebody else has redefined" in app.system("sync")
+    for action in ("sync", "load"):
+        assert "cannot tell what somebody else has redefined" in app.system(action)
     app.eval("(defun f () 3)")
     assert "Not as in the files: f." in drift(app.system("sync"))
+
+    app.sed("b", "(defun f", '(error "No")\n(defun f')
+    job = app.system("sync").job
+    assert f"Job {job} has stopped in the debugger" in drift(app.eval("1"))

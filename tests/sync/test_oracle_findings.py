@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sync.conftest import drift
+from tests.sync.conftest import check, drift, is_green
 
 LATE = "A fresh build may need it before it has it: "
 USER = "(defpackage :APP-user (:use :cl :APP))\n(in-package :APP-user)\n"
@@ -172,3 +172,55 @@ def test_what_was_loaded_to_read_a_broken_file_is_put_back(make_system):
     assert "NOWHERE" in drift(app.eval("1"))
     app.sed("a", "2)) (nowhere:f)", "1))")
     assert app.eval("(f)").value == "1"
+
+
+def test_an_accessor_leaves_though_its_class_was_defined_again_first(make_system):
+    definition = "(defclass c () ((x :accessor x)))"
+    app = make_system(exports="#:c", a=definition, b=USER + "(defun f () 1)").load()
+    app.sed("a", definition, "")
+    app.sed("b", "(defun f", f"{definition}\n(defun f")
+    app.edit("b", "f", "(defun f () 2)")
+    assert app.eval("(list (fboundp 'x) (fboundp '(setf x)))").value == "(NIL NIL)"
+
+
+@pytest.mark.parametrize(
+    ("version", "use"),
+    [
+        ("(defmacro k () N)", "(k)"),
+        ("(declaim (inline k))\n(defun k () N)", "(k)"),
+        ("(define-compiler-macro k () N)", "(k)"),
+        ("(define-symbol-macro k N)", "k"),
+        (
+            "(eval-when (:compile-toplevel :load-toplevel) (defun k () N))",
+            "(macrolet ((m () (k))) (m))",
+        ),
+    ],
+)
+def test_a_user_between_two_versions_gets_the_first(make_system, version, use):
+    first, second = (version.replace("N", number) for number in "12")
+    app = make_system(a=first, b=f"(defun f () (list 0 {use}))", c=f"{second}\n(defun g () {use})")
+    app.load().sed("b", "list 0", "list 9")
+    assert app.eval(f"(list (f) (g) (funcall (compile nil '(lambda () {use}))))").value == (
+        "((9 1) 2 2)"
+    )
+
+
+def test_an_edit_of_a_file_that_is_not_loaded_brings_the_macros_that_it_needs(make_system):
+    app = make_system(a="").load()
+    definer = "(defmacro define-k (name n) `(defun ,name () ,n))"
+    app.write("loose.lisp", f"(in-package :APP)\n{definer}\n(defun other ())\n(define-k f 1)\n")
+    assert "Compiled define-k" in app.edit("loose", "f", "(define-k f 2)")
+    assert app.eval("(list (f) (fboundp 'other))").value == "(2 NIL)"
+
+
+def test_an_error_in_a_file_that_no_system_lists_does_not_stop_a_test(make_system):
+    app = make_system(a="", tests=check("(= 1 1)")).load()
+    app.edit("loose", None, f'(in-package :{app.name})\n(defvar *v* (error "No"))', "append")
+    app.agent.tidy()
+    assert is_green(reply := app.test()) and "loose.lisp did not load" in drift(reply)
+
+
+def test_a_proclamation_outlasts_its_function(make_system):
+    app = make_system(a="(declaim (inline f))\n(defun f () 1)").load()
+    app.sed("a", "(defun f () 1)", "")
+    assert app.eval("(sb-int:info :function :inlinep 'f)").value == "INLINE"

@@ -13,15 +13,38 @@
                                           (member item *syntax-symbols*)))
                                     (entry-form entry))))))))
 
+(defun versions (key)
+  "The entries that define KEY, if there are several and each takes the place of the one before."
+  (and (rest (gethash key *entries-by-key*))
+       (member (first key) '(:function :macro :compiler-macro :setf-expander :symbol-macro
+                             :method :class :type))
+       (let ((all (entries-defining key)))
+         (and (rest all) all))))
+
+(defun bring-back-earlier-versions (entries)
+  "Where one of ENTRIES takes in a definition that a later one replaces, have the version that a
+build has at that place compiled before it."
+  (loop for key in (and entries (loop for key being the hash-keys of *entries-by-key*
+                                      using (hash-value all) when (rest all) collect key))
+        for all = (versions key)
+        for last = (first (last all))
+        when (and all (not (redefined-p key last)))
+          do (dolist (link (links-to last))
+               (loop for (user) in (append (and (eq (change-of key) :code) (moments link :expand))
+                                           (moments link :run))
+                     for version = (find user all :test-not #'entry< :from-end t)
+                     when (and version (not (eq version last)) (member user entries))
+                       do (mark-dirty version)
+                          (mark-dirty last)))))
+
 (defun settle-duplicates (entries)
   "Where one of ENTRIES is not the last to define something, have the last compiled after it."
-  (dolist (entry entries)
-    (dolist (key (entry-keys entry))
-      (let ((all (and (member (first key) '(:function :macro :method :class :type))
-                      (entries-defining key))))
-        (when (rest all)
-          (pushnew (first (last all)) (outcome-duplicated *outcome*))
-          (mark-dirty (first (last all))))))))
+  (bring-back-earlier-versions entries)
+  (dolist (key (mapcan #'entry-keys entries))
+    (let ((last (first (last (versions key)))))
+      (when last
+        (pushnew last (outcome-duplicated *outcome*))
+        (mark-dirty last)))))
 
 (defun read-changed-files ()
   "Return (file . entries) for each that cannot be read: the entries are those before the fault."
@@ -30,7 +53,9 @@
                            for before = (read-file file)
                            when before collect (cons file before))))
     (match-leftovers)
-    (mapc #'note-reload (remove-if-not #'reloaded-by-hand-p changed))
+    (dolist (file (remove-if-not #'reloaded-by-hand-p changed))
+      (note-reload file)
+      (note-built-results file))
     unreadable))
 
 (defun prepare-to-read (file entries)
@@ -115,6 +140,7 @@ nothing is run only if RUN-P is true of it. Return an OUTCOME."
     (dolist (file *tracked*)
       (unless (tracked-unread file)
         (setf (tracked-problem file) nil)))
+    (mark-callers-of-experiments)
     (loop repeat 20 while (apply-round wanted-p run-p tried))
     (dolist (file (remove-duplicates (mapcar #'entry-file (outcome-recompiled *outcome*))))
       (when (and (tracked-unknown file) (not (tracked-problem file)))

@@ -140,6 +140,7 @@ project, and a system may configure the translations anew."
   (take-over-libraries project folders registered installed)
   (compile-privately system project scratch)
   (note-all-warnings)
+  (setf (get 'clean-build :prepared) t) ; for the part "drift", which is loaded later
   (let ((present (remove-if-not (lambda (name)
                                   (built-path-p (asdf:system-source-file (registered-system name))))
                                 (asdf:already-loaded-systems))))

@@ -85,6 +85,18 @@ the one to compile unless the image has had an edit that it lacks."
                          (every #'present-p (entry-keys entry)))))
       (set-state entry :dirty))))
 
+(defun load-what-compiling-needs (entries)
+  "A file that has only been edited is taken to be loaded. Where the image lacks one of its macros
+or the like after all, and ENTRIES use that, have it loaded with them."
+  (dolist (entry (set-difference (mapcan #'called-entries entries) entries))
+    (when (and (member entry (tracked-assumed (entry-file entry)))
+               (eq (entry-state entry) :loaded)
+               (or (entry-early entry) (compiled-in-p entry))
+               (not (defines-p entry :suite))
+               (notevery #'present-p (entry-keys entry)))
+      (setf (entry-unverifiable entry) nil)
+      (set-state entry :new))))
+
 (defun unlisted-text (file)
   (and (not (tracked-component file)) *components*
        (format nil "No loaded system lists ~a, so a fresh build may lack it" (file-label file))))
@@ -105,6 +117,8 @@ all the same, which is how the agent puts the file's version back in place of an
           (read-changed-files)
           (unless (or (tracked-unread file) (some #'edited-p (pending-entries)))
             (compile-again (edited)))
+          (when (tracked-assumed file)
+            (load-what-compiling-needs (edited)))
           (let ((outcome (with-change (:file)
                            (prog1 (call-saying-new-drift
                                    (lambda () (sync-now :only file :run-p #'edited-p)))

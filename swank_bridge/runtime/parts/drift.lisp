@@ -62,9 +62,10 @@
 (defun outdated-p (entry)
   "True unless all that ENTRY was run with has been changed back."
   (loop for (key . form) in (entry-outdated-by entry)
-        for current = (first (last (entries-defining key)))
-          thereis (not (or (eq form :unused)
-                           (similar-p form (and current (defining-form key current)))))))
+          thereis (not (cond ((eq (first key) :result) (still-returns-p (second key) form))
+                             ((eq form :unused))
+                             (t (let ((now (first (last (entries-defining key)))))
+                                  (similar-p form (and now (defining-form key now)))))))))
 
 (defun reset-variables (file)
   "The bound variables to which loading all of FILE would give new values."
@@ -269,6 +270,13 @@ build has got through may load it in some other way, so that is trusted."
                                                #'file-label))
                                      (residue-text))))
       (format nil "~{~a~^ ~}" parts))))
+
+(defun note-blind-spots ()
+  "A clean build has none, since its Lisp has only what the files made."
+  (when (and *tracked* (not (origin-of #'origin-of)) (not (get 'clean-build :prepared)))
+    (tell *job* :note
+          :text (format nil "This Lisp cannot tell what somebody else has redefined, or what ~
+                             running code has. clean=true gives the result of the files alone."))))
 
 (defun sent-apart-p (file)
   "True if the bridge has sent a text for FILE that is not what the image's disk has."

@@ -43,7 +43,9 @@
               :encoding))))))
 
 (defun build-drift-text ()
-  "As DRIFT-TEXT, with the files that a build decodes otherwise."
+  "As DRIFT-TEXT, with the files that a build decodes otherwise. This is the whole account that
+a verdict, a load or a sync gives, so it also has the agent told what this Lisp cannot see."
+  (note-blind-spots)
   (loop for file in *tracked*
         for fault = (and (tracked-component file) (not (tracked-unread file)) (decoding-fault file))
         when (eq fault :mark) collect (file-label file) into marked

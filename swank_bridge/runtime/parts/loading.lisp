@@ -42,6 +42,7 @@
 (defun compile-entries (file text entries chosen on-note)
   "Compile and load CHOSEN, among the ENTRIES of TEXT, as a part of FILE. Return why that failed."
   (let ((kept (kept-keys entries chosen))
+        (earlier (and on-note (earlier-functions chosen)))
         (path (tracked-path file))
         (around (if (every (lambda (entry) (typep (entry-form entry) '(cons (eql defpackage))))
                            chosen)
@@ -49,13 +50,15 @@
                     #'call-accepting-redefinitions)))
     (flet ((run ()
              (let* ((*macroexpand-hook* (keeping-hook kept))
+                    (*macroexpand-hook* (meeting-hook earlier))
                     #+sbcl (sb-ext:*on-package-variance* '(:error t))
                     (record (compile-text (text-of-chosen text entries chosen) t (namestring path)
                                           :path path :on-note on-note :around around)))
                (setf (outcome-notes *outcome*)
                      (add-tallies (outcome-notes *outcome*) (getf record :notes)))
                (and (getf record :failed) "the compiler found errors"))))
-      (if *in-debugger*
+      ;; A file that no system lists is no part of a build, and must not stop a test.
+      (if (and *in-debugger* (or (tracked-component file) (null *components*) *change*))
           (call-as-file file #'run)
           (block attempt
             (call-with-debugger (lambda (condition hook)
@@ -99,6 +102,18 @@
         (push (make-leftover :entry old :keys lost) *leftovers*)))
     (show-indentation (entry-form entry))))
 
+(defun note-results (chosen)
+  "Mark the callers that rely on what CHOSEN, which have just been loaded, used to return."
+  (flet ((structure-p (item)
+           (and (symbolp item) (not (system-p item))
+                (typep (find-class item nil) 'structure-class))))
+    (dolist (entry chosen)
+      (setf (entry-outdated-by entry) (remove :result (entry-outdated-by entry) :key #'caar))
+      (dolist (name (function-names entry))
+        (mark-relying-callers name entry chosen
+                              (and (outcome-obsolete *outcome*) ; the type has only kept its name
+                                   (tree-has-p #'structure-p (derived-type name))))))))
+
 (defun wrong-call-p (message)
   (some (lambda (phrase) (search phrase message))
         '("is called with" "was called with" "not a known argument")))
@@ -122,6 +137,8 @@
   (let ((reset '()) (faulty '()))
     (dolist (entry chosen)
       (setf (entry-warned entry) nil)
+      (dolist (name (function-names entry))
+        (result-of name file))
       (when (and *change* (effect-p entry))
         (watch-form (entry-form entry)))
       (unless (eq (entry-state entry) :dirty)
@@ -158,6 +175,7 @@
                                  (finding (remove-duplicates faulty) "~a"))))
       (cond (failure (push file (outcome-failed *outcome*)))
             (t (mapc #'note-compiled chosen)
+               (note-results chosen)
                (setf (outcome-reset *outcome*) (append (outcome-reset *outcome*) reset)))))))
 
 (defun batches (entries)

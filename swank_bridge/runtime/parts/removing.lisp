@@ -16,11 +16,19 @@
           thereis (loop for (kind defined) in (entry-keys entry)
                           thereis (and (eq kind :generic) (equal defined name)))))
 
-(defun remove-generic-if-unused (name)
-  "A generic function that only its methods made goes with the last of them."
-  (unless (or (ignore-errors (generic-function-methods (fdefinition name)))
-              (declared-generic-p name))
-    (ignore-errors (fmakunbound name))))
+(defun remove-generic-if-unused (key)
+  "If KEY was the last method of a generic function that only its methods made, that goes too."
+  (let ((name (second key)))
+    (when (and (member (first key) '(:method :slot-reader))
+               (ignore-errors (null (generic-function-methods (fdefinition name))))
+               (not (declared-generic-p name)))
+      (remove-definition `(:generic ,name)))))
+
+(defun renew-proclamations (key)
+  "Removing a function makes the Lisp forget what the files still proclaim of it."
+  (when (member (first key) '(:function :macro :generic :structure-function))
+    (dolist (what '(inline notinline ftype))
+      (mapc #'mark-dirty (entries-defining `(:proclamation ,(second key) ,what))))))
 
 (defun remove-key (key)
   "Remove KEY from the image if its kind allows, and mark what was compiled against it."
@@ -28,8 +36,8 @@
     (when (remove-definition key)
       (strike-leftover key)
       (remhash key *overrides*)
-      (when (member (first key) '(:method :slot-reader))
-        (remove-generic-if-unused (second key)))
+      (remove-generic-if-unused key)
+      (renew-proclamations key)
       (setf *has-synced* t)
       (push key (outcome-removed *outcome*))
       (mark-dependants key (if (eq (first key) :generic) :code (change-of key)) (cons key old)))))
@@ -47,7 +55,9 @@
                                (mark-dependants key (change-of key) (cons key (old-form key)))
                                (strike-leftover key)
                                (mark-dirty (first (last others))))
-                              ((not (present-p key)) (strike-leftover key))
+                              ((not (present-p key)) ; as when its class has been defined again
+                               (strike-leftover key)
+                               (remove-generic-if-unused key))
                               ((not (may-have-moved-p key)) (remove-key key)))
                      when (member key (outcome-removed *outcome*)) collect key)))
 

@@ -51,14 +51,16 @@ may have an old macro in it. And macros may have called the function that is now
         (mark-dependants `(:function ,symbol) :result nil)
         (dolist (entry (definers symbol))
           (when (and (or (null (saved-origin saved)) (filed-origin-p (saved-origin saved)))
-                     (some #'definers-are-compiled-in-p (remove symbol (mentioned-symbols entry)))
+                     (or (some #'definers-are-compiled-in-p
+                               (remove symbol (mentioned-symbols entry)))
+                         (calls-changed-result-p entry))
                      (notany (lambda (key) (redefined-p key entry)) (entry-keys entry)))
             (mark-dirty entry))))))
   (dolist (name names)
     (mark-dependants `(:macro ,name) :code nil (first (definers name)))))
 
 (defun definers-are-compiled-in-p (symbol)
-  (find :code (mapcan #'entry-keys (definers symbol)) :key #'change-of))
+  (some #'compiled-in-p (definers symbol)))
 
 (defun follow-undo (change restored names edited)
   "CHANGE is undone: the cells RESTORED are back, and compiled code has old copies of NAMES.

@@ -7,21 +7,46 @@
 ;;; One job at a time has the ledger
 
 (defvar *ledger-owner* nil)
+(defvar *owners-stop* nil "The stop that the owner was in when it took the ledger, or :NEWER.")
+
+(defun owner-stopped-p (owner)
+  "True if OWNER has stopped in the debugger since it took the ledger."
+  (let ((stop (ignore-errors (value-in-thread '*stop* (job-thread owner)))))
+    (or (eq *owners-stop* :newer) (and stop (not (eq stop *owners-stop*))))))
+
+(defun call-as-owner (function)
+  "Only SBCL can look into another thread. Elsewhere the way into the debugger leaves word."
+  #+sbcl (funcall function)
+  #-sbcl (let ((outer *debugger-hook*))
+           (call-with-debugger (lambda (condition hook)
+                                 (let ((before (shiftf *owners-stop* :newer)))
+                                   (unwind-protect (funcall outer condition hook)
+                                     (setf *owners-stop* before))))
+                               function)))
 
 (defun call-with-ledger (seconds function otherwise)
-  "Call FUNCTION once no other job has the ledger, or OTHERWISE on that job if it takes SECONDS.
-A lock would not do, since the job may be waiting in the debugger."
+  "Call FUNCTION once no other job has the ledger. If that takes SECONDS, or the job has stopped in
+the debugger, call OTHERWISE on it. A lock could not tell those apart."
   (let ((owned nil))
     (unwind-protect
          (loop with deadline = (+ (now) seconds)
                for owner = (with-lock (*lock*)
-                             (or *ledger-owner* (progn (setf *ledger-owner* *job* owned t) nil)))
-               do (cond (owned (return (funcall function)))
-                        ((or (eq owner *job*) (not *threads*) (> (now) deadline))
+                             (or *ledger-owner*
+                                 (progn (setf *owners-stop* *stop* *ledger-owner* *job* owned t)
+                                        nil)))
+               do (cond (owned (return (call-as-owner function)))
+                        ((or (eq owner *job*) (not *threads*) (owner-stopped-p owner)
+                             (> (now) deadline))
                          (return (funcall otherwise owner)))
                         (t (sleep 0.005))))
       (when owned
         (setf *ledger-owner* nil)))))
+
+(defun busy-text (owner)
+  (format nil "Job ~d ~:[is still loading changed files. lisp_job wait waits for it~;has stopped ~
+               in the debugger while loading changed files. Nothing else can sync until it is ~
+               aborted or goes on~]."
+          (job-id owner) (owner-stopped-p owner)))
 
 (defmacro with-ledger ((project) &body body)
   "Run BODY for a call that asked for it, with the followed files freshly looked at."
@@ -32,9 +57,7 @@ A lock would not do, since the job may be waiting in the debugger."
                        (take-note-of-evaluations)
                        (look)
                        ,@body)
-                     (lambda (owner)
-                       (refuse :busy "Job ~d is loading changed files. Wait for it, or abort it if ~
-                                      it has stopped in the debugger." (job-id owner)))))
+                     (lambda (owner) (refuse :busy "~a" (busy-text owner)))))
 
 ;;; Looking
 
@@ -76,6 +99,8 @@ A lock would not do, since the job may be waiting in the debugger."
                             ((and agrees (gethash key *overrides*) (eq (change-of key) :code))
                              (mark-dependants key :code nil entry)
                              (setf *changed* t)))
+                      (when (and (eq (first key) :function) (outgrown-p (second key)))
+                        (setf *changed* t))
                       (setf (gethash key *overrides*) form)))))
 
 (defun take-note-of-job ()
@@ -177,8 +202,7 @@ Changes are applied only if MODE is :APPLY and no person is connected."
                     (follow-before (and (eq mode :apply) (null *connections*))))))
          (busy (owner)
            (when (eq phase :before)
-             (say :drift (format nil "Job ~d has not finished loading changed files."
-                                 (job-id owner))))))
+             (say :drift (busy-text owner)))))
     (when (or (eq phase :before) (job-files *job*) *evaluated* (systems-changed-p))
       (call-with-ledger 2 (lambda () (call-without-failing #'work)) #'busy))))
 
@@ -202,13 +226,10 @@ Changes are applied only if MODE is :APPLY and no person is connected."
   (with-ledger (project)
     (let ((done (outcome-text (sync-now))))
       (require-loadable (troubled-files) done)
-      (say :drift (drift-text))
-      (list :text
-            (format nil "~a~:[ This Lisp cannot tell what somebody else has redefined.~;~]"
-                    (cond (done)
-                          (*tracked* "No file has changed.")
-                          (t "No file of the project is loaded. lisp_system load loads them."))
-                    (origin-of #'origin-of))))))
+      (say :drift (build-drift-text))
+      (list :text (cond (done)
+                        (*tracked* "No file has changed.")
+                        (t "No file of the project is loaded. lisp_system load loads them."))))))
 
 (define-operation "sync/resets" (file project)
   "List the variables that loading all of FILE again would reset."

@@ -203,6 +203,8 @@ A person has then compiled and loaded it, as C-c C-k does."
           ((not (or witnessed (loaded-as-it-is-p file))) (note-unknown file))
           (again (note-reload file))
           (t (note-first-load file witnessed)))
+    (unless (or (tracked-problem file) (tracked-unknown file))
+      (note-built-results file))
     (unless again
       (mapc #'mark-checked (tracked-entries file)))
     (setf (tracked-assumed file) '())))
