@@ -307,8 +307,9 @@ def test_other_calls_hear_that_a_sync_has_stopped(make_system, form):
     else:
         app.agent.job("wait", job=job)
     words = f"Job {job} has stopped in the debugger"
-    assert (reply := app.eval("1")).value == "1" and words in drift(reply)
-    assert (reply := app.test()).code == "busy" and words in reply
+    evaluated, tested = app.eval("1"), app.test()
+    assert evaluated.value == "1" and words in drift(evaluated)
+    assert tested.code == "busy" and words in tested
     app.agent.debug("abort", job=job)
     app.sed("a", form, "")
     assert is_green(app.test())

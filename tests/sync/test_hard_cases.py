@@ -141,3 +141,22 @@ def test_a_stub_and_a_pushed_feature_are_drift(make_system):
     app.agent.image("undo")
     app.agent.image("undo")
     assert not drift(synced(app))
+
+
+@pytest.mark.parametrize(
+    ("text", "dropped", "probe", "value"),
+    [
+        ("(declaim (special x))", "(declaim (special x))", "(let ((x 1)) x (boundp 'x))", "NIL"),
+        (
+            "(declaim (special x))\n(defvar x)",
+            "(declaim (special x))",
+            "(let ((x 1)) (boundp 'x))",
+            "T",
+        ),
+        ("(defstruct (p (:print-object list)))", "(:print-object list)", "(make-p)", "#S(P)"),
+    ],
+)
+def test_what_a_form_no_longer_says_is_taken_back(make_system, text, dropped, probe, value):
+    app = make_system(a=text).load()
+    app.sed("a", dropped, "")
+    assert not drift(app.system("sync")) and app.eval(probe).value == value

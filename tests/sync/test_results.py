@@ -28,6 +28,12 @@ def test_callers_follow_a_result_of_another_type(make_system, callers):
     assert app.eval("(price)") == "=> 40"
 
 
+def test_callers_follow_a_function_that_becomes_generic(make_system):
+    app = make_system(a=RATE + PRICE).load()
+    app.sed("a", RATE, "(defmethod rate () 20)")
+    assert app.eval("(price)").value == "40"
+
+
 def test_a_result_of_the_same_type_recompiles_nothing(make_system):
     app = make_system(a="(defun rate () (list 1))\n(defun price () (first (rate)))").load()
     app.sed("a", "list 1", "list 2")

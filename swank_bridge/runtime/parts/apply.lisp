@@ -96,6 +96,7 @@ Load those among ENTRIES, which come before the fault, and return true if there 
   "Read the changed files and apply what can be. Return true if anything was."
   (let* ((unreadable (read-changed-files))
          (removed (remove-leftovers wanted-p)))
+    (mark-callers-of-replacements)
     (flet ((ready ()
              (remove-if (lambda (entry)
                           (when (eq (entry-state entry) :new) ; a macro may have come since
@@ -140,7 +141,6 @@ nothing is run only if RUN-P is true of it. Return an OUTCOME."
     (dolist (file *tracked*)
       (unless (tracked-unread file)
         (setf (tracked-problem file) nil)))
-    (mark-callers-of-experiments)
     (loop repeat 20 while (apply-round wanted-p run-p tried))
     (dolist (file (remove-duplicates (mapcar #'entry-file (outcome-recompiled *outcome*))))
       (when (and (tracked-unknown file) (not (tracked-problem file)))

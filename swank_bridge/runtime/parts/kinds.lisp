@@ -222,9 +222,13 @@
   :remove (mapc #'fmakunbound (list name `(setf ,name))))
 (define-definer (defstruct) (head)
   (destructuring-bind (name &rest options) (if (consp head) head (list head))
-    (cons `(:structure ,name)
-          (loop for function in (structure-functions name options more)
-                collect `(:structure-function ,function)))))
+    (append `((:structure ,name))
+            (loop for function in (structure-functions name options more)
+                  collect `(:structure-function ,function))
+            (and (find-if (lambda (option) (typep option '(cons (member :print-function
+                                                                        :print-object))))
+                          options)
+                 `((:method print-object () (,name t)))))))
 
 ;;; Proclamations
 
@@ -233,7 +237,9 @@
     ((inline notinline) #+sbcl (sb-int:clear-info :function :inlinep name)
                         #-sbcl (proclaim `(notinline ,name)))
     (ftype (proclaim `(ftype function ,name)))
-    (type (proclaim `(type t ,name)))))
+    (type (proclaim `(type t ,name)))
+    (special #+sbcl (unless (variable-origin name) (sb-int:clear-info :variable :kind name))
+             #-sbcl (error "This Lisp cannot make a variable lexical again."))))
 
 (define-kind :proclamation (name what) :inlined t :remove (retract-proclamation name what))
 (define-definer (declaim) ()

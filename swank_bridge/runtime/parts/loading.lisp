@@ -110,9 +110,11 @@
     (dolist (entry chosen)
       (setf (entry-outdated-by entry) (remove :result (entry-outdated-by entry) :key #'caar))
       (dolist (name (function-names entry))
-        (mark-relying-callers name entry chosen
-                              (and (outcome-obsolete *outcome*) ; the type has only kept its name
-                                   (tree-has-p #'structure-p (derived-type name))))))))
+        (result-of name (entry-file entry))
+        (mark-relying-callers name
+                              :fresh chosen
+                              :anyway (and (outcome-obsolete *outcome*) ; only its name is the same
+                                           (tree-has-p #'structure-p (derived-type name))))))))
 
 (defun wrong-call-p (message)
   (some (lambda (phrase) (search phrase message))

@@ -12,8 +12,10 @@
 (defvar *has-synced* nil "True once the image has code that ASDF's dates know nothing of.")
 
 (defun replaced-p (key)
-  "True if KEY was removed only for its name to become another kind of function."
-  (and (member (first key) '(:function :macro :generic)) (fboundp (second key))))
+  "True if KEY was removed only for its name to become another kind of function or variable."
+  (case (first key)
+    ((:function :macro :generic) (fboundp (second key)))
+    ((:constant :symbol-macro) (boundp (second key)))))
 
 (defun outcome-text (outcome &optional unsaid)
   "What OUTCOME did, in a line or two. The entries UNSAID are those that the agent asked for."

@@ -53,7 +53,8 @@ What the files define under OWN is then read again, and defined under EXPORTED."
             (condition-says-p warning "change in instance length" "ncompatibly redefin"
                               "Redefining " "changing slots" "redefining " "Invalidating"
                               "previously compiled" "Clobbering the compiler's idea"
-                              "old subclasses" "definition of superclass" "change in superclasses"))
+                              "old subclasses" "definition of superclass" "change in superclasses"
+                              "change in placement"))
     (take-restart :muffle-warning warning)))
 
 (defun blame-old-instances (condition)

@@ -17,7 +17,9 @@
   "The type of what the function NAME returns, or NIL if the image has none or does not derive it."
   (declare (ignorable name))
   #+sbcl (and (fboundp name) (not (macro-p name))
-              (let ((type (sb-kernel:%simple-fun-type (sb-kernel:%fun-fun (fdefinition name)))))
+              (let* ((function (fdefinition name))
+                     (type (and (not (typep function 'generic-function))
+                                (sb-kernel:%simple-fun-type (sb-kernel:%fun-fun function)))))
                 (if (consp type) (third type) '*))))
 
 (defun still-returns-p (name type)
@@ -116,16 +118,17 @@ that its callers rely on is not known."
 
 ;;; When a type changes
 
-(defun mark-relying-callers (name entry fresh &optional anyway)
-  "The image has a new version of NAME, which ENTRY defines. If its type is new, or ANYWAY, mark the
-callers that may rely on the old one. The entries FRESH have been compiled along with it."
-  (let* ((result (result-of name (entry-file entry)))
+(defun mark-relying-callers (name &key fresh anyway)
+  "The image has a new version of NAME. If its type is new, or ANYWAY, mark the callers that may
+rely on the old one. The entries FRESH have been compiled along with it."
+  (let* ((result (gethash name *results*))
          (old (shiftf (result-type result) (derived-type name))))
     (when (or anyway (not (equal old (result-type result))))
       (setf (result-changed result) t)
       (loop for (caller . use) in (holders-of-call name)
             when (and (member (entry-file caller) (result-homes result))
-                      (not (eq caller entry)) (not (member caller fresh))
+                      (not (member caller fresh))
+                      (not (member name (function-names caller) :test #'equal))
                       (not (eq use :quoted)) (not (defines-p caller :proclamation)))
               do (cond ((recompilable-p caller)
                         (when (notany (lambda (key) (redefined-p key caller)) (entry-keys caller))
@@ -138,12 +141,10 @@ callers that may rely on the old one. The entries FRESH have been compiled along
   (let ((result (gethash name *results*)))
     (and result (result-type result) (not (still-returns-p name (result-type result))))))
 
-(defun mark-callers-of-experiments ()
-  "What the agent has evaluated may return something that the files' callers are not ready for."
-  (loop for key being the hash-keys of *overrides*
-        for entry = (and (eq (first key) :function) (outgrown-p (second key))
-                         (first (last (entries-defining key))))
-        when entry do (mark-relying-callers (second key) entry '())))
+(defun mark-callers-of-replacements ()
+  "An experiment, or a generic function, may return what the files' callers are not ready for."
+  (loop for name being the hash-keys of *results*
+        when (outgrown-p name) do (mark-relying-callers name)))
 
 (defun calls-changed-result-p (entry)
   "True if an older compilation of ENTRY may rely on a type that no longer holds."
