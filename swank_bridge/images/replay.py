@@ -30,6 +30,7 @@ class Replayed:
     revived: list[Entry] = field(default_factory=list)
     failed: list[tuple[Entry, str]] = field(default_factory=list)
     passed_over: list[Entry] = field(default_factory=list)
+    from_checkpoint: bool = False  # What that lacks is said along with it.
 
     def lines(self) -> list[str]:
         count = sum(bool(entry.code) for entry in self.revived)
@@ -48,6 +49,8 @@ class Replayed:
             lines.append(
                 f"Not restored: what running code had assigned to, or put inside, {_some(names)}."
             )
+        elif not self.from_checkpoint:
+            lines.append("Not restored: what running code had defined, or changed inside objects.")
         return lines
 
 
@@ -62,7 +65,12 @@ async def replay(image: Image, job: Job, access: Access, since: Mark | None = No
     them. `since` says what the image has from a checkpoint. Failed entries stay journalled.
     """
     assert image.identity is not None
-    life, journal, result = image.identity.life, image.journal, Replayed()
+    life, journal = image.identity.life, image.journal
+    result = Replayed(from_checkpoint=since is not None)
+    # As a bridge's first call, this is the answer to what it was about to say.
+    notes = image.context.notes
+    for note in [one for one in notes if one.startswith("An earlier session left")]:
+        notes.remove(note)
     for undone in journal.resume(since, life) if since else ():
         await image.runner.run_internal(operations.UNDO(id=undone), within=job)
     entries = journal.entries

@@ -117,6 +117,11 @@ def test_a_new_bridge_hears_of_them_and_replays_from_the_newest(successor):
     assert successor.eval(STATE).value == "(99 NIL NIL NIL)"
 
 
+def test_a_first_call_that_replays_is_not_told_to(successor):
+    reply = successor.image("restart", replay=True, timeout=300)
+    assert "checkpoint new" in reply and "An earlier session" not in reply
+
+
 def test_restoring_goes_back_and_a_later_crash_stays_there(successor):
     successor.image("restart", replay=True, timeout=300)
     reply = successor.image("restore", label="old")

@@ -84,6 +84,9 @@ def test_a_constant_follows_a_function_that_a_macro_calls_for_it(make_system):
     [
         ("(defun f () 1)", "(let ((n (f))) (defun v () n))"),
         ("(defclass c () ((a :initform 1)))", "(defvar v (make-instance 'c))"),
+        ("(let ((n 1)) (defun f () n))", "(defvar v (f))"),
+        ("(flet ((n () 1)) (defun f () (n)))", "(defvar v (f))"),
+        ("(let (n) (setf n 1) (defun f () n))", "(defvar v (f))"),
         ("(deftype k () '(eql 1))", "(defvar v (typep 2 'k))"),
     ],
 )
@@ -224,3 +227,10 @@ def test_a_proclamation_outlasts_its_function(make_system):
     app = make_system(a="(declaim (inline f))\n(defun f () 1)").load()
     app.sed("a", "(defun f () 1)", "")
     assert app.eval("(sb-int:info :function :inlinep 'f)").value == "INLINE"
+
+
+def test_a_variable_follows_only_the_bindings_that_it_uses(make_system):
+    app = make_system(a="(let ((n 1)) (defparameter *n* n) (defparameter *db* (list 0)))").load()
+    app.eval("(push :kept *db*)")
+    app.sed("a", "n 1", "n 2")
+    assert app.eval("(list *n* *db*)").value == "(2 (:KEPT 0))"

@@ -104,6 +104,8 @@ def test_it_is_the_image_that_was_lost(start_agent, project):
 
 def test_what_cannot_come_back_is_named(start_agent):
     agent = start_agent()
+    agent.eval("(defun make (name) (setf (fdefinition name) #'list)) (make 'made)")
+    assert "Not restored: what running code had defined" in replay(agent)
     agent.eval(
         """(make-hash-table) (defparameter *saved* *) (defvar *hook* nil) (setf *hook* #'car)
            (defvar *count* 0) (defun bump () (incf *count*)) (bump)"""

@@ -351,6 +351,18 @@
                                           (cons (cons (member get documentation))))))))
                 expansion)))
 
+(defun enclosed (key form binder others)
+  "FORM, which defines KEY inside BINDER, with what it may depend on there: the bindings, and the
+OTHERS of its body. So two versions differ when those do. This is for comparing, not for running."
+  (let ((bindings (uiop:ensure-list (second binder))))
+    (cond ((not (eq (first key) :variable)) `(,@form (,(first binder) ,bindings ,@others)))
+          ((and (cddr form)
+                (loop for (binding) on bindings
+                        thereis (mentions-any-p (list (first (uiop:ensure-list binding)))
+                                                (third form))))
+           `(,(first form) ,(second form) (,(first binder) ,bindings ,(third form))))
+          (t form))))
+
 (defun form-definitions (form &optional (depth 0))
   "(key . defining form) for each thing that FORM defines, in macros and wrappers too."
   (when (and (consp form) (sequence-size form) (< depth 20))
@@ -358,8 +370,14 @@
       (or (loop for key in (direct-keys form) collect (cons key form))
           (case (first form)
             ((progn locally prog1) (within (rest form)))
-            ((eval-when let let* flet labels macrolet symbol-macrolet if when unless)
-             (within (cddr form)))
+            ((eval-when if when unless) (within (cddr form)))
+            ((let let* flet labels macrolet symbol-macrolet)
+             (loop for one in (cddr form)
+                   for found = (within (list one))
+                   append found into definitions
+                   unless found collect one into others
+                   finally (return (loop for (key . inner) in definitions
+                                         collect (cons key (enclosed key inner form others))))))
             (t (let ((expansion (expand-quietly form)))
                  (append (within (list expansion))
                          ;; Removing the function will not take it out of that list or table.
