@@ -148,6 +148,25 @@ class Scenario:
             assert self.value in reply
             assert "Stopped" in self.board.call("lisp_image", action="stop", name=name, **timeout)
 
+    def image(self, expected, action, **arguments):
+        """For replies that tell of the whole image. Any of them may be cut short by a fault."""
+        reply = self.board.call(
+            "lisp_image", action=action, name=self.target.name, timeout=100, **arguments
+        )
+        if not (found := re.search(expected, reply)):
+            raise Lost(reply)
+        return found
+
+    def undo(self):
+        name = self.token.replace("token", "UNDONE-")
+        self.eval(f"(defun {name} ())", f"=> {name}")
+        number = self.image(rf"(\d+): DEFUN {name},", "changes")[1]
+        self.image(f"Removed {name.lower()}", "undo", change=number)
+        self.eval(f"(fboundp '{name})", "^=> NIL")
+
+    def checkpoint(self):
+        self.image(r"Saved checkpoint soak|^\[error unsupported", "checkpoint", label="soak")
+
     # Faults
 
     def cut(self):
@@ -193,4 +212,6 @@ MIX = {
     Scenario.interrupt: 2,
     Scenario.cancel: 8,
     Scenario.copy: 0.25,
+    Scenario.undo: 0.5,
+    Scenario.checkpoint: 0.05,
 }
