@@ -102,18 +102,23 @@ that its callers rely on is not known."
                                  (compiler-knows-result-p name))
                          collect name)))
 
+(defun add-to-compilation (names)
+  "SBCL keeps the file's functions in a list, or in later versions in a set."
+  (declare (ignorable names))
+  #+sbcl (let* ((slot (find-symbol "FUN-NAMES-IN-THIS-FILE" :sb-c))
+                (compilation (symbol-value (find-symbol "*COMPILATION*" :sb-c)))
+                (known (funcall slot compilation)))
+           (if (listp known)
+               (funcall (fdefinition `(setf ,slot)) (append known names) compilation)
+               (dolist (name names)
+                 (funcall (find-symbol "HASHSET-INSERT" :sb-int) known name)))))
+
 (defun meeting-hook (names)
   "A macroexpand hook under which COMPILE-FILE takes its file to have defined the functions NAMES."
   (let ((expand *macroexpand-hook*))
     (lambda (&rest arguments)
       (when (and names *compile-file-pathname*)
-        #+sbcl (let ((slot (find-symbol "FUN-NAMES-IN-THIS-FILE" :sb-c))
-                     (compilation (find-symbol "*COMPILATION*" :sb-c)))
-                 (ignore-errors
-                  (funcall (fdefinition `(setf ,slot))
-                           (append (funcall slot (symbol-value compilation)) names)
-                           (symbol-value compilation))))
-        (setf names '()))
+        (ignore-errors (add-to-compilation (shiftf names '()))))
       (apply expand arguments))))
 
 ;;; When a type changes

@@ -216,6 +216,32 @@ Changes are applied only if MODE is :APPLY and no person is connected."
     (unwind-protect (apply #'sync (append options (list :run-p (constantly t))))
       (setf *watched-until* 0))))
 
+(defvar *sparing* nil "True while this thread's ASDF is to leave the followed systems alone.")
+
+(defun followed-name-p (name) (gethash name *followed-systems*))
+
+(defun spared-p (operation component)
+  (and *sparing* (not (typep operation 'asdf:test-op)) (typep component 'asdf:component)
+       (followed-name-p (asdf:component-name (asdf:component-system component)))))
+
+(defun test-synced-system (system)
+  "Have ASDF run SYSTEM's TEST-OP on the image as it is. By its dates, it would first load the
+synced files again and reset their variables. :FORCE-NOT would make it skip the tests as well."
+  (let* ((name (and (find-package :asdf/forcing) (find-symbol "ACTION-FORCED-NOT-P" :asdf/forcing)))
+         (method (and name (not *sparing*)
+                      (eval `(defmethod ,name :around (forcing (operation asdf:operation) component)
+                               (declare (ignorable forcing))
+                               (or (spared-p operation component) (call-next-method))))))
+         (*sparing* t))
+    (unwind-protect
+         (asdf:test-system system
+                           :force-not (remove (asdf:component-name system)
+                                              (remove-if #'followed-name-p
+                                                         (asdf:already-loaded-systems))
+                                              :test #'string=))
+      (when method
+        (remove-method (fdefinition name) method)))))
+
 (defun require-loadable (files &optional done)
   (when files
     (refuse :compile-failed "~a. The image has the old code there.~@[ ~a~]"
