@@ -160,3 +160,18 @@ def test_what_a_form_no_longer_says_is_taken_back(make_system, text, dropped, pr
     app = make_system(a=text).load()
     app.sed("a", dropped, "")
     assert not drift(app.system("sync")) and app.eval(probe).value == value
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        ("(unless (fboundp 'k) (defun k () 1))", "1", "2"),
+        ("(unless (boundp 'k) (defconstant k 1))", "1", "2"),
+        ("(when (plusp 1) (defun k ()))", "1", "0"),
+    ],
+)
+def test_a_definition_that_its_condition_passes_over_is_drift(make_system, text, old, new):
+    app = make_system(a=f"{text}\n(when t (defun other () :old))").load()
+    app.sed("a", old, new)
+    app.sed("a", ":old", ":new")
+    assert drift(app.system("sync")).endswith("the image has the old version: k.")

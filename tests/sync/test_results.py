@@ -28,6 +28,13 @@ def test_callers_follow_a_result_of_another_type(make_system, callers):
     assert app.eval("(price)") == "=> 40"
 
 
+def test_a_long_chain_of_callers_follows(make_system):
+    chain = "".join(f"(defun f{n + 1} () (1+ (f{n})))\n" for n in range(25))
+    app = make_system(a=f"(defun f0 () 100)\n{chain}").load()
+    app.sed("a", "100", "200")
+    assert app.eval("(f25)").value == "225"
+
+
 def test_callers_follow_a_function_that_becomes_generic(make_system):
     app = make_system(a=RATE + PRICE).load()
     app.sed("a", RATE, "(defmethod rate () 20)")

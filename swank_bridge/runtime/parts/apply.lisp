@@ -141,7 +141,7 @@ nothing is run only if RUN-P is true of it. Return an OUTCOME."
     (dolist (file *tracked*)
       (unless (tracked-unread file)
         (setf (tracked-problem file) nil)))
-    (loop repeat 20 while (apply-round wanted-p run-p tried))
+    (loop repeat 100 while (apply-round wanted-p run-p tried))
     (dolist (file (remove-duplicates (mapcar #'entry-file (outcome-recompiled *outcome*))))
       (when (and (tracked-unknown file) (not (tracked-problem file)))
         (remove-functions-that-left file)))

@@ -59,6 +59,28 @@
                    (and (constantp form) (equal (symbol-value name) (ignore-errors (eval form)))))
           collect `(:variable ,name)))
 
+(defun defined-object (key)
+  (and (present-p key)
+       (case (first key)
+         (:function (fdefinition (second key)))
+         (:macro (macro-function (second key)))
+         (:constant (symbol-value (second key))))))
+
+(defun note-guarded (entry)
+  "ENTRY is about to be loaded. If it defines under a condition, note what it ought to replace."
+  (when (typep (entry-form entry) '(cons (member if when unless)))
+    (pushnew entry *doubtful*)
+    (setf (entry-guarded entry)
+          (loop for (key . form) in (entry-definitions entry)
+                when (and (defined-object key)
+                          (not (and (eq (first key) :constant)
+                                    (similar-p (third form) (third (old-form key))))))
+                  collect (cons key (defined-object key))))))
+
+(defun unreplaced-keys (entry)
+  (loop for (key . object) in (entry-guarded entry)
+        when (eql object (defined-object key)) collect key))
+
 (defun outdated-p (entry)
   "True unless all that ENTRY was run with has been changed back."
   (loop for (key . form) in (entry-outdated-by entry)
@@ -80,6 +102,9 @@
     (apply #'findings-text
            (finding (mapcan #'kept-variables entries)
                     "The old value is kept, where a fresh build would have the file's: ~a"
+                    #'key-label)
+           (finding (mapcan #'unreplaced-keys entries)
+                    "Its condition was false here, so the image has the old version: ~a"
                     #'key-label)
            (finding (remove-if-not #'outdated-p entries)
                     "Not run again, though code that it uses has changed: ~a" #'placed-label)

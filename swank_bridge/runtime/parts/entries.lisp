@@ -20,6 +20,7 @@
   placed                                ; whether it has been put where it is since its file loaded
   unverifiable                          ; whether even a fresh load does not show where it came from
   warned                                ; whether compiling it gave a full warning
+  guarded                               ; ((key . object) ...) that its condition may keep in place
   value-from                            ; ((variable . form) ...), where the value came from another
   outdated-by)                          ; ((key . form) ...), the old versions that it was run with
 

@@ -153,6 +153,7 @@
   (setf (entry-state entry) (entry-state old)
         (entry-unverifiable entry) (entry-unverifiable old)
         (entry-warned entry) (entry-warned old)
+        (entry-guarded entry) (entry-guarded old)
         (entry-value-from entry) (entry-value-from old)
         (entry-outdated-by entry) (entry-outdated-by old))
   (unless (or (eq (entry-file entry) (entry-file old)) (recompilable-p entry)

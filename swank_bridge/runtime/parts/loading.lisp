@@ -139,6 +139,7 @@
   (let ((reset '()) (faulty '()))
     (dolist (entry chosen)
       (setf (entry-warned entry) nil)
+      (note-guarded entry)
       (dolist (name (function-names entry))
         (result-of name file))
       (when (and *change* (effect-p entry))
