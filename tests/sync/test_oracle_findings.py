@@ -234,3 +234,26 @@ def test_a_variable_follows_only_the_bindings_that_it_uses(make_system):
     app.eval("(push :kept *db*)")
     app.sed("a", "n 1", "n 2")
     assert app.eval("(list *n* *db*)").value == "(2 (:KEPT 0))"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("g () (f)", "g () 0"), ("*v* (g)", "*v* 0"), ("(defvar *v* (g))", "'gone")],
+)
+def test_a_value_is_outdated_while_it_seems_not_to_use_a_function(make_system, old, new):
+    app = make_system(a="(defun f () 1)", b="(defun g () (f))\n(defvar *v* (g))").load()
+    for file, before, after in (("b", old, new), ("a", "1", "2"), ("b", new, old)):
+        app.sed(file, before, after)
+        assert "*v*" in drift(synced(app))
+    app.sed("a", "2", "1")
+    assert not drift(synced(app))
+
+
+def test_a_function_that_has_been_away_still_outdates_a_value(make_system):
+    app = make_system(a="(defun old () 1)\n(defun g () (old))\n(defvar *v* (g))").load()
+    for names in (("old", "new"), ("new", "old")):
+        app.sed("a", *names)
+        reply = synced(app)
+    assert not drift(reply)
+    app.sed("a", "1", "2")
+    assert "*v*" in drift(synced(app))

@@ -131,6 +131,28 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
           (expands :code)
           (t :result))))
 
+(defvar *removed-forms* (make-hash-table :test #'equal) "By key, the last that a sync has removed.")
+
+(defun holders-of-old-values ()
+  "(entry . symbols) for each whose value came from code that the files no longer have. Should that
+code come back, what it mentions must not have changed meanwhile."
+  (flet ((holder (entry &rest forms)
+           (let ((forms (append forms (mapcar #'cdr (entry-value-from entry))
+                                (mapcar #'cdr (entry-outdated-by entry)))))
+             (and forms (list (cons entry (mapcar #'car (form-mentions forms))))))))
+    (append (mapcan #'holder (remove-if-not #'live-p *doubtful*))
+            (loop for entry in (mapcar #'leftover-entry *leftovers*)
+                  unless (recompilable-p entry) append (holder entry (entry-form entry))))))
+
+(defun outdate-old-values (changed cause source)
+  "The symbols in the table CHANGED mean something else now, because of CAUSE, in SOURCE."
+  (loop for (entry . symbols) in (and cause (holders-of-old-values))
+        when (and (or (null source) (entry< source entry))
+                  (not (member (car cause) (entry-keys entry) :test #'equal))
+                  (some (lambda (symbol) (gethash symbol changed)) symbols))
+          do (let ((*doubtful* '()))    ; it is there already, or has left its file
+               (mark-outdated entry cause))))
+
 (defun mark-dependants (key change cause &optional source)
   "Follow a CHANGE of KEY, which SOURCE defines, as far as it reaches. Return the entries reached."
   (let ((seen (make-hash-table :test #'eq))
@@ -162,6 +184,7 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
                      do (push entry reached)
                         (dolist (key (and next (entry-keys entry)))
                           (add key next)))))
+    (outdate-old-values seen cause source)
     reached))
 
 (defun mark-dependants-of (entry)
@@ -175,7 +198,8 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
           for changed = (and new (not (similar-p old form)) (not (keeps-value-p key form)))
           for change = (change-of key (and new form))
           for adds = (member (first key) '(:method :compiler-macro)) ; to what was there
-          for cause = (and changed (cons key (if (or old adds) old :unused)))
+          for cause = (and changed
+                           (cons key (if (or old adds) old (gethash key *removed-forms* :unused))))
           when (or changed (eq change :code))
             append (mark-dependants key change cause entry))))
 

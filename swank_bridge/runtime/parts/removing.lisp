@@ -36,6 +36,7 @@
     (when (remove-definition key)
       (strike-leftover key)
       (remhash key *overrides*)
+      (setf (gethash key *removed-forms*) old)
       (remove-generic-if-unused key)
       (renew-proclamations key)
       (setf *has-synced* t)
