@@ -257,3 +257,11 @@ def test_a_function_that_has_been_away_still_outdates_a_value(make_system):
     assert not drift(reply)
     app.sed("a", "1", "2")
     assert "*v*" in drift(synced(app))
+
+
+def test_two_versions_may_change_places(make_system):
+    one, two = "(defmethod k (x) 1)\n", "(defmethod k (x) 2)\n"
+    app = make_system(a=one + two).load()
+    for old, new, value in ((one + two, two + one, "1"), (two + one, one + two, "2")):
+        app.sed("a", old, new)
+        assert app.eval("(k 0)").value == value

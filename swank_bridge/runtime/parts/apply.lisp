@@ -37,6 +37,14 @@ build has at that place compiled before it."
                        do (mark-dirty version)
                           (mark-dirty last)))))
 
+(defun settle-moved-versions ()
+  "Where one of several versions has moved, another may be the last now."
+  (dolist (entry (remove-if-not #'live-p (shiftf *moved* '())))
+    (dolist (key (and (listp (entry-known-definitions entry)) (entry-keys entry)))
+      (let ((last (first (last (versions key)))))
+        (when (and last (not (redefined-p key last)) (mark-dirty last))
+          (mark-dependants key (change-of key) (cons key :lost) last))))))
+
 (defun settle-duplicates (entries)
   "Where one of ENTRIES is not the last to define something, have the last compiled after it."
   (bring-back-earlier-versions entries)
@@ -97,6 +105,7 @@ Load those among ENTRIES, which come before the fault, and return true if there 
   (let* ((unreadable (read-changed-files))
          (removed (remove-leftovers wanted-p)))
     (mark-callers-of-replacements)
+    (settle-moved-versions)
     (flet ((ready ()
              (remove-if (lambda (entry)
                           (when (eq (entry-state entry) :new) ; a macro may have come since

@@ -34,6 +34,7 @@
 (defvar *doubtful* '() "The entries that may be loaded, and still differ from a fresh build.")
 (defvar *unchecked* (make-hash-table :test #'eq)
   "The entries that no build has met as they stand, each with the symbols that are new in it.")
+(defvar *moved* '() "The loaded entries that have changed places since the last sync.")
 (defvar *repeated* '() "The entries that add to a list, and have been run more than once.")
 (defvar *newly-needing* '() "The entries that may use a library or package that a build lacks.")
 (defvar *overrides* (make-hash-table :test #'equal) "By key, the form that the agent evaluated.")
@@ -96,6 +97,8 @@
 
 (defun mark-unchecked (entry &key moved symbols)
   "ENTRY has MOVED, or has come to mention SYMBOLS, so a build may meet things out of order."
+  (when (and moved (eq (entry-state entry) :loaded))
+    (push entry *moved*))
   (when (or moved symbols)
     (setf (entry-placed entry) (or moved (entry-placed entry))
           (gethash entry *unchecked*) (union symbols (gethash entry *unchecked*)))))
