@@ -37,6 +37,7 @@ def test_each_kind_of_edit_is_taken_back(app):
         app.test()
         assert app.text() != text
         assert (reply := app.agent.image("undo")).startswith("Undid"), reply
+        assert "Reset" not in reply
         assert (app.text(), app.eval(PROBE).value) == (text, state), (edit, reply)
         assert is_green(reply := app.test()) and not drift(reply), edit
 

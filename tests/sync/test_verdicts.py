@@ -147,3 +147,20 @@ def test_a_system_that_is_loaded_later_is_not_taken_from_an_older_build(make_sys
     app.agent.image("restart", timeout=300)
     app.load().sed("a", "10", "20")
     assert is_green(reply := app.test()) and not drift(reply)
+
+
+@pytest.mark.parametrize("delegating", [False, True])
+def test_a_test_op_does_not_load_synced_files_again(make_system, delegating):
+    app = make_system(a="(defun rate () 10)", b="(defparameter *db* (list 1))")
+    perform = ":perform (test-op (o c) (symbol-call :APP :rate))"
+    app.write(
+        f"{app.name}.asd",
+        '(defsystem "APP" :serial t :components ((:file "package") (:file "a") (:file "b"))\n'
+        + ':in-order-to ((test-op (test-op "APP/tests"))))\n'
+        '(defsystem "APP/tests" :depends-on ("APP")\n' * delegating + f"{perform})\n",
+    )
+    assert "returned 10" in app.test()
+    app.eval("(push 2 *db*)")
+    app.sed("a", "10", "20")
+    assert "returned 20" in (reply := app.test()) and "[warnings]" not in reply
+    assert app.eval("*db*").value == "(2 1)"

@@ -121,8 +121,7 @@ no tests but TEST-OP does something, the system to ask for that."
     (handler-bind ((error (lambda (error)
                             (declare (ignore error))
                             (setf *error-output* (make-broadcast-stream)))))
-      (asdf:test-system system :force-not (remove (asdf:component-name system)
-                                                  (asdf:already-loaded-systems) :test #'string=)))))
+      (test-synced-system system))))
 
 (defvar *on-test-op* nil "During our run, a function of each tested system and PERFORM's value.")
 

@@ -1,6 +1,7 @@
 """Taking the agent's changes back, or only dropping them from the journal."""
 
 import itertools
+import re
 from pathlib import Path
 
 from swank_bridge.errors import BridgeError
@@ -105,9 +106,22 @@ async def _undo(call: Call, image: Image, job: Job, change: list[Entry]) -> str:
             raise BridgeError(
                 "limit", "The image no longer keeps what it replaced. lisp_image forget drops it."
             )
-        said.append(result.text)
+        said = [*(_less_resets(text, result.text) for text in said), result.text]
     image.journal.drop(change, undone=not edited)
     return "\n".join(filter(None, said)) or "It had changed nothing that can be put back."
+
+
+def _less_resets(text: str, undone: str) -> str:
+    """Compiling an edit's old text resets its variables. Leave out those that were put back."""
+    listed = re.match(r"Put back (.+?)\.(?: |$)", undone)
+    back = {name.rpartition(":")[2] for name in listed[1].split(", ")} if listed else set()
+
+    def rest(found: re.Match[str]) -> str:
+        names = [name for name in found[2].split(", ") if name not in back]
+        return f"{found[1]}Reset {', '.join(names)}." if names else ""
+
+    compiled = text.rfind("\nCompiled and loaded")  # What comes before is the file's own text.
+    return text[:compiled] + re.sub(r"(\s)Reset (.+?)\.(?=\s|$)", rest, text[compiled:])
 
 
 async def _edit_back(
