@@ -1,7 +1,7 @@
 ;;; lisply-bridge.el --- Share a live Lisp image with an AI agent  -*- lexical-binding: t; -*-
 
 ;; Version: 0.1.0
-;; Package-Requires: ((emacs "28.1") (slime "2.27"))
+;; Package-Requires: ((emacs "28.1"))
 ;; Keywords: lisp, tools
 ;; URL: https://example.org/swank-bridge
 
@@ -9,9 +9,13 @@
 
 ;; The person's side of swank-bridge, an MCP server for live Lisp images.
 ;;
+;; It needs SLIME 2.27 or later, or else SLY.
+;;
 ;; M-x lisply-bridge-start puts you and the project's agents into one
-;; image: the one SLIME is connected to, else the one an agent has, else
-;; a new one.  M-x lisply-bridge-activity shows what they do there.
+;; image: the one you are connected to, else the one an agent has, else
+;; a new one.  M-x lisply-bridge-send hands them a task, and so does F in
+;; the debugger.  M-x lisply-bridge-activity shows what they do, and M-x
+;; lisply-bridge-changes lets you keep or revert what they have changed.
 ;;
 ;; Three rules shape this file:
 ;;
@@ -25,20 +29,17 @@
 ;;; Code:
 
 (require 'cl-lib)
+(require 'diff-mode)
 (require 'json)
 (require 'project)
 (require 'pulse)
 (require 'seq)
-(require 'slime)
 (require 'subr-x)
 
-;; The REPL is a contrib, so it may not be loaded.
-(declare-function slime-connection-output-buffer "ext:slime-repl")
-(declare-function slime-lisp-package "ext:slime-repl")
-(declare-function slime-repl-emit "ext:slime-repl")
-(defvar slime-output-end)
-(defvar slime-repl-input-start-mark)
-(defvar slime-repl-popup-on-output)
+(declare-function agent-shell-insert "ext:agent-shell")
+(declare-function claude-code-ide-send-prompt "ext:claude-code-ide")
+(declare-function eca-chat-send-prompt "ext:eca-chat")
+(declare-function gptel-send "ext:gptel")
 
 (defvar lisply-bridge--listener-source)
 
@@ -47,7 +48,7 @@
 
 (defgroup lisply-bridge nil
   "Share a live Lisp image with an AI agent."
-  :group 'slime
+  :group 'lisp
   :prefix "lisply-bridge-")
 
 (defcustom lisply-bridge-program "swank-bridge"
@@ -65,6 +66,29 @@ If it is not installed, SLIME starts the Lisp in its own way."
   "Whether the agents' code and results also appear in the SLIME REPL."
   :type 'boolean)
 
+(defcustom lisply-bridge-ide nil
+  "Whether to work with SLIME or with SLY, or nil for the one in use."
+  :type '(choice (const :tag "The one in use" nil) (const slime) (const sly)))
+
+(defcustom lisply-bridge-initial-mode 'free
+  "What agents may do in an image for which nobody has chosen yet.
+With `careful', they ask before they replace a definition of yours, reset
+a variable, reload or exit.  With `approval', they ask before everything."
+  :type '(choice (const free) (const careful) (const approval) (const paused)))
+
+(defcustom lisply-bridge-send-functions nil
+  "Functions that wake an idle agent, once you have sent a request.
+Each gets a prompt for the agent, and runs in the project's folder."
+  :type 'hook
+  :options '(lisply-bridge-wake-agent-shell lisply-bridge-wake-claude-code-ide
+                                            lisply-bridge-wake-eca lisply-bridge-wake-gptel))
+
+(defcustom lisply-bridge-attention-functions nil
+  "Functions to call when an agent needs you, with a line that says why.
+That is for an approval, a question, or a debugger that it hands over.
+They must not prompt."
+  :type 'hook)
+
 (defface lisply-bridge-agent '((t :inherit font-lock-function-name-face :weight bold))
   "Face for an agent's name.")
 
@@ -78,6 +102,152 @@ If it is not installed, SLIME starts the Lisp in its own way."
   "Face for whatever waits for you.")
 
 
+;;;; SLIME or SLY
+
+;; The rest of this file uses SLIME's names, through the three macros
+;; below.  All that differs in more than a name is in this section.
+
+(defun lisply-bridge--ide ()
+  "Return `slime' or `sly', or nil if neither is installed."
+  (cond (lisply-bridge-ide)
+        ((bound-and-true-p slime-net-processes) 'slime)
+        ((featurep 'sly) 'sly)
+        ((featurep 'slime) 'slime)
+        ((memq 'sly-editing-mode lisp-mode-hook) 'sly)
+        ((locate-library "slime") 'slime)
+        ((locate-library "sly") 'sly)))
+
+(defun lisply-bridge--sly-p ()
+  "Return non-nil if we work with SLY."
+  (eq (lisply-bridge--ide) 'sly))
+
+(defun lisply-bridge--require-ide ()
+  "Load SLIME or SLY."
+  (require (or (lisply-bridge--ide) (user-error "This needs SLIME or SLY; install one of them"))))
+
+(defun lisply-bridge--symbol (name)
+  "Return the symbol for what SLIME or SWANK calls NAME."
+  (cond ((not (lisply-bridge--sly-p)) name)
+        ((alist-get name '((slime-lisp-options . sly--read-interactive-args)
+                           (slime-pretty-package-name . sly--pretty-package-name)
+                           (slime-repl-prompt . sly-mrepl--prompt)
+                           (slime-setup . sly--setup-contribs)
+                           (slime-stack-eval-tags . sly--stack-eval-tags))))
+        (t (intern (replace-regexp-in-string
+                    "\\`\\(slime\\|sldb\\|swank\\)"
+                    (lambda (word) (pcase word ("slime" "sly") ("sldb" "sly-db") (_ "slynk")))
+                    (symbol-name name))))))
+
+(defmacro lisply-bridge--call (name &rest arguments)
+  "Call SLIME's function NAME, or SLY's, on ARGUMENTS."
+  `(funcall (lisply-bridge--symbol ',name) ,@arguments))
+
+(defmacro lisply-bridge--get (name)
+  "Return the value of SLIME's variable NAME, or of SLY's."
+  `(symbol-value (lisply-bridge--symbol ',name)))
+
+(defmacro lisply-bridge--let (bindings &rest body)
+  "Run BODY with BINDINGS of SLIME's variables, or of SLY's."
+  (declare (indent 1))
+  `(cl-progv (mapcar #'lisply-bridge--symbol ',(mapcar #'car bindings))
+       (list ,@(mapcar #'cadr bindings))
+     ,@body))
+
+(defun lisply-bridge--server ()
+  "Return the package of the Lisp's side of our IDE, and the file to load it by.
+The name is a string, since Slynk respells any symbol that has SWANK in it."
+  (if (lisply-bridge--sly-p)
+      (list "SLYNK" (expand-file-name "slynk-loader.lisp" (lisply-bridge--call sly-slynk-path)))
+    (list "SWANK" (expand-file-name (lisply-bridge--get slime-backend)
+                                    (lisply-bridge--get slime-path)))))
+
+(defun lisply-bridge--contribs-form ()
+  "Return a form that loads the Lisp's side of the IDE's contribs."
+  (if (lisply-bridge--sly-p)
+      (let ((modules (lisply-bridge--get sly-contrib--required-slynk-modules)))
+        `(cl:progn (slynk:slynk-add-load-paths (cl:quote ,(seq-uniq (mapcar #'cadr modules))))
+                   (slynk:slynk-require
+                    (cl:quote ,(mapcar (lambda (module) (symbol-name (car module))) modules)))))
+    `(swank:swank-require (cl:quote ,(lisply-bridge--get slime-required-modules)))))
+
+(defun lisply-bridge--close (connection)
+  "Close CONNECTION."
+  (apply (lisply-bridge--symbol 'slime-net-close) connection
+         (and (lisply-bridge--sly-p) '("Closed by lisply-bridge"))))
+
+(defun lisply-bridge--repl-of (connection)
+  "Return the REPL buffer of CONNECTION, if there is one."
+  (let* ((find (if (lisply-bridge--sly-p) 'sly-mrepl--find-buffer 'slime-connection-output-buffer))
+         (buffer (and (fboundp find) (funcall find connection))))
+    (and (buffer-live-p buffer) buffer)))
+
+(defun lisply-bridge--repl-thread-p (connection thread)
+  "Return non-nil if THREAD of CONNECTION runs a REPL without being in a request."
+  (and (lisply-bridge--sly-p) (fboundp 'sly-mrepl--find-buffer)
+       (lisply-bridge--call sly-mrepl--find-buffer connection thread)))
+
+(defun lisply-bridge--repl-input-start ()
+  "Return where the unsent input starts in this REPL buffer."
+  (marker-position (if (lisply-bridge--sly-p)
+                       (lisply-bridge--call sly-mrepl--mark)
+                     (lisply-bridge--get slime-repl-input-start-mark))))
+
+(defun lisply-bridge--repl-in-p (package)
+  "Return non-nil if this REPL buffer reads in PACKAGE."
+  (equal (downcase package)
+         (downcase (or (if (lisply-bridge--sly-p)
+                           (lisply-bridge--call sly-current-package)
+                         (lisply-bridge--call slime-lisp-package))
+                       ""))))
+
+(defun lisply-bridge--repl-part (position)
+  "Return `output' or `input' if this REPL buffer has that at POSITION."
+  (let ((field (get-text-property position 'field)))
+    (cond ((or (get-text-property position 'slime-repl-output) (eq field 'sly-mrepl--output))
+           'output)
+          ((or (get-text-property position 'slime-repl-old-input)
+               (memq field '(sly-mrepl-input sly-mrepl--read)))
+           'input))))
+
+(defun lisply-bridge--repl-emit (text)
+  "Put TEXT on lines of its own above the prompt of this REPL buffer."
+  (if (lisply-bridge--sly-p)
+      (lisply-bridge--call sly-mrepl--insert-output text)
+    (lisply-bridge--let ((slime-repl-popup-on-output nil))
+      (lisply-bridge--call
+       slime-repl-emit
+       (if (memq (char-before (lisply-bridge--get slime-output-end)) '(nil ?\n))
+           text
+         (concat "\n" text))))))
+
+(defun lisply-bridge--object-form ()
+  "Return a form for the Lisp object at point, or in this inspector, or nil."
+  (cl-flet* ((near (property)
+               (or (get-char-property (point) property)
+                   (get-char-property (max (point-min) (1- (point))) property)))
+             (part (property) (or (near property) (get-text-property (point-min) property))))
+    (cond ((derived-mode-p 'slime-inspector-mode)
+           `(swank:inspector-nth-part ,(part 'slime-part-number)))
+          ((derived-mode-p 'sly-inspector-mode)
+           (let ((name (lisply-bridge--get sly--this-inspector-name)))
+             `(slynk:eval-for-inspector ,name ,name (cl:quote slynk:inspector-nth-part)
+                                        ,@(part 'part-args))))
+          ((derived-mode-p 'sly-mrepl-mode)
+           (when (near 'sly-mrepl--result)
+             `(cl:first (cl:second (slynk-mrepl:eval-for-mrepl
+                                    ,(lisply-bridge--get sly-mrepl--remote-channel)
+                                    (cl:quote slynk-mrepl::mrepl-get-object-from-history)
+                                    ,@(near 'part-args))))))
+          ((fboundp 'slime-presentation-around-or-before-point)
+           (when-let* ((presentation (car (lisply-bridge--call
+                                           slime-presentation-around-or-before-point (point)))))
+             `(swank:lookup-presented-object-or-lose
+               (cl:quote ,(lisply-bridge--call slime-presentation-id presentation))))))))
+
+(when (lisply-bridge--ide)
+  (require (lisply-bridge--ide) nil t))
+
+
 ;;;; State
 
 (cl-defstruct (lisply-bridge--link (:constructor lisply-bridge--make-link) (:copier nil))
@@ -85,8 +255,11 @@ If it is not installed, SLIME starts the Lisp in its own way."
   connection channel
   calls                      ; not yet answered; the first has been sent
   port projects agents
+  launched                   ; whether the swank-bridge program started the Lisp
+  person                     ; an agent that stands for the person, and has their requests
   mode                       ; as the Lisp last reported it
-  paused approval)           ; as the person last asked
+  asked                      ; (thread . keys typed so far), at the person's last request
+  lent)                      ; the threads whose debuggers have been offered
 
 (cl-defstruct (lisply-bridge--agent (:constructor lisply-bridge--make-agent) (:copier nil))
   "An agent in a shared image."
@@ -97,6 +270,9 @@ If it is not installed, SLIME starts the Lisp in its own way."
 (cl-defstruct (lisply-bridge--entry (:constructor lisply-bridge--make-entry) (:copier nil))
   "A job, question or note in the activity buffer."
   agent id kind state code text package file line
+  value                      ; the number by which the Lisp keeps its result
+  patch                      ; an edit's (lead old new trail)
+  amendment                  ; (the file's text . buffer), while the person amends that
   (time (current-time))
   (head (make-marker))
   (tail (make-marker)))
@@ -110,6 +286,10 @@ If it is not installed, SLIME starts the Lisp in its own way."
 (defvar lisply-bridge--joining nil
   "The connection that we have opened, until SLIME has set it up.")
 
+(defvar lisply-bridge--restarting nil
+  "(INFERIOR-BUFFER PROJECTS MODE) of a shared Lisp, until it has restarted.")
+
+(defconst lisply-bridge--changes-name "*lisply-bridge changes*")
 (defconst lisply-bridge--activity-name "*lisply-bridge activity*")
 (defconst lisply-bridge--status-name "*lisply-bridge status*")
 (defconst lisply-bridge--log-name "*lisply-bridge log*")
@@ -145,12 +325,35 @@ If it is not installed, SLIME starts the Lisp in its own way."
   "Return non-nil while an image is being started or joined."
   (or lisply-bridge--starting lisply-bridge--joining))
 
+(defun lisply-bridge--shared-link ()
+  "Return the link of the current connection, if its image is shared."
+  (and lisply-bridge--links
+       (cl-find (lisply-bridge--call slime-current-connection) lisply-bridge--links
+                :key #'lisply-bridge--link-connection)))
+
 (defun lisply-bridge--current-link ()
-  "Return the link of the current SLIME connection, or else the newest."
-  (or (cl-find (slime-current-connection) lisply-bridge--links
-               :key #'lisply-bridge--link-connection)
-      (car lisply-bridge--links)
-      (user-error "No image is shared; %s shares one" (lisply-bridge--key 'lisply-bridge-start))))
+  "Return the link that the text at point is about.
+Failing that, return the current connection's, or else the newest."
+  (let ((entry (get-text-property (point) 'lisply-bridge-entry)))
+    (or (car (memq (if entry
+                       (lisply-bridge--agent-link (lisply-bridge--entry-agent entry))
+                     (get-text-property (point) 'lisply-bridge-link))
+                   lisply-bridge--links))
+        (lisply-bridge--shared-link)
+        (car lisply-bridge--links)
+        (user-error "No image is shared; %s shares one"
+                    (lisply-bridge--key 'lisply-bridge-start)))))
+
+(defun lisply-bridge--link-name (link)
+  "Return a few words that tell the image of LINK from others."
+  (format "%s (%s)" (file-name-nondirectory (or (car (lisply-bridge--link-projects link)) ""))
+          (lisply-bridge--call slime-connection-name (lisply-bridge--link-connection link))))
+
+(defun lisply-bridge--need-person (format &rest arguments)
+  "Say that an agent needs the person, by FORMAT and ARGUMENTS."
+  (let ((text (apply #'format format arguments)))
+    (lisply-bridge--message "%s" text)
+    (run-hook-with-args 'lisply-bridge-attention-functions text)))
 
 (defun lisply-bridge--agents ()
   "Return the agents in all shared images."
@@ -159,10 +362,15 @@ If it is not installed, SLIME starts the Lisp in its own way."
 (defun lisply-bridge--entries (&rest states)
   "Return the open entries that are in one of STATES, or all of them."
   (seq-filter (lambda (entry) (or (null states) (memq (lisply-bridge--entry-state entry) states)))
-              (seq-mapcat #'lisply-bridge--agent-entries (lisply-bridge--agents))))
+              (seq-mapcat #'lisply-bridge--agent-entries
+                          (append (lisply-bridge--agents)
+                                  (mapcar #'lisply-bridge--link-person lisply-bridge--links)))))
 
 
 ;;;; Calls to the Lisp
+
+(defvar lisply-bridge--own-event nil
+  "Non-nil while SLIME handles an event that this package has made.")
 
 (defun lisply-bridge--strip-properties (datum)
   "Return DATUM without text properties, which Common Lisp cannot read."
@@ -172,17 +380,18 @@ If it is not installed, SLIME starts the Lisp in its own way."
 
 (defun lisply-bridge--send (connection thread form then)
   "Have CONNECTION evaluate FORM on THREAD, without entering the debugger.
-Call THEN with the value and nil, or with nil and the text of an error."
+Call THEN with the value and nil, or with nil and an error's text or :aborted."
   (let ((print-escape-control-characters nil)
-        (print-escape-multibyte nil))
-    (slime-dispatch-event
+        (print-escape-multibyte nil)
+        (lisply-bridge--own-event t))
+    (lisply-bridge--call slime-dispatch-event
      (list :emacs-rex
            `(cl:handler-case (cl:list ,(lisply-bridge--strip-properties form) nil)
               (cl:error (problem) (cl:list nil (cl:princ-to-string problem))))
            "COMMON-LISP-USER" thread
            (lambda (reply)
              (with-demoted-errors "[lisply] %S"
-               (apply then (if (eq (car reply) :ok) (cadr reply) '(nil "it was aborted"))))))
+               (apply then (if (eq (car reply) :ok) (cadr reply) '(nil :aborted))))))
      connection)))
 
 (defun lisply-bridge--enqueue (link form &optional then)
@@ -216,23 +425,28 @@ SWANK never answers a form that it cannot read."
                           (lisply-bridge--form "tell" (lisply-bridge--agent-number agent) message)))
 
 (defun lisply-bridge--loader ()
-  "Return a form to load the listener quietly, unless the image has it."
-  `(cl:unless (cl:find-package "SWANK-BRIDGE-LISTENER")
-     (cl:with-standard-io-syntax
-       (cl:let* ((cl:*print-readably* nil)
-                 (cl:*readtable* (cl:copy-readtable nil))
-                 (cl:*standard-output* (cl:make-broadcast-stream))
-                 (cl:*error-output* cl:*standard-output*)
-                 (source (cl:make-string-input-stream ,lisply-bridge--listener-source))
-                 (loaded nil))
-         (cl:unwind-protect
-             (cl:handler-bind ((cl:warning (cl:function cl:muffle-warning)))
-               (cl:loop :for form := (cl:read source nil source)
-                        :until (cl:eq form source)
-                        :do (cl:eval form))
-               (cl:setq loaded t))
-           (cl:unless loaded
-             (cl:ignore-errors (cl:delete-package "SWANK-BRIDGE-LISTENER"))))))))
+  "Return a form to load the listener quietly, unless the image's is as new."
+  (string-match "^(defparameter \\*version\\* \\([0-9]+\\)" lisply-bridge--listener-source)
+  `(cl:let* ((old (cl:find-package "SWANK-BRIDGE-LISTENER"))
+             (version (cl:and old (cl:find-symbol "*VERSION*" old))))
+     (cl:unless (cl:and version (cl:boundp version)
+                        (cl:>= (cl:symbol-value version)
+                               ,(string-to-number (match-string 1 lisply-bridge--listener-source))))
+       (cl:with-standard-io-syntax
+         (cl:let* ((cl:*print-readably* nil)
+                   (cl:*readtable* (cl:copy-readtable nil))
+                   (cl:*standard-output* (cl:make-broadcast-stream))
+                   (cl:*error-output* cl:*standard-output*)
+                   (source (cl:make-string-input-stream ,lisply-bridge--listener-source))
+                   (loaded nil))
+           (cl:unwind-protect
+               (cl:handler-bind ((cl:warning (cl:function cl:muffle-warning)))
+                 (cl:loop :for form := (cl:read source nil source)
+                          :until (cl:eq form source)
+                          :do (cl:eval form))
+                 (cl:setq loaded t))
+             (cl:unless (cl:or loaded old)
+               (cl:ignore-errors (cl:delete-package "SWANK-BRIDGE-LISTENER")))))))))
 
 
 ;;;; Records of running images
@@ -325,7 +539,7 @@ then one inside it.  An image that has no project comes last."
   "Return the records of LINK's image.
 The PID and ports of a Lisp in a container mean nothing on the host."
   (let* ((connection (lisply-bridge--link-connection link))
-         (pid (slime-pid connection)))
+         (pid (lisply-bridge--call slime-pid connection)))
     (if (process-get connection 'lisply-bridge-container)
         (delq nil (list (lisply-bridge--container-record connection)))
       (seq-filter (lambda (record)
@@ -336,7 +550,7 @@ The PID and ports of a Lisp in a container mean nothing on the host."
 (defun lisply-bridge--translate (file from to)
   "Return FILE as the other side of the current connection's mounts names it.
 FROM and TO are 0 for this machine and 1 for the container."
-  (let* ((connection (slime-current-connection))
+  (let* ((connection (lisply-bridge--call slime-current-connection))
          (record (and connection (process-get connection 'lisply-bridge-container)))
          (mount (seq-find (lambda (mount) (lisply-bridge--inside-p file (elt mount from)))
                           (seq-sort-by (lambda (mount) (length (elt mount from))) #'>
@@ -357,19 +571,21 @@ FROM and TO are 0 for this machine and 1 for the container."
 (defun lisply-bridge--enter-container (connection record)
   "Note that CONNECTION leads into RECORD's container, and translate file names."
   (process-put connection 'lisply-bridge-container record)
-  (add-function :filter-return slime-to-lisp-filename-function #'lisply-bridge--to-container)
-  (add-function :filter-return slime-from-lisp-filename-function #'lisply-bridge--from-container))
+  (add-function :filter-return (lisply-bridge--get slime-to-lisp-filename-function)
+                #'lisply-bridge--to-container)
+  (add-function :filter-return (lisply-bridge--get slime-from-lisp-filename-function)
+                #'lisply-bridge--from-container))
 
 (defun lisply-bridge--lisp-name (connection)
   "Return the name and version of the Lisp behind CONNECTION."
-  (format "%s %s" (slime-lisp-implementation-type connection)
-          (slime-lisp-implementation-version connection)))
+  (format "%s %s" (lisply-bridge--call slime-lisp-implementation-type connection)
+          (lisply-bridge--call slime-lisp-implementation-version connection)))
 
 (defun lisply-bridge--new-record (connection project port gendl)
   "Return a record of CONNECTION's image, listening for PROJECT on PORT.
 GENDL is non-nil if the image has that package."
-  (let ((pid (slime-pid connection))
-        (name (downcase (slime-lisp-implementation-name connection)))
+  (let ((pid (lisply-bridge--call slime-pid connection))
+        (name (downcase (lisply-bridge--call slime-lisp-implementation-name connection)))
         (hash (secure-hash 'sha256 (encode-coding-string project 'utf-8))))
     (list (format "%s%d-%d-%.8s.json" (lisply-bridge--records-folder) pid port hash)
           :format 1 :kind "shared" :project project
@@ -380,9 +596,10 @@ GENDL is non-nil if the image has that package."
   "Save RECORD as shared just now, with SECRET, for PROJECT if it has none."
   (lisply-bridge--write-record
    record
-   :kind (if (equal (lisply-bridge--field record :kind) "kept") "kept" "shared")
+   :kind (if (lisply-bridge--kept-p record) "kept" "shared")
    :project (or (lisply-bridge--field record :project) project)
    :secret (if (lisply-bridge--field record :container) "" secret)
+   :withdrawn json-false
    :time (float-time)))
 
 
@@ -409,11 +626,12 @@ GENDL is non-nil if the image has that package."
   "Return non-nil if the Lisp behind CONNECTION is on this machine.
 The address cannot tell, since a tunnel ends on loopback too."
   (cl-flet ((host (name) (downcase (car (split-string name "\\.")))))
-    (let ((pid (slime-pid connection))
-          (child (slime-inferior-process connection)))
+    (let ((pid (lisply-bridge--call slime-pid connection))
+          (child (lisply-bridge--call slime-inferior-process connection)))
       (and (lisply-bridge--running-p pid)
            (or (and child (eql pid (process-id child)))
-               (equal (host (or (slime-machine-instance connection) (system-name)))
+               (equal (host (or (lisply-bridge--call slime-machine-instance connection)
+                                (system-name)))
                       (host (system-name))))))))
 
 (defun lisply-bridge--link-to (connection)
@@ -421,8 +639,7 @@ The address cannot tell, since a tunnel ends on loopback too."
 Its channel is never closed, as SLIME objects to a late message on one."
   (or (process-get connection 'lisply-bridge-link)
       (let ((link (lisply-bridge--make-link :connection connection))
-            (operations (make-hash-table))
-            (slime-dispatching-connection connection))
+            (operations (make-hash-table)))
         (pcase-dolist (`(,name . ,handler) '((:mode . lisply-bridge--on-mode)
                                              (:agent . lisply-bridge--on-agent)))
           (puthash name
@@ -430,25 +647,41 @@ Its channel is never closed, as SLIME objects to a late message on one."
                      (lisply-bridge--handle handler link arguments))
                    operations))
         (setf (lisply-bridge--link-channel link)
-              (slime-channel.id (slime-make-channel operations "lisply-bridge")))
+              (lisply-bridge--let ((slime-dispatching-connection connection))
+                (lisply-bridge--call
+                 slime-channel.id
+                 (lisply-bridge--call slime-make-channel operations "lisply-bridge")))
+              (lisply-bridge--link-person link)
+              (lisply-bridge--make-agent :link link :number 0 :name "you"))
         (process-put connection 'lisply-bridge-link link)
-        (advice-add 'slime-log-event :before-until #'lisply-bridge--report-p)
         link)))
 
-(defun lisply-bridge--report-p (event)
+(defun lisply-bridge--report-p (event &rest _)
   "Return non-nil if EVENT is an agent's report, which SLIME need not log.
 Logging costs more than showing it, and would crowd out SLIME's own events."
   (pcase event (`(:channel-send ,_ (:agent ,(pred integerp) ,_)) t)))
 
+(defun lisply-bridge--hook-in ()
+  "Add this package's hooks, advice and keys to the IDE."
+  (add-hook (lisply-bridge--symbol 'slime-net-process-close-hooks) #'lisply-bridge--on-close)
+  (add-hook (lisply-bridge--symbol 'slime-event-hooks) #'lisply-bridge--on-event)
+  (advice-add (lisply-bridge--symbol 'slime-log-event) :before-until #'lisply-bridge--report-p)
+  (advice-add (lisply-bridge--symbol 'slime-restart-inferior-lisp) :around #'lisply-bridge--restart)
+  (pcase-dolist (`(,key . ,command) '(("O" . lisply-bridge-offer) ("F" . lisply-bridge-fix)))
+    (when (memq (lookup-key (lisply-bridge--get sldb-mode-map) key) '(nil undefined))
+      (define-key (lisply-bridge--get sldb-mode-map) key command))))
+
 (defun lisply-bridge-unload-function ()
-  "Remove this package's advice, for `unload-feature'."
-  (advice-remove 'slime-log-event #'lisply-bridge--report-p)
+  "Remove this package's advice and menu, for `unload-feature'."
+  (advice-remove (lisply-bridge--symbol 'slime-log-event) #'lisply-bridge--report-p)
+  (advice-remove (lisply-bridge--symbol 'slime-restart-inferior-lisp) #'lisply-bridge--restart)
+  (easy-menu-remove-item nil '("tools") "Lisply Bridge")
   nil)
 
 (defun lisply-bridge--share (connection project &optional record then)
   "Share the image behind CONNECTION for PROJECT, and call THEN.
 RECORD is the one that led to it, if any."
-  (unless (eq (slime-communication-style connection) :spawn)
+  (unless (eq (lisply-bridge--call slime-communication-style connection) :spawn)
     (user-error "This Lisp serves one client at a time; sharing needs threads and %s"
                 "SWANK's :spawn communication style"))
   (setq record (or record (lisply-bridge--container-record connection)
@@ -457,18 +690,22 @@ RECORD is the one that led to it, if any."
     (lisply-bridge--enter-container connection record))
   (unless (or record (lisply-bridge--local-p connection))
     (user-error "This Lisp runs on another host (%s); give the agent --connect HOST:PORT instead"
-                (slime-machine-instance connection)))
-  (let ((link (lisply-bridge--link-to connection)))
+                (lisply-bridge--call slime-machine-instance connection)))
+  (let ((link (lisply-bridge--link-to connection))
+        (mode (or (nth 2 (cl-shiftf lisply-bridge--restarting nil))
+                  (intern (format ":%s" lisply-bridge-initial-mode)))))
     (lisply-bridge--enqueue
      link
      `(cl:progn ,(lisply-bridge--loader)
-                (cl:cons (cl:and (cl:find-package "GENDL") t)
-                         ,(lisply-bridge--form "start" (lisply-bridge--new-secret))))
-     (pcase-lambda (`(,gendl ,port ,secret))
-       (setf (lisply-bridge--link-port link) port)
+                (cl:list* (cl:and (cl:find-package "GENDL") t)
+                          (cl:and (cl:find-package "SWANK-BRIDGE-BOOT") t)
+                          ,(lisply-bridge--form "start" (lisply-bridge--new-secret))))
+     (pcase-lambda (`(,gendl ,launched ,port ,secret))
+       (setf (lisply-bridge--link-port link) port
+             (lisply-bridge--link-launched link) launched)
        (lisply-bridge--activate link project)
        (lisply-bridge--enqueue
-        link (lisply-bridge--form "join" (lisply-bridge--link-channel link))
+        link (lisply-bridge--form "join" (lisply-bridge--link-channel link) mode)
         (lambda (_mode)
           ;; Publish the record only after joining, so that we see all the agents' work.
           (when (memq link lisply-bridge--links)
@@ -482,42 +719,66 @@ RECORD is the one that led to it, if any."
              project secret)
             (when then (funcall then))
             (lisply-bridge--message "Sharing %s for %s; %s shows the agents' work"
-                                    (slime-lisp-implementation-type connection)
+                                    (lisply-bridge--call slime-lisp-implementation-type connection)
                                     (file-name-nondirectory project)
-                                    (lisply-bridge--key 'lisply-bridge-activity)))))))))
+                                    (lisply-bridge--key 'lisply-bridge-activity))
+            (lisply-bridge--catch-up link))))))))
+
+(defun lisply-bridge--catch-up (link)
+  "Show the requests and the changes that the image of LINK has from earlier."
+  (lisply-bridge--enqueue
+   link `(cl:list ,(lisply-bridge--form "requests") ,(lisply-bridge--form "review" :summary))
+   (pcase-lambda (`(,requests ,summaries))
+     (dolist (request requests)
+       (apply #'lisply-bridge--on-sent (lisply-bridge--link-person link) request))
+     (dolist (summary summaries)
+       (when-let* ((text (apply #'lisply-bridge--changes-line summary)))
+         (lisply-bridge--open-entry (lisply-bridge--link-person link) :kind "have to review"
+                                    :text text)
+         (lisply-bridge--message "Agents have made %s" text)))
+     (lisply-bridge--update))))
 
 (defun lisply-bridge--activate (link project)
   "Start handling the messages of LINK's agents, and let them see PROJECT."
   (setf (lisply-bridge--link-projects link)
         (cons project (delete project (lisply-bridge--link-projects link))))
   (setq lisply-bridge--links (cons link (delq link lisply-bridge--links)))
-  (add-hook 'slime-net-process-close-hooks #'lisply-bridge--on-close)
-  (when (memq (lookup-key sldb-mode-map "O") '(nil undefined))
-    (define-key sldb-mode-map "O" #'lisply-bridge-offer))
+  (lisply-bridge--hook-in)
   (lisply-bridge--update))
 
 (defun lisply-bridge--deactivate (link)
   "Forget the agents and projects of LINK."
   (mapc #'lisply-bridge--on-left (lisply-bridge--link-agents link))
+  (dolist (request (lisply-bridge--agent-entries (lisply-bridge--link-person link)))
+    (lisply-bridge--close-entry request :stored))
   (setf (lisply-bridge--link-projects link) nil
         (lisply-bridge--link-mode link) nil)
   (setq lisply-bridge--links (delq link lisply-bridge--links))
   (lisply-bridge--update))
 
+(defun lisply-bridge--kept-p (record)
+  "Return non-nil if the image of RECORD runs on when everybody has left."
+  (equal (lisply-bridge--field record :kind) "kept"))
+
 (defun lisply-bridge--withdraw (link &optional then)
-  "Withdraw the share of LINK's image, and give THEN the Lisp's answer."
-  (dolist (record (lisply-bridge--records-of link))
-    (delete-file (car record)))
-  (lisply-bridge--deactivate link)
-  (lisply-bridge--enqueue link (lisply-bridge--form "stop") then))
+  "Withdraw the share of LINK's image, and give THEN the Lisp's answer.
+A kept image stays recorded and listening, or nobody could reach or end it."
+  (let ((records (lisply-bridge--records-of link)))
+    (dolist (record records)
+      (if (lisply-bridge--kept-p record)
+          (lisply-bridge--write-record record :withdrawn t)
+        (delete-file (car record))))
+    (lisply-bridge--deactivate link)
+    (lisply-bridge--enqueue
+     link (lisply-bridge--form "stop" (seq-some #'lisply-bridge--kept-p records)) then)))
 
 (defun lisply-bridge--when-ready (connection then &optional otherwise)
   "Call THEN once SLIME has set CONNECTION up, or OTHERWISE if it closes first."
-  (if (slime-pid connection)
+  (if (lisply-bridge--call slime-pid connection)
       (funcall then)
     (process-put connection 'lisply-bridge-waiting (cons then otherwise))
-    (add-hook 'slime-connected-hook #'lisply-bridge--on-connected 90)
-    (add-hook 'slime-net-process-close-hooks #'lisply-bridge--on-close)))
+    (add-hook (lisply-bridge--symbol 'slime-connected-hook) #'lisply-bridge--on-connected 90)
+    (add-hook (lisply-bridge--symbol 'slime-net-process-close-hooks) #'lisply-bridge--on-close)))
 
 (defun lisply-bridge--call-safely (function &rest arguments)
   "Call FUNCTION on ARGUMENTS from a filter or hook that must go on afterwards."
@@ -533,8 +794,14 @@ RECORD is the one that led to it, if any."
     (run-at-time 0 nil #'lisply-bridge--call-safely function)))
 
 (defun lisply-bridge--on-connected ()
-  "Run the callback that waits for the connection that SLIME has just set up."
-  (lisply-bridge--end-wait (slime-connection) #'car))
+  "Go on with whatever waits for the connection that SLIME has just set up."
+  (lisply-bridge--end-wait (lisply-bridge--call slime-connection) #'car)
+  (pcase-let ((`(,buffer ,projects) lisply-bridge--restarting)
+              (inferior (lisply-bridge--call slime-inferior-process)))
+    (when (and inferior (eq buffer (process-buffer inferior)))
+      (dolist (project (reverse projects))
+        (run-at-time 0 nil #'lisply-bridge--call-safely
+                     #'lisply-bridge--share (lisply-bridge--call slime-connection) project)))))
 
 (defun lisply-bridge--on-close (connection)
   "Forget CONNECTION.  Its image stays recorded for as long as it lives."
@@ -543,37 +810,41 @@ RECORD is the one that led to it, if any."
   (when-let* ((link (process-get connection 'lisply-bridge-link)))
     (lisply-bridge--call-safely #'lisply-bridge--deactivate link)))
 
-(defun lisply-bridge--connect (record)
-  "Return a new connection to RECORD's image, or nil if its port is closed.
+(defun lisply-bridge--dial (record prefix)
+  "Return a connection to RECORD's image, or nil if its port is closed.
+The greeting is PREFIX and the secret.  SLIME does not list the connection."
+  (ignore-error file-error
+    (lisply-bridge--let ((slime-net-processes nil))
+      (cl-letf (((symbol-function (lisply-bridge--symbol 'slime-secret))
+                 (lambda ()
+                   (unless (lisply-bridge--field record :container)
+                     (concat prefix (lisply-bridge--field record :secret))))))
+        (lisply-bridge--call slime-net-connect (lisply-bridge--field record :host)
+                           (lisply-bridge--field record :port))))))
+
+(defun lisply-bridge--set-up (connection)
+  "Give CONNECTION to SLIME.
 The command `slime-connect' would have Emacs wait while the contribs
 compile, so SLIME learns of the connection only after that."
-  (slime-setup)
-  (when-let* ((connection
-               (ignore-error file-error
-                 (cl-letf ((slime-net-processes nil)
-                           ((symbol-function 'slime-secret)
-                            (lambda ()
-                              (unless (lisply-bridge--field record :container)
-                                (lisply-bridge--field record :secret)))))
-                   (slime-net-connect (lisply-bridge--field record :host)
-                                      (lisply-bridge--field record :port))))))
-    (lisply-bridge--send
-     connection t
-     `(cl:let* ((cl:*standard-output* (cl:make-broadcast-stream))
-                (cl:*error-output* cl:*standard-output*))
-        (swank:swank-require (cl:quote ,slime-required-modules))
-        nil)
-     ;; After a failure, SLIME tries again and shows it.
-     (lambda (&rest _)
-       (push connection slime-net-processes)
-       (slime-setup-connection connection)))
-    connection))
+  (lisply-bridge--send
+   connection t
+   `(cl:let* ((cl:*standard-output* (cl:make-broadcast-stream))
+              (cl:*error-output* cl:*standard-output*))
+      ,(lisply-bridge--contribs-form)
+      nil)
+   ;; After a failure, SLIME tries again and shows it.
+   (lambda (&rest _)
+     (push connection (lisply-bridge--get slime-net-processes))
+     (lisply-bridge--call slime-setup-connection connection))))
 
-(defun lisply-bridge--join (record project then otherwise)
+(defun lisply-bridge--join (record project then otherwise &optional prefix)
   "Connect SLIME to RECORD's image, share it for PROJECT and call THEN.
-If the image is not there, clear RECORD and call OTHERWISE."
+If the image is not there, clear RECORD and call OTHERWISE.  The greeting's
+PREFIX chooses between SWANK and Slynk, in an image that has both."
+  (lisply-bridge--call slime-setup)
   (let ((gone (lambda () (delete-file (car record)) (funcall otherwise)))
-        (connection (lisply-bridge--connect record)))
+        (connection (lisply-bridge--dial record prefix))
+        (server (lisply-bridge--server)))
     (if (not connection)
         (funcall gone)
       (setq lisply-bridge--joining connection)
@@ -584,8 +855,20 @@ If the image is not there, clear RECORD and call OTHERWISE."
          (lisply-bridge--finish-starting)
          (lisply-bridge--share connection project record then))
        (lambda ()
-         (lisply-bridge--finish-starting)
-         (when (process-get connection 'lisply-bridge-dropped) (funcall gone)))))))
+         (when (eq connection lisply-bridge--joining) (lisply-bridge--finish-starting))
+         (when (process-get connection 'lisply-bridge-dropped) (funcall gone))))
+      (lisply-bridge--send
+       connection t
+       `(cl:progn ,(lisply-bridge--loader) ,(apply #'lisply-bridge--form "prepare-host" server))
+       (lambda (served problem)
+         (if served
+             (lisply-bridge--set-up connection)
+           (if (or problem (lisply-bridge--field record :container))
+               (lisply-bridge--message "This Lisp cannot serve %s: %s" (lisply-bridge--ide)
+                                       (or problem "it is in a container"))
+             (lisply-bridge--join record project then otherwise
+                                  (concat (downcase (car server)) " ")))
+           (run-at-time 0 nil #'lisply-bridge--close connection)))))))
 
 (defun lisply-bridge--join-or-launch (records project)
   "Join the first of RECORDS that answers, or else start an image for PROJECT."
@@ -613,7 +896,8 @@ If the image is not there, clear RECORD and call OTHERWISE."
   "Return the names of the profiles that SLIME can connect to."
   (let ((command (lisply-bridge--required-command)))
     (with-temp-buffer
-      (apply #'call-process (car command) nil '(t nil) nil (append (cdr command) '("profiles")))
+      (apply #'call-process (car command) nil '(t nil) nil
+             (append (cdr command) '("profiles" "--joinable")))
       (goto-char (point-min))
       (cl-loop while (re-search-forward "^\\([^ \n]+\\) +swank\\b" nil t)
                collect (match-string 1)))))
@@ -626,15 +910,17 @@ If the image is not there, clear RECORD and call OTHERWISE."
 
 (defun lisply-bridge--swank-arguments ()
   "Return the flag that gives a new image the SWANK of this SLIME, if it has one."
-  (let ((folder (file-name-directory (expand-file-name slime-backend slime-path))))
+  (let ((folder (file-name-directory (cadr (lisply-bridge--server)))))
     (when (file-exists-p (expand-file-name "swank-loader.lisp" folder))
       (list "--swank" folder))))
 
-(defun lisply-bridge--launch (project profile &optional then)
-  "Start an image for PROJECT from PROFILE, join it, and call THEN."
+(defun lisply-bridge--launch (project profile &optional then keep)
+  "Start an image for PROJECT from PROFILE, join it, and call THEN.
+With KEEP, it runs on when everybody has left."
   (let* ((command (append (lisply-bridge--required-command)
                           (list "start" "--hold" "--project" project)
                           (and profile (list "--profile" profile))
+                          (and keep (list "--keep"))
                           (lisply-bridge--swank-arguments)))
          (default-directory (file-name-as-directory project))
          (log (with-current-buffer (get-buffer-create lisply-bridge--log-name)
@@ -690,12 +976,13 @@ If the image is not there, clear RECORD and call OTHERWISE."
 
 (defun lisply-bridge--launch-with-slime (project)
   "Start a Lisp as the command `slime' would, and share it for PROJECT."
-  (slime-setup)
-  (let* ((options (slime-lisp-options))
+  (lisply-bridge--call slime-setup)
+  (let* ((options (let ((current-prefix-arg nil)) (lisply-bridge--call slime-lisp-options)))
          (program (plist-get options :program))
          (theirs (plist-get options :init-function))
          (first t))
-    (slime-start*
+    (apply
+     (lisply-bridge--symbol 'slime-start)
      `(:program
        ,(cond ((executable-find program) program)
               ((and (equal program "lisp") (executable-find "sbcl")))
@@ -707,16 +994,36 @@ If the image is not there, clear RECORD and call OTHERWISE."
           ;; SLIME calls this again after restarting the Lisp.
           (when (cl-shiftf first nil)
             (run-at-time 0 nil #'lisply-bridge--call-safely
-                         #'lisply-bridge--share (slime-connection) project)))
+                         #'lisply-bridge--share (lisply-bridge--call slime-connection) project)))
        ,@options
        :directory ,(file-name-as-directory project)))))
 
+(defun lisply-bridge--restart (restart &rest arguments)
+  "Call RESTART on ARGUMENTS to restart the Lisp, and share it again as it was.
+SLIME cannot restart a Lisp that the swank-bridge program has started."
+  (let* ((link (lisply-bridge--shared-link))
+         (inferior (lisply-bridge--call slime-inferior-process))
+         (record (and link (lisply-bridge--link-launched link)
+                      (car (lisply-bridge--records-of link)))))
+    (when (and link (or inferior (and record (lisply-bridge--required-command))))
+      (setq lisply-bridge--restarting (list (and inferior (process-buffer inferior))
+                                            (lisply-bridge--link-projects link)
+                                            (lisply-bridge--link-mode link)))
+      (add-hook (lisply-bridge--symbol 'slime-connected-hook) #'lisply-bridge--on-connected 90))
+    (if (or inferior (not record))
+        (apply restart arguments)
+      (lisply-bridge--enqueue link (lisply-bridge--form "call" :quit-lisp))
+      (lisply-bridge--launch (car (last (lisply-bridge--link-projects link)))
+                             (lisply-bridge--field record :profile) nil
+                             (lisply-bridge--kept-p record)))))
+
 (defun lisply-bridge--check-not-starting ()
   "Refuse to start a second Lisp while one is on its way."
+  (lisply-bridge--require-ide)
   (cond ((lisply-bridge--starting-p)
          (user-error "A Lisp is starting; %s gives it up" (lisply-bridge--key 'lisply-bridge-stop)))
-        (slime-connect-retry-timer
-         (user-error "SLIME is starting a Lisp; try again once it has connected"))))
+        ((lisply-bridge--get slime-connect-retry-timer)
+         (user-error "A Lisp is starting; try again once it has connected"))))
 
 ;;;###autoload
 (defun lisply-bridge-start (&optional profile)
@@ -731,7 +1038,8 @@ With a prefix argument, ask for a PROFILE and start a new image from it."
     (lisply-bridge--check-not-starting)
     (let ((project (lisply-bridge--project))
           (connection (seq-find #'process-live-p
-                                (cons (slime-current-connection) slime-net-processes))))
+                                (cons (lisply-bridge--call slime-current-connection)
+                                      (lisply-bridge--get slime-net-processes)))))
       (if connection
           (lisply-bridge--when-ready connection
                                      (lambda () (lisply-bridge--share connection project)))
@@ -757,7 +1065,8 @@ While a Lisp is starting, give that up instead."
   (interactive)
   (if (lisply-bridge--starting-p)
       (let ((process lisply-bridge--starting))
-        (when (process-live-p lisply-bridge--joining) (slime-net-close lisply-bridge--joining))
+        (when (process-live-p lisply-bridge--joining) (lisply-bridge--close lisply-bridge--joining))
+        (setq lisply-bridge--restarting nil)
         (lisply-bridge--finish-starting)
         (when (process-live-p process) (signal-process process 'TERM))
         (lisply-bridge--message "Gave up starting the Lisp"))
@@ -777,10 +1086,7 @@ While a Lisp is starting, give that up instead."
 
 (defun lisply-bridge--on-mode (link mode)
   "Note that LINK's image is now in MODE."
-  (setf (lisply-bridge--link-mode link) mode
-        (lisply-bridge--link-paused link) (eq mode :paused))
-  (unless (eq mode :paused)
-    (setf (lisply-bridge--link-approval link) (eq mode :approval))))
+  (setf (lisply-bridge--link-mode link) mode))
 
 (defun lisply-bridge--on-agent (link number message)
   "Act on MESSAGE from the agent with NUMBER in LINK's image.
@@ -792,11 +1098,14 @@ Kinds and keys that a newer bridge may add are ignored."
                          (:output #'lisply-bridge--on-output)
                          (:state #'lisply-bridge--on-state)
                          (:request #'lisply-bridge--on-request)
-                         (:withdraw #'lisply-bridge--on-withdraw)))
-              (agent (or (cl-find number (lisply-bridge--link-agents link)
+                         (:withdraw #'lisply-bridge--on-withdraw)
+                         (:sent #'lisply-bridge--on-sent)
+                         (:taken #'lisply-bridge--on-taken)))
+              (agent (or (cl-find number (cons (lisply-bridge--link-person link)
+                                               (lisply-bridge--link-agents link))
                                   :key #'lisply-bridge--agent-number)
-                         (lisply-bridge--make-agent :link link :number number))))
-    (cl-pushnew agent (lisply-bridge--link-agents link))
+                         (car (push (lisply-bridge--make-agent :link link :number number)
+                                    (lisply-bridge--link-agents link))))))
     (apply handler agent (cdr message))))
 
 (defun lisply-bridge--name (agent)
@@ -829,7 +1138,12 @@ Kinds and keys that a newer bridge may add are ignored."
   (cl-callf2 remq entry (lisply-bridge--agent-entries (lisply-bridge--entry-agent entry)))
   (setf (lisply-bridge--entry-state entry) state)
   (lisply-bridge--draw entry text)
-  (lisply-bridge--drop-markers entry))
+  (lisply-bridge--drop-markers entry)
+  ;; An amendment that did not land is not thrown away.
+  (when-let* (((eq state :finished))
+              (buffer (cdr (lisply-bridge--entry-amendment entry)))
+              ((not (get-buffer-window buffer t))))
+    (kill-buffer buffer)))
 
 (cl-defun lisply-bridge--on-hello (agent &key name &allow-other-keys)
   "Note that AGENT is here and has this NAME."
@@ -839,24 +1153,36 @@ Kinds and keys that a newer bridge may add are ignored."
           (mapcar #'lisply-bridge--entry-id (lisply-bridge--agent-entries agent)))
     (when new (lisply-bridge--open-entry agent :kind "joined"))))
 
-(defun lisply-bridge--on-left (agent &rest _)
-  "Note that AGENT has gone.
+(cl-defun lisply-bridge--changes-line (&key changes unfiled text &allow-other-keys)
+  "Sum up some CHANGES, of which UNFILED were made only in the image.
+TEXT names them.  Return nil if there are none."
+  (when (and changes (> changes 0))
+    (format "%s%s (%s): %s" (lisply-bridge--count changes "change")
+            (if (zerop unfiled) "" (format ", %d made only in the image" unfiled))
+            (lisply-bridge--key 'lisply-bridge-changes) (lisply-bridge--one-line text 120))))
+
+(defun lisply-bridge--on-left (agent &rest summary)
+  "Note that AGENT has gone, leaving the changes of this SUMMARY.
 The program that started the image leaves too, without having said hello."
   (dolist (entry (lisply-bridge--agent-entries agent))
     (lisply-bridge--close-entry entry :abandoned))
   (when (lisply-bridge--agent-name agent)
-    (lisply-bridge--open-entry agent :kind "left"))
+    (let ((text (apply #'lisply-bridge--changes-line summary)))
+      (lisply-bridge--open-entry agent :kind "left" :text text)
+      (when summary
+        (lisply-bridge--message "%s has left %s" (lisply-bridge--name agent)
+                                (or text "no changes")))))
   (cl-callf2 remq agent (lisply-bridge--link-agents (lisply-bridge--agent-link agent))))
 
-(cl-defun lisply-bridge--on-job (agent &key id kind code package file line &allow-other-keys)
+(cl-defun lisply-bridge--on-job (agent &key id kind code package file line patch &allow-other-keys)
   "Begin an entry for the job of AGENT with this ID.
-KIND and CODE say what it does; PACKAGE, FILE and LINE say where."
+KIND, CODE and PATCH say what it does; PACKAGE, FILE and LINE say where."
   (let ((old (lisply-bridge--find-entry agent id)))
     (if (and old (memq id (lisply-bridge--agent-known agent)))
         (cl-callf2 remq id (lisply-bridge--agent-known agent))
       (when old (lisply-bridge--close-entry old :continued))
       (lisply-bridge--open-entry agent :id id :kind kind :state :running :code code
-                                 :package package :file file :line line)
+                                 :package package :file file :line line :patch patch)
       (lisply-bridge--echo agent (concat "> " code)))))
 
 (cl-defun lisply-bridge--on-output (agent &key id text &allow-other-keys)
@@ -864,12 +1190,15 @@ KIND and CODE say what it does; PACKAGE, FILE and LINE say where."
   (when-let* ((entry (lisply-bridge--find-entry agent id)))
     (lisply-bridge--draw entry (propertize text 'face 'lisply-bridge-output) t)))
 
-(cl-defun lisply-bridge--on-state (agent &key id state text error file line &allow-other-keys)
+(cl-defun lisply-bridge--on-state (agent &key id state text error file line value
+                                         &allow-other-keys)
   "Note that the job of AGENT with this ID is in STATE.
-TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
+TEXT is its result or, with ERROR, what went wrong, at FILE and LINE.
+VALUE is the number by which the Lisp keeps the result."
   (when-let* ((entry (lisply-bridge--find-entry agent id))
               ((not (and (eq state (lisply-bridge--entry-state entry))
                          (equal text (lisply-bridge--entry-text entry))))))
+    (when value (setf (lisply-bridge--entry-value entry) value))
     (setf (lisply-bridge--entry-state entry) state
           (lisply-bridge--entry-text entry) text)
     (when file
@@ -877,15 +1206,23 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
             (lisply-bridge--entry-line entry) line))
     (let ((shown (unless (member text '(nil ""))
                    (propertize (concat (string-trim-right text) "\n") 'face
-                               (if (or error (eq state :stopped)) 'error 'lisply-bridge-result)))))
+                               (cond ((eq state :approval) 'lisply-bridge-attention)
+                                     ((or error (eq state :stopped)) 'error)
+                                     (t 'lisply-bridge-result))))))
       (if (eq state :finished)
           (lisply-bridge--close-entry entry (if error :failed :finished) shown)
         (lisply-bridge--draw entry shown))
       (when shown (lisply-bridge--echo agent (concat ": " text))))
-    (when (eq state :approval)
-      (lisply-bridge--message "%s awaits approval (%s): %s" (lisply-bridge--name agent)
-                              (lisply-bridge--key 'lisply-bridge-approve)
-                              (lisply-bridge--summary entry)))))
+    (pcase state
+      (:approval
+       (lisply-bridge--need-person "%s awaits approval (%s): %s%s" (lisply-bridge--name agent)
+                                   (lisply-bridge--key 'lisply-bridge-approve)
+                                   (if text (concat (lisply-bridge--one-line text 120) " ") "")
+                                   (lisply-bridge--summary entry)))
+      (:handed-over
+       (lisply-bridge--need-person "%s hands you its debugger: %s" (lisply-bridge--name agent)
+                                   (lisply-bridge--summary entry)))
+      (:finished (lisply-bridge--refresh-changes-soon)))))
 
 (cl-defun lisply-bridge--on-withdraw (agent &key id &allow-other-keys)
   "Note that AGENT has taken back its question with this ID."
@@ -894,21 +1231,85 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
 
 (defun lisply-bridge--repl (link)
   "Return the REPL buffer of LINK, if there is one."
-  (when-let* (((fboundp 'slime-connection-output-buffer))
-              (buffer (slime-connection-output-buffer (lisply-bridge--link-connection link))))
-    (and (buffer-live-p buffer) buffer)))
+  (lisply-bridge--repl-of (lisply-bridge--link-connection link)))
 
 (defun lisply-bridge--echo (agent text)
   "If echoing is on, put AGENT's name and TEXT above the REPL's prompt."
   (when-let* ((lisply-bridge-echo-in-repl)
               (repl (lisply-bridge--repl (lisply-bridge--agent-link agent))))
     (with-current-buffer repl
-      (let ((slime-repl-popup-on-output nil)
-            (text (lisply-bridge--clip (string-trim-right text) 2000)))
-        (slime-repl-emit (format "%s;; %s%s\n"
-                                 (if (memq (char-before slime-output-end) '(nil ?\n)) "" "\n")
-                                 (lisply-bridge--name agent)
-                                 (string-replace "\n" "\n;;   " text)))))))
+      (lisply-bridge--repl-emit
+       (format ";; %s%s\n" (lisply-bridge--name agent)
+               (string-replace "\n" "\n;;   "
+                               (lisply-bridge--clip (string-trim-right text) 2000)))))))
+
+
+;;;; Debuggers and definitions that come from an agent
+
+;; SLIME selects each debugger as it opens, and a key that was meant for
+;; a file then takes a restart.  While agents are in the image, it may do
+;; so only for a debugger that the person has asked for.
+
+(defun lisply-bridge--on-event (event)
+  "Look at an EVENT of SLIME's, and return non-nil if it is dealt with."
+  (when-let* (((not lisply-bridge--own-event))
+              (link (lisply-bridge--shared-link)))
+    (pcase event
+      (`(:emacs-rex ,form ,package ,thread . ,rest)
+       (when (integerp thread) (lisply-bridge--note-asking link thread))
+       (when (memq (car-safe form)
+                   (mapcar #'lisply-bridge--symbol
+                           '(swank:find-definitions-for-emacs swank:frame-source-location)))
+         (let ((lisply-bridge--own-event t))
+           (lisply-bridge--call slime-dispatch-event
+            `(:emacs-rex ,(apply #'lisply-bridge--form "find-source" form) ,package ,thread ,@rest)
+            (lisply-bridge--link-connection link)))
+         t))
+      (`(:debug ,thread ,_level ,_condition ,_restarts ,_frames ,requests)
+       (when (lisply-bridge--unasked-p link thread requests)
+         (lisply-bridge--show-debugger event)
+         t))
+      (`(:debug-return ,thread . ,_)
+       (when (and (lisply-bridge--unasked-p link thread nil)
+                  (eq (window-buffer) (lisply-bridge--call sldb-find-buffer thread)))
+         ;; SLIME would close the window and select another.
+         (set-window-buffer nil (lisply-bridge--activity-buffer)))
+       nil))))
+
+(defun lisply-bridge--note-asking (link thread)
+  "Note that the person now asks something of THREAD, or of any for t, in LINK."
+  (setf (lisply-bridge--link-asked link) (cons thread num-input-keys)))
+
+(defun lisply-bridge--unasked-p (link thread requests)
+  "Return non-nil if the debugger of THREAD in LINK may be an agent's doing.
+REQUESTS are those of SLIME's that the thread is serving."
+  (pcase-let ((`(,asked . ,keys) (lisply-bridge--link-asked link)))
+    (when (eq asked t) (setf (lisply-bridge--link-asked link) nil))
+    (and (lisply-bridge--link-agents link)
+         (not (and (memq asked (list t thread)) (eql keys num-input-keys)))
+         (or (memq thread (lisply-bridge--link-lent link))
+             (not (or requests
+                      (lisply-bridge--repl-thread-p (lisply-bridge--link-connection link)
+                                                    thread)))))))
+
+(defun lisply-bridge--display-beside (buffer _alist)
+  "Display BUFFER in this frame, but not in the window that the person is using."
+  (let ((own (or (minibuffer-selected-window) (selected-window))))
+    (or (get-buffer-window buffer)
+        (display-buffer-pop-up-window buffer nil)
+        (when-let* ((window (or (seq-find (lambda (window)
+                                            (not (or (eq window own) (window-dedicated-p window))))
+                                          (window-list nil 0))
+                                (ignore-errors (split-window own)))))
+          (window--display-buffer buffer window 'reuse)))))
+
+(defun lisply-bridge--show-debugger (event)
+  "Have SLIME open the debugger that EVENT announces, without selecting it."
+  (let ((display-buffer-overriding-action
+         '(lisply-bridge--display-beside (inhibit-same-window . t) (inhibit-switch-frame . t)))
+        (lisply-bridge--own-event t))
+    (lisply-bridge--let ((slime-stack-eval-tags nil))
+      (save-selected-window (lisply-bridge--call slime-dispatch-event event)))))
 
 
 ;;;; What the agents may ask of Emacs
@@ -1004,16 +1405,68 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
   "Return lines that say where point is in the current buffer."
   (save-restriction
     (widen)
-    (list (format "point: %s:%d:%d" (lisply-bridge--truename buffer-file-name)
+    (list (format "point: %s:%d:%d"
+                  (if buffer-file-name (lisply-bridge--truename buffer-file-name) (buffer-name))
                   (line-number-at-pos) (1+ (- (point) (line-beginning-position))))
-          (when-let* ((package (slime-current-package)))
-            (concat "package: " (lisply-bridge--one-line (slime-pretty-package-name package))))
+          (when-let* ((package (lisply-bridge--call slime-current-package)))
+            (concat "package: " (lisply-bridge--one-line
+                                 (lisply-bridge--call slime-pretty-package-name package))))
           (when-let* ((form (lisply-bridge--form-at-point)))
             (lisply-bridge--excerpt "form at point" (car form) (cdr form)))
           (when (use-region-p)
             (lisply-bridge--excerpt "region" (region-beginning) (region-end))))))
 
+(defun lisply-bridge--describe-debugger ()
+  "Return the condition and the top frames of the debugger in this buffer."
+  (save-excursion
+    (goto-char (lisply-bridge--get sldb-backtrace-start-marker))
+    (format "debugger: %s\n%s"
+            (lisply-bridge--one-line
+             (string-join (seq-take (lisply-bridge--get sldb-condition) 2) " ") 600)
+            (lisply-bridge--clip (buffer-substring-no-properties (point) (line-end-position 3))
+                                 600))))
+
+(defun lisply-bridge--note-file (note)
+  "Return the file that the compiler's NOTE is about, if it has one."
+  (when-let* ((file (pcase (lisply-bridge--call slime-note.location note)
+                      (`(:location (:file ,file) . ,_)
+                       (lisply-bridge--call slime-from-lisp-filename file))
+                      (`(:location (:buffer-and-file ,_ ,file) . ,_) file)
+                      (`(:location (:buffer ,name) . ,_)
+                       (and (get-buffer name) (buffer-file-name (get-buffer name)))))))
+    (lisply-bridge--truename file)))
+
+(defun lisply-bridge--describe-note (note)
+  "Return a line for the compiler's NOTE."
+  (let* ((file (lisply-bridge--note-file note))
+         (position (pcase (nth 2 (lisply-bridge--call slime-note.location note))
+                     (`(:position ,start) start)
+                     (`(:offset ,start ,more) (+ start more))))
+         (buffer (and file position (find-buffer-visiting file))))
+    (format "compiler note: %s%s: %s: %s" (or file "(no file)")
+            (if buffer
+                (with-current-buffer buffer
+                  (format ":%d" (line-number-at-pos (max 1 (min position (1+ (buffer-size)))) t)))
+              "")
+            (substring (symbol-name (lisply-bridge--call slime-note.severity note)) 1)
+            (lisply-bridge--one-line (lisply-bridge--call slime-note.message note) 400))))
+
 (defun lisply-bridge--context (link)
+  "Describe the person's place, debuggers and compiler notes in LINK's image."
+  (let ((notes (seq-filter (lambda (note)
+                             (when-let* ((file (lisply-bridge--note-file note)))
+                               (lisply-bridge--shared-p link file)))
+                           (lisply-bridge--call slime-compiler-notes))))
+    (string-join
+     `(,(lisply-bridge--describe-buffers link)
+       ,@(mapcar (lambda (buffer) (with-current-buffer buffer (lisply-bridge--describe-debugger)))
+                 (seq-take (lisply-bridge--call sldb-buffers (lisply-bridge--link-connection link))
+                           3))
+       ,@(mapcar #'lisply-bridge--describe-note (seq-take notes 10))
+       ,@(and (nthcdr 10 notes) (list (format "and %d more notes" (- (length notes) 10)))))
+     "\n")))
+
+(defun lisply-bridge--describe-buffers (link)
   "Describe what the person is looking at in the projects of LINK."
   (if-let* ((buffers (lisply-bridge--buffers link)))
       (let ((unsaved (mapconcat (lambda (buffer)
@@ -1031,21 +1484,24 @@ TEXT is its result or, with ERROR, what went wrong, at FILE and LINE."
 (defun lisply-bridge--exchange (start end)
   "Return the prompt, input and results in the REPL from START to END.
 Return nil if nothing was entered.  Output and agents' echoes are left out."
-  (when (text-property-not-all start end 'slime-repl-old-input nil)
-    (let (parts)
-      (while (< start end)
-        (let ((next (next-property-change start nil end)))
-          ;; A later input is an answer to the program, perhaps a password.
-          (unless (or (get-text-property start 'slime-repl-output)
-                      (when-let* ((input (get-text-property start 'slime-repl-old-input)))
-                        (not (eq input (or (seq-some #'car parts) input)))))
-            (push (cons (get-text-property start 'slime-repl-old-input)
-                        (buffer-substring-no-properties start next))
-                  parts))
-          (setq start next)))
-      (lisply-bridge--clip
-       (string-trim (replace-regexp-in-string "\n\n+" "\n" (mapconcat #'cdr (nreverse parts) "")))
-       800))))
+  (let (parts entered answering)
+    (while (< start end)
+      (let ((next (next-property-change start nil end))
+            (part (lisply-bridge--repl-part start)))
+        ;; A later input is an answer to the program, perhaps a password.
+        (unless (or (eq part 'output) (and answering (eq part 'input)))
+          (push (buffer-substring-no-properties start next) parts))
+        (setq entered (or entered (eq part 'input))
+              answering (or answering
+                            (and entered
+                                 (or (not (eq part 'input))
+                                     (not (eq (get-text-property start 'slime-repl-old-input)
+                                              (get-text-property next 'slime-repl-old-input))))))
+              start next)))
+    (and entered
+         (lisply-bridge--clip
+          (string-trim (replace-regexp-in-string "\n\n+" "\n" (apply #'concat (nreverse parts))))
+          800))))
 
 (defun lisply-bridge--history (link)
   "Return the person's last inputs and results in the REPL of LINK."
@@ -1054,12 +1510,12 @@ Return nil if nothing was entered.  Output and agents' echoes are left out."
       (with-current-buffer repl
         (save-restriction
           (widen)
-          (let* ((end (marker-position slime-repl-input-start-mark))
+          (let* ((end (lisply-bridge--repl-input-start))
+                 (prompt (lisply-bridge--symbol 'slime-repl-prompt))
                  (position end))
             (while (and (> position (point-min)) (< (length exchanges) 10))
-              (setq position (previous-single-property-change
-                              position 'slime-repl-prompt nil (point-min)))
-              (when (get-text-property position 'slime-repl-prompt)
+              (setq position (previous-single-property-change position prompt nil (point-min)))
+              (when (get-text-property position prompt)
                 (when-let* ((exchange (lisply-bridge--exchange position end)))
                   (push exchange exchanges))
                 (setq end position)))))))
@@ -1133,9 +1589,9 @@ Never use the selected window, or move the person's point in another."
   "Announce the question TEXT, which is request ID of AGENT."
   (lisply-bridge--check-text text)
   (lisply-bridge--open-entry agent :id (list :question id) :kind "asks" :state :asking :text text)
-  (lisply-bridge--message "%s asks (%s): %s" (lisply-bridge--name agent)
-                          (lisply-bridge--key 'lisply-bridge-answer)
-                          (lisply-bridge--one-line text 300)))
+  (lisply-bridge--need-person "%s asks (%s): %s" (lisply-bridge--name agent)
+                              (lisply-bridge--key 'lisply-bridge-answer)
+                              (lisply-bridge--one-line text 300)))
 
 (defun lisply-bridge--unsaved-p (link file)
   "Return t if FILE, in a project of LINK, has unsaved edits."
@@ -1147,20 +1603,22 @@ Never use the selected window, or move the person's point in another."
   (let ((buffer (find-buffer-visiting (lisply-bridge--shared-file link file))))
     (cond ((not buffer) "It is not open in Emacs.")
           ((buffer-modified-p buffer) "Its buffer has unsaved changes, and was left alone.")
-          (t (with-current-buffer buffer
-               (let ((new (generate-new-buffer " *lisply-bridge file*" t))
-                     (name buffer-file-name)
-                     (inhibit-read-only t))
-                 ;; Unlike `revert-buffer', this keeps point between two changes in place.
-                 (unwind-protect
-                     (save-restriction
-                       (with-current-buffer new (insert-file-contents name))
-                       (widen)
-                       (set-visited-file-modtime)
-                       (replace-buffer-contents new 0.5)
-                       (set-buffer-modified-p nil))
-                   (kill-buffer new))))
+          (t (with-current-buffer buffer (lisply-bridge--reread))
              "Refreshed."))))
+
+(defun lisply-bridge--reread ()
+  "Give this buffer its file's text.  Unlike `revert-buffer', keep point in place."
+  (let ((new (generate-new-buffer " *lisply-bridge file*" t))
+        (name buffer-file-name)
+        (inhibit-read-only t))
+    (unwind-protect
+        (save-restriction
+          (with-current-buffer new (insert-file-contents name))
+          (widen)
+          (set-visited-file-modtime)
+          (replace-buffer-contents new 0.5)
+          (set-buffer-modified-p nil))
+      (kill-buffer new))))
 
 
 ;;;; The activity buffer
@@ -1173,6 +1631,9 @@ Never use the selected window, or move the person's point in another."
     (:input "waits for input" shadow)
     (:handed-over "in your debugger" lisply-bridge-attention)
     (:asking "waits for you: a answers" lisply-bridge-attention)
+    (:queued "no agent has taken it yet: k withdraws" lisply-bridge-attention)
+    (:taken "taken" success)
+    (:stored "left in the image" shadow)
     (:failed "failed" error)
     (:continued "continued below" shadow)
     (:withdrawn "withdrawn" shadow)
@@ -1188,7 +1649,9 @@ Never use the selected window, or move the person's point in another."
                      ("i" . lisply-bridge-interrupt) ("k" . lisply-bridge-cancel)
                      ("d" . lisply-bridge-debug)
                      ("y" . lisply-bridge-approve) ("x" . lisply-bridge-decline)
-                     ("a" . lisply-bridge-answer)
+                     ("a" . lisply-bridge-answer) ("e" . lisply-bridge-amend)
+                     ("I" . lisply-bridge-inspect) ("c" . lisply-bridge-changes)
+                     ("C" . lisply-bridge-toggle-careful) ("m" . lisply-bridge-send)
                      ("P" . lisply-bridge-pause) ("R" . lisply-bridge-resume)
                      ("A" . lisply-bridge-toggle-approval) ("s" . lisply-bridge-status)))
       (define-key map (kbd key) command))
@@ -1206,7 +1669,7 @@ entry that it applies to.
   (setq-local scroll-conservatively 101)
   ;; A narrow window's mode line has no room for our status.
   (setq header-line-format
-        '("" lisply-bridge--mode-line " ? keys  r to REPL  v visit  i interrupt  P pause")))
+        '("" lisply-bridge--mode-line " ? keys  c changes  r to REPL  i interrupt  P pause")))
 
 (defun lisply-bridge--activity-buffer ()
   "Return the activity buffer, making it if need be."
@@ -1231,7 +1694,8 @@ entry that it applies to.
 
 (defun lisply-bridge--heading (entry)
   "Return the first line of ENTRY."
-  (pcase-let* (((cl-struct lisply-bridge--entry agent id kind state package file line time) entry)
+  (pcase-let* (((cl-struct lisply-bridge--entry agent id kind state package file line time patch)
+                entry)
                (`(,label ,face) (alist-get state lisply-bridge--states)))
     (string-replace
      "\n" " "
@@ -1243,7 +1707,9 @@ entry that it applies to.
                                  (and file (concat " " (file-name-nondirectory file)))
                                  (and file line (format ":%d" line)))
                          'face 'shadow)
-             (and label (propertize (format " [%s]" label) 'face face))))))
+             (and label (propertize (format " [%s%s]" label
+                                            (if (and (eq state :approval) patch) ", e amends" ""))
+                                    'face face))))))
 
 (defun lisply-bridge--body (entry)
   "Return the code of ENTRY, or the words of a note or question."
@@ -1305,15 +1771,20 @@ TEXT starts on a fresh line unless RUN-ON is non-nil."
   (mapc #'lisply-bridge--draw (lisply-bridge--entries))
   (pop-to-buffer (lisply-bridge--activity-buffer)))
 
+(defun lisply-bridge--entry-property ()
+  "Return the text property that marks the entries of this buffer."
+  (if (derived-mode-p 'lisply-bridge-changes-mode) 'lisply-bridge-change 'lisply-bridge-entry))
+
 (defun lisply-bridge-next ()
   "Move to the next entry."
-  (interactive nil lisply-bridge-activity-mode)
-  (goto-char (next-single-property-change (point) 'lisply-bridge-entry nil (point-max))))
+  (interactive nil lisply-bridge-activity-mode lisply-bridge-changes-mode)
+  (goto-char (next-single-property-change (point) (lisply-bridge--entry-property) nil (point-max))))
 
 (defun lisply-bridge-previous ()
   "Move to the start of this entry, or of the one before."
-  (interactive nil lisply-bridge-activity-mode)
-  (goto-char (previous-single-property-change (point) 'lisply-bridge-entry nil (point-min))))
+  (interactive nil lisply-bridge-activity-mode lisply-bridge-changes-mode)
+  (goto-char (previous-single-property-change
+              (point) (lisply-bridge--entry-property) nil (point-min))))
 
 (defun lisply-bridge--entry-with (slot what)
   "Return the entry at point, for which the function SLOT must give WHAT.
@@ -1369,12 +1840,12 @@ If you have begun to type there, put it on the kill ring instead."
          (package (lisply-bridge--entry-package entry)))
     (pop-to-buffer (or (lisply-bridge--repl (lisply-bridge--entry-link entry))
                        (user-error "This connection has no REPL")))
-    (if (< slime-repl-input-start-mark (point-max))
+    (if (< (lisply-bridge--repl-input-start) (point-max))
         (progn (kill-new code)
                (lisply-bridge--message "You were typing here, so the code is on the kill ring"))
       (goto-char (point-max))
       (insert code)
-      (unless (member package (list nil (slime-lisp-package)))
+      (unless (or (not package) (lisply-bridge--repl-in-p package))
         (lisply-bridge--message "The agent read this in package %s" package)))))
 
 (defun lisply-bridge-visit ()
@@ -1394,9 +1865,529 @@ If you have begun to type there, put it on the kill ring instead."
               (user-error "There is no file %s on this machine" name))
             (find-file-other-window name)
             (goto-char (lisply-bridge--line-start (lisply-bridge--entry-line entry))))
-        (let ((slime-buffer-package (lisply-bridge--entry-package entry))
-              (slime-dispatching-connection (lisply-bridge--link-connection link)))
-          (slime-edit-definition-other-window (defined entry)))))))
+        (lisply-bridge--let ((slime-buffer-package (lisply-bridge--entry-package entry))
+                             (slime-dispatching-connection (lisply-bridge--link-connection link)))
+          (lisply-bridge--call slime-edit-definition-other-window (defined entry)))))))
+
+(defun lisply-bridge-inspect ()
+  "Open the result of the entry at point in the inspector."
+  (interactive nil lisply-bridge-activity-mode)
+  (let* ((entry (lisply-bridge--entry-with #'lisply-bridge--entry-value "value"))
+         (link (lisply-bridge--agent-link (lisply-bridge--entry-agent entry)))
+         (number (lisply-bridge--entry-value entry)))
+    (unless (memq link lisply-bridge--links)
+      (user-error "That image is no longer shared"))
+    (lisply-bridge--enqueue
+     link `(cl:progn ,(lisply-bridge--form "value" number) nil)
+     (lambda (_)
+       (lisply-bridge--let ((slime-dispatching-connection (lisply-bridge--link-connection link)))
+         (lisply-bridge--call slime-inspect
+                              (format "(swank-bridge-listener:value %d.)" number)))))))
+
+
+;;;; Sending a request
+
+(defun lisply-bridge--debugger-link ()
+  "Return the link of the debugger in this buffer, or nil if this is no debugger."
+  (when (derived-mode-p 'sldb-mode 'sly-db-mode)
+    (lisply-bridge--own-link)))
+
+(defun lisply-bridge--own-link ()
+  "Return the link of this buffer's connection, which must be shared."
+  (or (lisply-bridge--shared-link)
+      (user-error "This image is not shared; %s shares it"
+                  (lisply-bridge--key 'lisply-bridge-start))))
+
+(defun lisply-bridge--lend (link)
+  "Note that the agents of LINK may act in this debugger, and return its thread."
+  (setf (lisply-bridge--link-asked link) nil)
+  (car (push (lisply-bridge--get slime-current-thread) (lisply-bridge--link-lent link))))
+
+(defun lisply-bridge--describe-here ()
+  "Return lines about what is at point, in a buffer that is no debugger."
+  (let ((note (get-char-property (point) (lisply-bridge--symbol 'slime-note)))
+        (entry (get-text-property (point) 'lisply-bridge-entry))
+        (change (get-text-property (point) 'lisply-bridge-change)))
+    (append
+     (cond ((apply #'derived-mode-p lisply-bridge--lisp-modes)
+            (append (lisply-bridge--describe-point)
+                    (and buffer-file-name (buffer-modified-p) '("The buffer is not saved."))))
+           ((use-region-p) (list (lisply-bridge--excerpt "region" (region-beginning) (region-end))))
+           (entry (list (concat "about: " (lisply-bridge--summary entry))))
+           (change (list (concat "about your change: " (plist-get change :title))))
+           ((and (derived-mode-p 'compilation-mode) (not note))
+            (list (lisply-bridge--clip (or (thing-at-point 'paragraph t) "") 3000))))
+     (and note (list (lisply-bridge--describe-note note))))))
+
+;;;###autoload
+(defun lisply-bridge-send (text)
+  "Send the agent the words TEXT, with what is at point.
+That is the form or region, a compiler note, the object in the inspector
+or in the REPL, or the debugger, which the agent may then take over.
+The request waits in the image until an agent takes it."
+  (interactive (progn (lisply-bridge--current-link) (list (read-string "Ask the agent: "))))
+  (when (string-blank-p text)
+    (user-error "Say in a few words what the agent should do"))
+  (let* ((debugger (lisply-bridge--debugger-link))
+         (object (and (not debugger) (lisply-bridge--object-form)))
+         (link (or debugger (if object (lisply-bridge--own-link) (lisply-bridge--current-link))))
+         (context (if debugger
+                      (lisply-bridge--describe-debugger)
+                    (string-join (delq nil (lisply-bridge--describe-here)) "\n"))))
+    (lisply-bridge--send
+     (lisply-bridge--link-connection link) (if debugger (lisply-bridge--lend link) t)
+     `(cl:funcall (cl:find-symbol "SEND-REQUEST" "SWANK-BRIDGE-LISTENER") ,text ,context
+                  :debugger ,(and debugger t) ,@(and object (list :object object)))
+     (lambda (_ problem)
+       (if (not (stringp problem))      ; handing a debugger back aborts the call
+           (lisply-bridge--wake link text)
+         (kill-new text)
+         (lisply-bridge--message "Not sent, and your words are on the kill ring: %s" problem))))))
+
+;;;###autoload
+(defun lisply-bridge-fix (&optional text)
+  "Ask the agent to fix what is at point, such as the error in this debugger.
+With a prefix argument, ask for the words TEXT to send instead."
+  (interactive (list (and current-prefix-arg (read-string "Ask the agent: "))))
+  (lisply-bridge-send (or text "Fix this.")))
+
+(cl-defun lisply-bridge--on-sent (person &key id text &allow-other-keys)
+  "Show the request of PERSON that has this ID and TEXT."
+  (unless (lisply-bridge--find-entry person (list :request id))
+    (lisply-bridge--open-entry person :id (list :request id) :kind "ask" :state :queued :text text)
+    (lisply-bridge--message "Sent; it waits for %s"
+                            (if (lisply-bridge--link-agents (lisply-bridge--agent-link person))
+                                "the agent's next call"
+                              "an agent to join"))))
+
+(cl-defun lisply-bridge--on-taken (agent &key id &allow-other-keys)
+  "Note that AGENT has taken the request with this ID."
+  (when-let* ((entry (lisply-bridge--find-entry
+                      (lisply-bridge--link-person (lisply-bridge--agent-link agent))
+                      (list :request id))))
+    (lisply-bridge--close-entry entry :taken)
+    (lisply-bridge--message "%s has taken your request: %s" (lisply-bridge--name agent)
+                            (lisply-bridge--summary entry))))
+
+(defun lisply-bridge--withdraw-request (entry)
+  "Take back the request of ENTRY, unless an agent has been quicker."
+  (lisply-bridge--enqueue
+   (lisply-bridge--entry-link entry)
+   (lisply-bridge--form "withdraw-request" (cadr (lisply-bridge--entry-id entry)))
+   (lambda (withdrawn)
+     (when withdrawn (lisply-bridge--close-entry entry :withdrawn))
+     (lisply-bridge--update))))
+
+(defun lisply-bridge--wake (link text)
+  "Run `lisply-bridge-send-functions' for the request TEXT to LINK's agents."
+  (with-temp-buffer
+    (setq default-directory (file-name-as-directory (car (lisply-bridge--link-projects link))))
+    (run-hook-wrapped
+     'lisply-bridge-send-functions
+     (lambda (function)
+       (lisply-bridge--call-safely
+        function (format "[request] %s (Call lisp_editor wait for what I sent with this.)"
+                         (string-clean-whitespace text)))
+       nil))))
+
+(defun lisply-bridge-wake-agent-shell (prompt)
+  "Submit PROMPT in the project's agent-shell."
+  (agent-shell-insert :text prompt :submit t :no-focus t))
+
+(defun lisply-bridge-wake-claude-code-ide (prompt)
+  "Submit PROMPT in the project's session of claude-code-ide."
+  (claude-code-ide-send-prompt prompt))
+
+(defun lisply-bridge-wake-eca (prompt)
+  "Submit PROMPT in the project's chat with ECA."
+  (eca-chat-send-prompt prompt))
+
+(defun lisply-bridge-wake-gptel (prompt)
+  "Submit PROMPT at the end of the chat buffer of gptel that was used last."
+  (with-current-buffer (or (seq-find (lambda (buffer)
+                                       (alist-get 'gptel-mode (buffer-local-variables buffer)))
+                                     (buffer-list))
+                           (user-error "There is no chat with gptel to wake"))
+    (save-mark-and-excursion
+      (deactivate-mark)
+      (goto-char (point-max))
+      (insert prompt)
+      (gptel-send))))
+
+
+;;;; Edits to files
+
+;; A patch is (LEAD OLD NEW TRAIL): OLD becomes NEW, between the other two.
+
+(defun lisply-bridge--file-text (file)
+  "Return the text of FILE on disk, which is empty if there is no such file."
+  (with-temp-buffer
+    (when (file-exists-p file) (insert-file-contents file))
+    (buffer-string)))
+
+(defun lisply-bridge--patched (text patch)
+  "Return TEXT with PATCH made, or nil if its place is not there just once."
+  (pcase-let ((`(,lead ,old ,new ,trail)
+               (if (string-search "\r" text)
+                   patch
+                 (mapcar (lambda (part) (string-replace "\r" "" part)) patch))))
+    (cl-loop for (before after) in `((,lead ,trail) (,lead "") ("" ,trail) ("" ""))
+             for sought = (concat before old after)
+             for at = (string-search sought text)
+             when (or (equal sought text)
+                      (and at (not (string-blank-p sought))
+                           (not (string-search sought text (1+ at)))))
+             return (let ((start (+ at (length before))))
+                      (concat (substring text 0 start) new
+                              (substring text (+ start (length old))))))))
+
+(defun lisply-bridge--reversed (patch)
+  "Return the patch that takes PATCH back."
+  (pcase-let ((`(,lead ,old ,new ,trail) patch))
+    (list lead new old trail)))
+
+(defun lisply-bridge--rewrite (edits)
+  "Make and save all of EDITS, each (FILE . PATCH), or else none."
+  (let (texts)
+    (pcase-dolist (`(,file . ,patch) edits)
+      (when-let* ((buffer (find-buffer-visiting file))
+                  ((buffer-modified-p buffer)))
+        (user-error "Save %s first" (buffer-name buffer)))
+      (cl-callf (lambda (text)
+                  (or (lisply-bridge--patched (or text (lisply-bridge--file-text file)) patch)
+                      (user-error "That form has changed in %s since, so all is left as it is"
+                                  (file-name-nondirectory file))))
+          (alist-get file texts nil nil #'equal))
+      (unless (file-writable-p file)
+        (user-error "%s is read-only" file)))
+    (pcase-dolist (`(,file . ,text) texts)
+      (with-temp-buffer
+        (when (file-exists-p file) (insert-file-contents file)) ; for its encoding
+        (let ((coding-system-for-write (or buffer-file-coding-system 'utf-8)))
+          (write-region text nil file nil 0)))
+      (when-let* ((buffer (find-buffer-visiting file)))
+        (with-current-buffer buffer (lisply-bridge--reread))))))
+
+(defun lisply-bridge--scratch-copy (name text)
+  "Return a new Lisp buffer with this NAME and TEXT."
+  (with-current-buffer (generate-new-buffer name)
+    (insert text)
+    (lisp-mode)
+    (current-buffer)))
+
+(defun lisply-bridge-amend ()
+  "Change the edit that awaits your approval, in Ediff.
+Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
+  (interactive)
+  (let* ((entry (lisply-bridge--choose "job that awaits approval" :approval))
+         (patch (or (lisply-bridge--entry-patch entry) (user-error "Only an edit can be amended")))
+         (file (lisply-bridge--entry-file entry))
+         (name (file-name-nondirectory file))
+         (seen (lisply-bridge--file-text file))
+         (windows (current-window-configuration)))
+    (unless (buffer-live-p (cdr (lisply-bridge--entry-amendment entry)))
+      (setf (lisply-bridge--entry-amendment entry)
+            (cons seen (lisply-bridge--scratch-copy
+                        (format "*%s, amended*" name)
+                        (or (lisply-bridge--patched seen patch)
+                            (user-error "That form has changed in %s since" name))))))
+    (let* ((old (lisply-bridge--scratch-copy (format "*%s, as it is*" name) seen))
+           (finish (lambda ()
+                     (kill-buffer old)
+                     (set-window-configuration windows)
+                     (when (y-or-n-p "Approve the edit as it now is? ")
+                       (lisply-bridge--approve entry)))))
+      (with-current-buffer old (setq buffer-read-only t))
+      (ediff-buffers old (cdr (lisply-bridge--entry-amendment entry))
+                     (list (lambda () (add-hook 'ediff-after-quit-hook-internal finish nil t)))))))
+
+
+;;;; Reviewing the agents' changes
+
+(defvar-local lisply-bridge--reviewed nil
+  "The link whose changes this buffer lists.")
+
+(defvar-local lisply-bridge--changes nil
+  "The changes that this buffer lists, newest first, as the Lisp gave them.")
+
+(defvar lisply-bridge--changes-timer nil
+  "The timer that is about to refresh the list of changes.")
+
+(defvar lisply-bridge-changes-mode-map
+  (let ((map (make-sparse-keymap)))
+    (pcase-dolist (`(,key . ,command)
+                   '(("n" . lisply-bridge-next) ("p" . lisply-bridge-previous)
+                     ("RET" . lisply-bridge-visit-change) ("v" . lisply-bridge-visit-change)
+                     ("r" . lisply-bridge-revert) ("R" . lisply-bridge-revert-all)
+                     ("k" . lisply-bridge-keep) ("w" . lisply-bridge-write-change)
+                     ("m" . lisply-bridge-send)))
+      (define-key map (kbd key) command))
+    map)
+  "Keymap of the list of changes.")
+
+(define-derived-mode lisply-bridge-changes-mode special-mode "Changes"
+  "List what the agents have changed in the image, to keep or revert.
+
+\\{lisply-bridge-changes-mode-map}"
+  (buffer-disable-undo)
+  (setq-local revert-buffer-function (lambda (&rest _) (lisply-bridge--fetch-changes)))
+  (setq header-line-format " r revert  R revert all  k keep  w write to file  v visit"))
+
+;;;###autoload
+(defun lisply-bridge-changes ()
+  "List what the agents have changed in the image, also if they have left."
+  (interactive)
+  (let ((link (lisply-bridge--current-link))
+        (inhibit-read-only t))
+    (pop-to-buffer lisply-bridge--changes-name)
+    (lisply-bridge-changes-mode)
+    (erase-buffer)
+    (insert "Asking the Lisp...\n")
+    (goto-char (point-min))
+    (setq lisply-bridge--reviewed link
+          default-directory (file-name-as-directory (car (lisply-bridge--link-projects link))))
+    (lisply-bridge--fetch-changes)))
+
+(defun lisply-bridge--review (then &rest command)
+  "Have the image of this list carry out COMMAND, and call THEN on its answer."
+  (let ((link lisply-bridge--reviewed)
+        (buffer (current-buffer)))
+    (unless (memq link lisply-bridge--links)
+      (user-error "That image is no longer shared"))
+    ;; Not queued, as it may compile for long.
+    (lisply-bridge--send
+     (lisply-bridge--link-connection link) t (apply #'lisply-bridge--form "review" command)
+     (lambda (answer problem)
+       (cond (problem (lisply-bridge--message "The Lisp refused: %s" problem))
+             ((and (buffer-live-p buffer)
+                   (eq link (buffer-local-value 'lisply-bridge--reviewed buffer)))
+              (with-current-buffer buffer (funcall then answer))))))))
+
+(defun lisply-bridge--their-file (file)
+  "Return the name that the Lisp of this list has for our FILE."
+  (lisply-bridge--let ((slime-dispatching-connection
+                        (lisply-bridge--link-connection lisply-bridge--reviewed)))
+    (lisply-bridge--call slime-to-lisp-filename file)))
+
+(defun lisply-bridge--our-file (file)
+  "Return our name for a FILE of the Lisp of this list."
+  (lisply-bridge--let ((slime-dispatching-connection
+                        (lisply-bridge--link-connection lisply-bridge--reviewed)))
+    (lisply-bridge--call slime-from-lisp-filename file)))
+
+(defun lisply-bridge--fetch-changes ()
+  "Ask for the changes, and then list them in this buffer."
+  (lisply-bridge--review
+   #'lisply-bridge--draw-changes :list
+   (mapcar (lambda (buffer) (lisply-bridge--their-file (buffer-file-name buffer)))
+           (lisply-bridge--buffers lisply-bridge--reviewed))))
+
+(defun lisply-bridge--refresh-changes-soon ()
+  "Refresh the list of changes in a moment, if it is in view."
+  (when (and (get-buffer-window lisply-bridge--changes-name t)
+             (not (memq lisply-bridge--changes-timer timer-list)))
+    (setq lisply-bridge--changes-timer
+          (run-at-time 1 nil (lambda ()
+                               (ignore-errors
+                                 (with-current-buffer lisply-bridge--changes-name
+                                   (lisply-bridge--fetch-changes))))))))
+
+(defun lisply-bridge--diff (old new)
+  "Return the lines of OLD and NEW, marked where they differ."
+  (cl-flet ((lines (text) (split-string (string-trim (or text "") "[\r\n]+") "\r?\n"))
+            (mark (sign face lines)
+              (mapconcat (lambda (line) (propertize (concat sign line "\n") 'face face)) lines "")))
+    (let* ((old (and old (not (string-blank-p old)) (lines old)))
+           (new (and new (not (string-blank-p new)) (lines new)))
+           (head (or (cl-mismatch old new :test #'equal) (length old)))
+           (tail (or (cl-mismatch (reverse (nthcdr head old)) (reverse (nthcdr head new))
+                                  :test #'equal)
+                     0)))
+      (lisply-bridge--clip
+       (concat (mark " " 'diff-context (last (seq-take new head) 3))
+               (mark "-" 'diff-removed (butlast (nthcdr head old) tail))
+               (mark "+" 'diff-added (butlast (nthcdr head new) tail))
+               (mark " " 'diff-context (seq-take (last new tail) 3)))
+       5000))))
+
+(defun lisply-bridge--edits-of (change)
+  "Return the (FILE . PATCH) of each edit in CHANGE, newest first."
+  (mapcar (lambda (edit) (cons (lisply-bridge--our-file (car edit)) (cdr edit)))
+          (plist-get change :patches)))
+
+(defun lisply-bridge--change-diff (change)
+  "Return the diffs of CHANGE."
+  (concat
+   (mapconcat (pcase-lambda (`(,_ ,lead ,old ,new ,trail))
+                (let ((lead (car (last (split-string lead "\n"))))
+                      (trail (car (split-string trail "\n"))))
+                  (lisply-bridge--diff (concat lead old trail) (concat lead new trail))))
+              (seq-take (reverse (plist-get change :patches)) 20) "")
+   (mapconcat (lambda (definition)
+                (lisply-bridge--diff (plist-get definition :old) (plist-get definition :code)))
+              (plist-get change :definitions) "")))
+
+(defun lisply-bridge--standing (change)
+  "Return words that say whether a file has CHANGE."
+  (string-join
+   (seq-uniq
+    (or (mapcar (pcase-lambda (`(,file . ,patch))
+                  (format (if (lisply-bridge--patched (lisply-bridge--file-text file)
+                                                      (lisply-bridge--reversed patch))
+                              "in %s"
+                            "changed since in %s")
+                          (file-relative-name file)))
+                (lisply-bridge--edits-of change))
+        (mapcar (lambda (definition)
+                  (cl-destructuring-bind (&key file line same &allow-other-keys)
+                      (plist-get definition :filed)
+                    (cond (file (format "%s %s:%d" (if same "as in" "differs from")
+                                        (file-relative-name (lisply-bridge--our-file file)) line))
+                          ((plist-get definition :writable) "in no open or loaded file")
+                          (t "only in the image"))))
+                (plist-get change :definitions))
+        '("loaded from a file")))
+   "; "))
+
+(defun lisply-bridge--change-text (change)
+  "Return the entry for CHANGE."
+  (cl-destructuring-bind (&key time agent title replaced superseded &allow-other-keys) change
+    (propertize
+     (concat (propertize (format-time-string "%a %T " time) 'face 'shadow)
+             (propertize agent 'face 'lisply-bridge-agent) " " (propertize title 'face 'bold)
+             (format " [%s%s]\n" (lisply-bridge--standing change)
+                     (if superseded "; replaced since" ""))
+             (and replaced (propertize (format "replaced %s\n" replaced) 'face 'shadow))
+             (lisply-bridge--change-diff change) "\n")
+     'lisply-bridge-change change 'lisply-bridge-link lisply-bridge--reviewed)))
+
+(defun lisply-bridge--draw-changes (changes)
+  "List CHANGES in this buffer.  Each point stays on its change, so keys hit that."
+  (cl-flet ((id-at (position) (plist-get (get-text-property position 'lisply-bridge-change) :id)))
+    (let ((inhibit-read-only t)
+          (here (id-at (point)))
+          (windows (mapcar (lambda (window) (cons window (id-at (window-point window))))
+                           (get-buffer-window-list nil nil t)))
+          (starts nil))
+      (setq lisply-bridge--changes (seq-sort-by (lambda (one) (plist-get one :time)) #'> changes))
+      (erase-buffer)
+      (insert (format "Agents have %s to review in %s.\n\n"
+                      (lisply-bridge--count (length changes) "change")
+                      (lisply-bridge--link-name lisply-bridge--reviewed)))
+      (push (cons nil (point)) starts)
+      (dolist (change lisply-bridge--changes)
+        (push (cons (plist-get change :id) (point)) starts)
+        (insert (lisply-bridge--change-text change)))
+      (cl-flet ((start (id) (cdr (or (assoc id starts) (assoc nil starts)))))
+        (goto-char (start here))
+        (pcase-dolist (`(,window . ,id) windows) (set-window-point window (start id))))
+      (set-buffer-modified-p nil))))
+
+(defun lisply-bridge--change-at-point ()
+  "Return the change that is listed at point."
+  (or (get-text-property (point) 'lisply-bridge-change) (user-error "No change here")))
+
+(defun lisply-bridge-visit-change ()
+  "Visit the place in a file of the change at point, or else show its text."
+  (interactive nil lisply-bridge-changes-mode)
+  (let* ((change (lisply-bridge--change-at-point))
+         (definitions (plist-get change :definitions))
+         (filed (seq-some (lambda (one) (plist-get one :filed)) definitions)))
+    (pcase (car (lisply-bridge--edits-of change))
+      (`(,file ,lead ,_ ,new ,_)
+       (find-file-other-window file)
+       (goto-char (point-min))
+       (cl-flet ((seek (text) (search-forward (string-replace "\r" "" text) nil t)))
+         (when (or (seek (concat lead new)) (seek new))
+           (backward-char (length (string-replace "\r" "" new))))))
+      ((guard filed)
+       (find-file-other-window (lisply-bridge--our-file (plist-get filed :file)))
+       (goto-char (lisply-bridge--line-start (plist-get filed :line))))
+      (_ (pop-to-buffer (lisply-bridge--scratch-copy
+                         (format "*%s*" (plist-get change :title))
+                         (mapconcat (lambda (one) (plist-get one :code)) definitions "\n\n")))))))
+
+(defun lisply-bridge--revert (changes &optional said)
+  "Take back CHANGES in turn, and then show all that the Lisp has SAID."
+  (if-let* ((change (car changes)))
+      (condition-case problem
+          (progn
+            (lisply-bridge--rewrite
+             (mapcar (lambda (edit) (cons (car edit) (lisply-bridge--reversed (cdr edit))))
+                     (lisply-bridge--edits-of change)))
+            (lisply-bridge--review
+             (pcase-lambda (`(,text))
+               (lisply-bridge--revert
+                (cdr changes) (cons (format "%s: %s" (plist-get change :title)
+                                            (or text "The image no longer has this change."))
+                                    said)))
+             :revert (plist-get change :id)))
+        (user-error
+         (lisply-bridge--revert (cdr changes) (cons (format "%s: Not reverted. %s."
+                                                            (plist-get change :title)
+                                                            (error-message-string problem))
+                                                    said))))
+    (let ((text (string-join (reverse said) "\n")))
+      (lisply-bridge--open-entry (lisply-bridge--link-person lisply-bridge--reviewed)
+                                 :kind "revert" :text text)
+      (lisply-bridge--message "%s" text)
+      (lisply-bridge--fetch-changes))))
+
+(defun lisply-bridge-revert ()
+  "Take back the change at point, in the image and in its file."
+  (interactive nil lisply-bridge-changes-mode)
+  (lisply-bridge--revert (list (lisply-bridge--change-at-point))))
+
+(defun lisply-bridge-revert-all ()
+  "Take back all the listed changes, newest first."
+  (interactive nil lisply-bridge-changes-mode)
+  (let ((changes (or lisply-bridge--changes (user-error "No change is listed"))))
+    (when (y-or-n-p (format "Revert %s? " (lisply-bridge--count (length changes) "change")))
+      (lisply-bridge--revert changes))))
+
+(defun lisply-bridge-keep ()
+  "Accept the change at point, and take it off the list."
+  (interactive nil lisply-bridge-changes-mode)
+  (lisply-bridge--review (lambda (_) (lisply-bridge--fetch-changes))
+                         :keep (plist-get (lisply-bridge--change-at-point) :id)))
+
+(defun lisply-bridge--filing (definitions file)
+  "Return the edits that put DEFINITIONS in their files, or at the end of FILE.
+Ask for FILE if it is needed and nil."
+  (let (edits new)
+    (dolist (definition definitions)
+      (cl-destructuring-bind (&key file filed same &allow-other-keys) (plist-get definition :filed)
+        (cond (same)
+              (file (push (list (lisply-bridge--our-file file) "" filed
+                                (plist-get definition :code) "")
+                          edits))
+              ((plist-get definition :writable) (push (plist-get definition :code) new)))))
+    (when new
+      (let* ((file (expand-file-name (or file (read-file-name "Write it at the end of: "))))
+             (text (lisply-bridge--file-text file)))
+        (push (list file (substring text (max 0 (- (length text) 400))) ""
+                    (concat (cond ((equal text "") "") ((string-suffix-p "\n" text) "\n") ("\n\n"))
+                            (string-join (nreverse new) "\n\n") "\n")
+                    "")
+              edits)))
+    edits))
+
+(defun lisply-bridge-write-change (&optional file)
+  "Write the change at point in place of what it replaced, or at the end of FILE."
+  (interactive nil lisply-bridge-changes-mode)
+  (let* ((change (lisply-bridge--change-at-point))
+         (definitions (plist-get change :definitions))
+         (edits (or (lisply-bridge--filing definitions file)
+                    (user-error "This change has no definition that the files lack"))))
+    (lisply-bridge--rewrite edits)
+    (lisply-bridge--review (lambda (_) (lisply-bridge--fetch-changes))
+                           :written (plist-get change :id)
+                           (mapcar (lambda (edit)
+                                     (cons (lisply-bridge--their-file (car edit)) (cdr edit)))
+                                   edits))
+    (lisply-bridge--message "Wrote %s; the agent read this code in package %s"
+                            (file-relative-name (caar edits))
+                            (plist-get (car definitions) :package))))
 
 
 ;;;; Controlling the agents' jobs
@@ -1412,25 +2403,40 @@ If you have begun to type there, put it on the kill ring instead."
   (lisply-bridge--control (lisply-bridge--choose "running job" :running :input) :interrupt))
 
 (defun lisply-bridge-cancel ()
-  "Abort an agent's job."
+  "Abort an agent's job, or withdraw a request that none has taken."
   (interactive)
-  (lisply-bridge--control (lisply-bridge--choose "job in progress" :running :input :stopped
-                                                 :paused :approval :handed-over)
-                          :cancel))
+  (let ((entry (lisply-bridge--choose "job in progress" :running :input :stopped
+                                      :paused :approval :handed-over :queued)))
+    (if (eq (lisply-bridge--entry-state entry) :queued)
+        (lisply-bridge--withdraw-request entry)
+      (lisply-bridge--control entry :cancel))))
 
 (defun lisply-bridge-debug ()
   "Open an agent's job in SLDB, interrupting it if it is running.
 There, restart 0 hands it back, and the agent learns of any other choice."
   (interactive)
-  (lisply-bridge--control (lisply-bridge--choose "running or stopped job" :running :input :stopped)
-                          :debug))
+  (let ((entry (lisply-bridge--choose "running or stopped job" :running :input :stopped)))
+    (lisply-bridge--note-asking (lisply-bridge--entry-link entry) t)
+    (lisply-bridge--control entry :debug)))
+
+(defun lisply-bridge--approve (entry)
+  "Approve the job of ENTRY, as the person has amended it."
+  (unless (eq (lisply-bridge--entry-state entry) :approval)
+    (user-error "The agent no longer waits for that"))
+  (pcase-let* ((`(,seen . ,buffer) (lisply-bridge--entry-amendment entry))
+               (text (and (buffer-live-p buffer)
+                          (with-current-buffer buffer
+                            (save-restriction (widen) (check-parens) (buffer-string))))))
+    (apply #'lisply-bridge--control entry :approve
+           (and text
+                (not (equal text (lisply-bridge--patched seen (lisply-bridge--entry-patch entry))))
+                (list :amends t :seen seen :amended text))))
+  (lisply-bridge--message "Approved %s" (lisply-bridge--summary entry)))
 
 (defun lisply-bridge-approve ()
   "Let the job that awaits your approval run."
   (interactive)
-  (let ((entry (lisply-bridge--choose "job that awaits approval" :approval)))
-    (lisply-bridge--control entry :approve)
-    (lisply-bridge--message "Approved %s" (lisply-bridge--summary entry))))
+  (lisply-bridge--approve (lisply-bridge--choose "job that awaits approval" :approval)))
 
 (defun lisply-bridge-decline (&optional reason)
   "Refuse the job that awaits your approval, and tell the agent the REASON.
@@ -1463,54 +2469,132 @@ Interactively, ask for it."
   (pcase mode
     (:paused "Agents are paused: what runs goes on, and new work waits")
     (:approval "Agents need your approval for each evaluation")
+    (:careful "Agents ask before they replace what is yours, reset a variable, reload or exit")
     (_ "Agents work freely")))
 
-(defun lisply-bridge--send-mode (link)
-  "Tell the image of LINK which mode the person now wants."
-  (lisply-bridge--enqueue
-   link
-   (lisply-bridge--form "set-mode" (cond ((lisply-bridge--link-paused link) :paused)
-                                         ((lisply-bridge--link-approval link) :approval)
-                                         (t :free)))
-   (lambda (mode) (lisply-bridge--message "%s" (lisply-bridge--describe-mode mode)))))
+(defun lisply-bridge--change-mode (function argument)
+  "Have the listener's FUNCTION set the image's mode from ARGUMENT, and say so."
+  (let ((link (lisply-bridge--current-link)))
+    (lisply-bridge--enqueue
+     link (lisply-bridge--form function argument)
+     (pcase-lambda (`(,mode ,later))
+       (lisply-bridge--message "%s: %s%s" (lisply-bridge--link-name link)
+                               (lisply-bridge--describe-mode mode)
+                               (if (or (eq mode later) (equal function "set-paused"))
+                                   ""
+                                 (concat ".  Once resumed: "
+                                         (lisply-bridge--describe-mode later))))))))
 
 (defun lisply-bridge-pause ()
   "Make the agents' new work wait until `lisply-bridge-resume'."
   (interactive)
-  (let ((link (lisply-bridge--current-link)))
-    (setf (lisply-bridge--link-paused link) t)
-    (lisply-bridge--send-mode link)))
+  (lisply-bridge--change-mode "set-paused" t))
 
 (defun lisply-bridge-resume ()
   "Let the agents go on, as they did before `lisply-bridge-pause'."
   (interactive)
-  (let ((link (lisply-bridge--current-link)))
-    (setf (lisply-bridge--link-paused link) nil)
-    (lisply-bridge--send-mode link)))
+  (lisply-bridge--change-mode "set-paused" nil))
 
 (defun lisply-bridge-toggle-approval ()
   "Require your approval of each of the agents' evaluations, or stop doing so.
 This is a courtesy between partners, not a sandbox."
   (interactive)
-  (let* ((link (lisply-bridge--current-link))
-         (approval (cl-callf not (lisply-bridge--link-approval link))))
-    (if (lisply-bridge--link-paused link)
-        (lisply-bridge--message "Approval will be %s when you resume" (if approval "on" "off"))
-      (lisply-bridge--send-mode link))))
+  (lisply-bridge--change-mode "toggle-trust" :approval))
+
+(defun lisply-bridge-toggle-careful ()
+  "Require your approval only for what you could lose by, or stop doing so.
+Agents then ask before they replace a definition of yours, reset a
+variable, reload or exit."
+  (interactive)
+  (lisply-bridge--change-mode "toggle-trust" :careful))
 
 (defun lisply-bridge-offer ()
-  "Offer the agents the debugger in this SLDB buffer, for one to take over."
-  (interactive nil sldb-mode)
-  (unless (derived-mode-p 'sldb-mode)
-    (user-error "Use this in the SLDB buffer that you want to offer"))
-  (unless (memq (process-get (slime-connection) 'lisply-bridge-link) lisply-bridge--links)
-    (user-error "This image is not shared; %s shares it" (lisply-bridge--key 'lisply-bridge-start)))
-  ;; Not queued, as this thread may be busy for long.
-  (lisply-bridge--send
-   (slime-connection) slime-current-thread (lisply-bridge--form "offer")
-   (lambda (_value problem)
-     (lisply-bridge--message
-      "%s" (or problem "Offered; an agent may now take this debugger over")))))
+  "Offer the agents the debugger in this buffer, for one to take over.
+If an agent has handed it to you, hand it back."
+  (interactive nil sldb-mode sly-db-mode)
+  (let ((link (or (lisply-bridge--debugger-link)
+                  (user-error "Use this in the debugger that you want to offer"))))
+    ;; Not queued, as this thread may be busy for long.
+    (lisply-bridge--send
+     (lisply-bridge--link-connection link) (lisply-bridge--lend link) (lisply-bridge--form "offer")
+     (lambda (_value problem)
+       (lisply-bridge--message "%s" (pcase problem
+                                      ('nil "Offered; an agent may now take this debugger over")
+                                      (:aborted "Handed back to the agent")
+                                      (_ problem)))))))
+
+(defun lisply-bridge--present-agents (link)
+  "Return the agents of LINK that have said hello."
+  (seq-filter #'lisply-bridge--agent-name (lisply-bridge--link-agents link)))
+
+(defun lisply-bridge-checkpoint ()
+  "Save the image with its data, so that an agent can restore it.
+An agent's bridge does that if there is one, or else `lisply-bridge-program'."
+  (interactive)
+  (let* ((link (lisply-bridge--current-link))
+         (project (car (lisply-bridge--link-projects link)))
+         (pid (lisply-bridge--call slime-pid (lisply-bridge--link-connection link)))
+         (printed ""))
+    (if-let* ((agent (car (lisply-bridge--present-agents link))))
+        (lisply-bridge--tell agent :checkpoint)
+      (make-process
+       :name "lisply-bridge checkpoint" :connection-type 'pipe :coding 'utf-8 :noquery t
+       :command `(,@(lisply-bridge--required-command) "checkpoint" "--project" ,project
+                  ,(number-to-string pid))
+       :filter (lambda (_process text) (setq printed (concat printed text)))
+       :sentinel (lambda (&rest _) (lisply-bridge--message "%s" (string-trim printed)))))
+    (lisply-bridge--message "Saving a checkpoint of %s..." (lisply-bridge--link-name link))))
+
+(defun lisply-bridge-move-to-copy ()
+  "Move each agent into a copy of the image, which has its data.
+What they evaluate there cannot change this image.  Files are still shared."
+  (interactive)
+  (dolist (agent (or (lisply-bridge--present-agents (lisply-bridge--current-link))
+                     (user-error "No agent is in this image")))
+    (lisply-bridge--tell agent :copy)))
+
+
+;;;; The prefix map and the menu
+
+;;;###autoload (autoload 'lisply-bridge-prefix-map "lisply-bridge" nil t 'keymap)
+(defvar lisply-bridge-prefix-map (make-sparse-keymap)
+  "This package's commands, for you to bind to a prefix key.")
+(fset 'lisply-bridge-prefix-map lisply-bridge-prefix-map)
+
+(let ((commands
+       '(("j" "Share or Join an Image" lisply-bridge-start t)
+         ("q" "Stop Sharing" lisply-bridge-stop (or lisply-bridge--links
+                                                    (lisply-bridge--starting-p)))
+         ("s" "Status" lisply-bridge-status t)
+         nil
+         ("m" "Send a Request..." lisply-bridge-send)
+         ("f" "Fix This" lisply-bridge-fix)
+         ("l" "Activity" lisply-bridge-activity t)
+         ("c" "Review Changes" lisply-bridge-changes)
+         nil
+         ("y" "Approve" lisply-bridge-approve (lisply-bridge--entries :approval))
+         ("e" "Amend..." lisply-bridge-amend (lisply-bridge--entries :approval))
+         ("x" "Decline..." lisply-bridge-decline (lisply-bridge--entries :approval))
+         ("a" "Answer..." lisply-bridge-answer (lisply-bridge--entries :asking))
+         ("d" "Debug a Job" lisply-bridge-debug)
+         ("i" "Interrupt a Job" lisply-bridge-interrupt)
+         ("k" "Cancel a Job" lisply-bridge-cancel)
+         nil
+         ("P" "Pause" lisply-bridge-pause)
+         ("R" "Resume" lisply-bridge-resume)
+         ("C" "Toggle Careful Mode" lisply-bridge-toggle-careful)
+         ("A" "Toggle Approval" lisply-bridge-toggle-approval)
+         ("S" "Save a Checkpoint" lisply-bridge-checkpoint)
+         ("M" "Move Agents to a Copy" lisply-bridge-move-to-copy))))
+  (pcase-dolist (`(,key ,_ ,command) (remq nil commands))
+    (define-key lisply-bridge-prefix-map key command))
+  (easy-menu-add-item nil '("tools")
+                      (cons "Lisply Bridge"
+                            (mapcar (pcase-lambda (`(,key ,label ,command ,active))
+                                      (if key
+                                          (vector label command (or active 'lisply-bridge--links))
+                                        "--"))
+                                    commands))))
 
 
 ;;;; The mode line and the status buffer
@@ -1535,6 +2619,8 @@ This is a courtesy between partners, not a sandbox."
                               (jobs "asking" 'mode-line-emphasis :asking)
                               (or (jobs "to approve" 'mode-line-emphasis :approval)
                                   (mode :approval "approval"))
+                              (mode :careful "careful")
+                              (jobs "sent" nil :queued)
                               (mode :paused (propertize "paused" 'face 'mode-line-emphasis))
                               (jobs "running" nil :running :input)
                               (jobs "stopped" 'mode-line-emphasis :stopped :handed-over)))
@@ -1559,7 +2645,7 @@ This is a courtesy between partners, not a sandbox."
   (let ((connection (lisply-bridge--link-connection link)))
     (insert (propertize (lisply-bridge--lisp-name connection) 'face 'bold)
             (format ", pid %s, on 127.0.0.1:%d\n"
-                    (slime-pid connection) (lisply-bridge--link-port link))))
+                    (lisply-bridge--call slime-pid connection) (lisply-bridge--link-port link))))
   (dolist (project (lisply-bridge--link-projects link))
     (insert "Shared for " (abbreviate-file-name project) "\n"))
   (insert (lisply-bridge--describe-mode (lisply-bridge--link-mode link)) "\n\n"
@@ -1578,7 +2664,10 @@ This is a courtesy between partners, not a sandbox."
     (erase-buffer)
     (when (lisply-bridge--starting-p)
       (insert "A Lisp is starting.\n\n"))
-    (mapc #'lisply-bridge--insert-link lisply-bridge--links)
+    (dolist (link lisply-bridge--links)
+      (let ((start (point)))
+        (lisply-bridge--insert-link link)
+        (put-text-property start (point) 'lisply-bridge-link link)))
     (when (zerop (buffer-size))
       (insert "No image is shared. " (lisply-bridge--key 'lisply-bridge-start) " shares one.\n"))
     (set-buffer-modified-p nil)
@@ -1599,96 +2688,260 @@ This is a courtesy between partners, not a sandbox."
 
 ;; BEGIN GENERATED by scripts/generate from swank_bridge/runtime/listener.lisp
 (defconst lisply-bridge--listener-source "\
-\;;;; A SWANK listener on loopback that requires a secret and survives bad clients.
+\;;;; A listener on loopback, for SWANK or Slynk, that requires a secret and survives bad clients.
 \;;;;
 \;;;; SWANK's own listener stops for good at a port probe or a wrong secret. This one reads each
 \;;;; greeting on a thread of its own, and hands SWANK only the clients that pass. It is also where
 \;;;; Emacs and the agents' runtimes, of whatever version, find each other.
 \;;;;
-\;;;; lisply-bridge.el carries a copy of this file, which scripts/generate keeps current.
+\;;;; lisply-bridge.el carries a copy of this file, which scripts/generate keeps current. It loads
+\;;;; that over an older version, so variables and exported functions must keep their meaning.
 
 \(defpackage #:swank-bridge-listener
   (:use #:common-lisp)
-  (:export #:start #:stop #:clients #:serve-alone
-           #:join #:leave #:set-mode #:tell #:offer
+  (:export #:start #:stop #:clients #:serve-alone #:prepare-host
+           #:join #:leave #:set-mode #:set-paused #:toggle-trust #:tell #:offer
+           #:send-request #:withdraw-request #:requests #:value #:review #:find-source
            #:*partners* #:*mode* #:*offers*))
 
 \(in-package #:swank-bridge-listener)
+
+\;;; Hosts
+\;;;
+\;;; A host is :SWANK or :SLYNK. Agents use the one that this file was loaded through. The other is
+\;;; loaded beside it when a person needs it. Functions are called by SWANK's names.
+
+\(defun host-symbol (host name)
+  (let ((name (string name)))
+    (when (eq host :slynk)
+      (setf name (or (second (assoc name '((\"*SWANK-DEBUGGER-CONDITION*\"
+                                            \"*SLYNK-DEBUGGER-CONDITION*\")
+                                           (\"SLIME-SECRET\" \"SLY-SECRET\"))
+                                    :test #'string=))
+                     name)))
+    (loop for package in (list host (if (eq host :slynk) :slynk-backend :swank/backend))
+            thereis (and (find-package package) (find-symbol name package)))))
+
+\(defun host-value (host name)
+  (let ((symbol (host-symbol host name)))
+    (and symbol (boundp symbol) (symbol-value symbol))))
+
+\(defun host-call (host name &rest arguments)
+  (apply (host-symbol host name) arguments))
+
+\(defun current-host () (if (host-value :slynk :*emacs-connection*) :slynk :swank))
+\(defun current-connection () (host-value (current-host) :*emacs-connection*))
+
+\(defun host-of (connection)
+  (if (typep connection (host-symbol :slynk :connection)) :slynk :swank))
+
+\(defvar *home* (current-host))
+
+\(defun call (name &rest arguments)
+  (apply #'host-call *home* name arguments))
+
+\(defun prepare-host (name loader &aux (host (intern name :keyword)))
+  \"Load the host NAME from the file LOADER if need be. Return true if the caller is using it.\"
+  (unless (find-package host)
+    (let* ((*standard-output* (make-broadcast-stream))
+           (*error-output* *standard-output*))
+      (load loader)
+      (funcall (find-symbol \"INIT\" (format nil \"~a-LOADER\" name)))
+      ;; Both then send the output of other threads to the REPL, or neither does.
+      (when (eq t (host-value *home* :*globally-redirect-io*))
+        (set (intern \"*GLOBALLY-REDIRECT-IO*\" host) t))))
+  (eq host (current-host)))
 
 \(defvar *socket* nil)
 \(defvar *port* nil)
 \(defvar *secret* nil)
 \(defvar *thread* nil)
-\(defvar *agents* '() \"The agents' connections. SWANK's list holds only the people's.\")
-\(defvar *lock* (swank/backend:make-lock :name \"swank-bridge listener\"))
+\(defvar *agents* '() \"The agents' connections. The hosts' lists hold only the people's.\")
+\(defvar *lock* (call :make-lock :name \"swank-bridge listener\"))
 
 \(defmacro with-lock (&body body)
-  `(swank/backend:call-with-lock-held *lock* (lambda () ,@body)))
+  `(call :call-with-lock-held *lock* (lambda () ,@body)))
 
 \(defun clients ()
-  (append *agents* swank::*connections*))
+  (append *agents* (host-value :swank :*connections*) (host-value :slynk :*connections*)))
 
-\;;; Pairing
+\(defun ask-runtimes (name &rest arguments)
+  \"The value of the function NAME in each version of the runtime that has it.\"
+  (loop for package in (list-all-packages)
+        for symbol = (and (eql 0 (search \"SWANK-BRIDGE-\" (package-name package)))
+                          (find-symbol name package))
+        when (and symbol (fboundp symbol))
+          collect (apply symbol arguments)))
+
+\;;; Who is here, and what they allow
 
 \(defvar *partners* '() \"(connection . channel) of each Emacs that has joined, newest first.\")
-\(defvar *mode* :free \"What the person allows: :FREE, :PAUSED or :APPROVAL.\")
+\(defvar *mode* :free \"What the person allows: :PAUSED, or else the same as *TRUST*.\")
+\(defvar *trust* (if (eq *mode* :approval) :approval :free) \":FREE, :CAREFUL or :APPROVAL.\")
+\(defvar *chosen* (not (eq *mode* :free)) \"Whether a person has chosen the mode.\")
 \(defvar *offers* '() \"(thread . condition) of each debugger that is offered to the agents.\")
+\(defvar *requests* '() \"What people have sent and no agent has taken, oldest first.\")
+\(defvar *values* '() \"(number . object) of the agents' latest results.\")
+\(defvar *count* 0 \"The last number that was given to a request or a value.\")
 
 \(defun tell (agent message)
   \"Give MESSAGE to the agent with this number or, if that is NIL, to all.\"
-  (dolist (package (list-all-packages))
-    (let ((hear (and (eql 0 (search \"SWANK-BRIDGE-\" (package-name package)))
-                     (find-symbol \"HEAR-PERSON\" package))))
-      (when (and hear (fboundp hear))
-        (funcall hear agent message)))))
+  (ask-runtimes \"HEAR-PERSON\" agent message)
+  nil)
+
+\(defun tell-partners (message)
+  (loop for (connection . channel) in *partners*
+        for host = (host-of connection)
+        do (progv (list (host-symbol host :*emacs-connection*) (host-symbol host :*send-counter*))
+               (list connection 0)
+             (host-call host :send-to-emacs `(:channel-send ,channel ,message)))))
 
 \(defun announce ()
-  (tell nil (list :partners :count (length *partners*) :mode *mode*))
-  (loop for (connection . channel) in *partners*
-        do (let ((swank::*emacs-connection* connection)
-                 (swank::*send-counter* 0))
-             (swank::send-to-emacs `(:channel-send ,channel (:mode ,*mode*))))))
+  ;; A bridge that does not know of :CAREFUL then asks about everything.
+  (tell nil (list :partners :count (length *partners*) :requests (length *requests*)
+                            :mode (if (eq *mode* :careful) :approval *mode*)
+                            :careful (eq *mode* :careful)))
+  (tell-partners (list :mode *mode*)))
 
-\(defun join (channel)
-  \"Have the agents report to this Emacs, on CHANNEL.\"
-  (with-lock
-    (pushnew 'forget swank::*connection-closed-hook*)
-    (setf *partners* (acons swank::*emacs-connection* channel
-                            (remove swank::*emacs-connection* *partners* :key #'car)))
-    (announce)
-    *mode*))
+\(defun join (channel &optional (mode :free))
+  \"Have the agents report to this Emacs, on CHANNEL. MODE applies if none has been chosen.\"
+  (let ((connection (current-connection)))
+    (with-lock
+      (watch-closing (current-host))
+      (setf *partners* (acons connection channel (remove connection *partners* :key #'car)))
+      (if (or *chosen* (eq mode :free)) (announce) (set-mode mode))
+      *mode*)))
 
-\(defun leave (&optional (connection swank::*emacs-connection*))
+\(defun leave (&optional (connection (current-connection)))
+  \"The mode and the requests belong to the image, and stay.\"
   (with-lock
     (when (assoc connection *partners*)
       (unless (setf *partners* (remove connection *partners* :key #'car))
-        (setf *mode* :free
-              *offers* '()))
+        (setf *offers* '() *values* '()))
       (announce))))
 
 \(defun set-mode (mode)
-  (check-type mode (member :free :paused :approval))
+  (check-type mode (member :free :careful :approval :paused))
   (with-lock
-    (setf *mode* mode)
+    (setf *mode* mode *chosen* t)
+    (unless (eq mode :paused)
+      (setf *trust* mode))
     (announce)
     mode))
 
-\(defun offer ()
-  \"Offer the agents the debugger that this thread is in.\"
-  (let ((thread (swank/backend:current-thread)))
-    (with-lock
-      (setf *offers* (acons thread swank::*swank-debugger-condition*
-                            (remove-if (lambda (other)
-                                         (or (eq other thread)
-                                             (not (swank/backend:thread-alive-p other))))
-                                       *offers* :key #'car))))
-    (tell nil (list :offer :thread (swank/backend:thread-id thread)
-                           :type (symbol-name (class-name
-                                               (class-of swank::*swank-debugger-condition*)))))))
+\(defun set-paused (paused)
+  \"Return the mode, and the one that holds when there is no pause.\"
+  (with-lock (list (set-mode (if paused :paused *trust*)) *trust*)))
+
+\(defun toggle-trust (trust)
+  (with-lock
+    (setf *trust* (if (eq trust *trust*) :free trust))
+    (set-paused (eq *mode* :paused))))
 
 \(defun forget (connection)
   (with-lock (setf *agents* (remove connection *agents*)))
-  (leave connection))
+  (leave connection)
+  (unless (eq (host-of connection) *home*)
+    (ask-runtimes \"NOTE-CLOSED-GUEST\" connection)))
+
+\(defun watch-closing (host)
+  (pushnew 'forget (symbol-value (host-symbol host :*connection-closed-hook*))))
+
+\;;; What the person gives the agents
+
+\(defvar *hand-back* nil \"In a debugger that an agent has handed over, the way to give it back.\")
+
+\(defun note-offer ()
+  \"Mark this thread's debugger as offered, and return its condition.\"
+  (let ((thread (call :current-thread))
+        (condition (host-value (current-host) :*swank-debugger-condition*)))
+    (with-lock
+      (setf *offers* (acons thread condition
+                            (remove-if (lambda (other)
+                                         (or (eq other thread) (not (call :thread-alive-p other))))
+                                       *offers* :key #'car))))
+    condition))
+
+\(defun offer ()
+  \"Offer the agents the debugger that this thread is in.\"
+  (when *hand-back*
+    (funcall *hand-back*))
+  (tell nil (list :offer :thread (call :thread-id (call :current-thread))
+                         :type (symbol-name (class-name (class-of (note-offer)))))))
+
+\(defun send-request (text context &key debugger (object nil object-p))
+  \"Keep the person's TEXT until an agent takes it, and return its number. CONTEXT says what they
+were looking at. With DEBUGGER, this thread's goes with it.\"
+  (with-lock
+    (when (>= (length *requests*) 100)
+      (error \"No agent has taken the last 100 requests.\"))
+    (when (and debugger (not *hand-back*))
+      (note-offer))
+    (let ((request (list :id (incf *count*) :text text :context context
+                         :thread (and debugger (call :current-thread))
+                         :objects (and object-p (list object)))))
+      (setf *requests* (append *requests* (list request)))
+      (tell-partners `(:agent 0 (:sent :id ,*count* :text ,text)))
+      (announce)
+      (tell nil (list :sent :text text))))
+  (when (and debugger *hand-back*)
+    (funcall *hand-back*)))
+
+\(defun requests ()
+  (loop for request in *requests* collect (subseq request 0 4)))
+
+\(defun withdraw-request (id)
+  \"Return true if no agent had taken it.\"
+  (with-lock
+    (let ((request (find id *requests* :key #'second)))
+      (setf *requests* (remove request *requests*))
+      (announce)
+      (and request t))))
+
+\(defun take-requests (agent)
+  (with-lock
+    (dolist (request *requests*)
+      (tell-partners `(:agent ,agent (:taken :id ,(second request)))))
+    (prog1 (shiftf *requests* '())
+      (announce))))
+
+\;;; What the person may look at
+
+\(defun keep-value (object)
+  \"Keep OBJECT among the last 50, and return the number that VALUE takes.\"
+  (with-lock
+    (setf *values* (acons (incf *count*) object (subseq *values* 0 (min 49 (length *values*)))))
+    *count*))
+
+\(defun value (number &optional (otherwise nil otherwise-p))
+  (let ((found (assoc number *values*)))
+    (cond (found (cdr found))
+          (otherwise-p otherwise)
+          (t (error \"That value is no longer kept.\")))))
+
+\(defun review (command &rest arguments)
+  \"Have each runtime carry out a COMMAND about its changes, and append the lists that they give.\"
+  (reduce #'append (apply #'ask-runtimes \"REVIEW-FOR-PERSON\" command arguments)))
+
+\(defun find-source (finder subject)
+  \"As SLIME's FINDER, for a name or a frame's number, but with the text of an agent's definition.\"
+  (let* ((host (current-host))
+         (found (funcall finder subject)))
+    (flet ((mend (location)
+             (let ((text (and (or (eq (first location) :error)
+                                  (equal (second location) '(:file \"<code>\")))
+                              (find-if #'identity
+                                       (ask-runtimes
+                                        \"AGENTS-TEXT\"
+                                        (if (stringp subject)
+                                            (host-call host :parse-symbol subject
+                                                       (host-value host :*buffer-package*))
+                                            (first (host-call host :compute-backtrace
+                                                              subject (1+ subject)))))))))
+               (if text `(:location (:source-form ,text) (:position 1) nil) location))))
+      (if (stringp subject)
+          (loop for (what location) in found collect (list what (mend location)))
+          (mend found)))))
 
 \;;; When SLIME leaves, SWANK points the global streams at the newest connection. If that has no
 \;;; REPL yet, they become NIL, and the next thread to print kills SBCL. Our hook runs before that.
@@ -1698,7 +2951,8 @@ This is a courtesy between partners, not a sandbox."
 
 \(defun pass-on-global-streams (closed)
   (let ((holder (repl-symbol :*global-stdio-connection*))
-        (successor (find-if #'swank::connection.user-output swank::*connections*)))
+        (successor (find-if (host-symbol :swank :connection.user-output)
+                            (host-value :swank :*connections*))))
     (when (eq closed (symbol-value holder))
       (funcall (repl-symbol :revert-global-io-redirection))
       (set holder nil)
@@ -1706,17 +2960,18 @@ This is a courtesy between partners, not a sandbox."
         (funcall (repl-symbol :maybe-redirect-global-io) successor)))))
 
 \(defun guard-global-streams ()
-  (with-lock
-    (unless (member 'pass-on-global-streams swank::*connection-closed-hook*)
-      ;; The first REPL would add SWANK's own hook, in front of ours.
-      (swank:swank-require :swank-repl)
-      (pushnew (repl-symbol :update-redirection-after-close) swank::*connection-closed-hook*)
-      (push 'pass-on-global-streams swank::*connection-closed-hook*))))
+  (symbol-macrolet ((hook (symbol-value (host-symbol :swank :*connection-closed-hook*))))
+    (with-lock
+      (unless (member 'pass-on-global-streams hook)
+        ;; The first REPL would add SWANK's own hook, in front of ours.
+        (host-call :swank :swank-require :swank-repl)
+        (pushnew (repl-symbol :update-redirection-after-close) hook)
+        (push 'pass-on-global-streams hook)))))
 
 \;;; Listening
 
 \(defun threads-p ()
-  (eq (swank/backend:preferred-communication-style) :spawn))
+  (eq (call :preferred-communication-style) :spawn))
 
 \(defun read-greeting (stream)
   \"The first packet, if it comes soon and is short.\"
@@ -1724,13 +2979,13 @@ This is a courtesy between partners, not a sandbox."
            (let ((octets (make-array length :element-type '(unsigned-byte 8))))
              #+clisp (assert (socket:socket-status (cons stream :input) 2)) ; others are waiting
              (assert (= length (read-sequence octets stream)))
-             (swank/backend:utf8-to-string octets))))
+             (call :utf8-to-string octets))))
     (handler-case
-        (progn (swank/backend:set-stream-timeout stream 10)
+        (progn (call :set-stream-timeout stream 10)
                (let ((length (parse-integer (text 6) :radix 16)))
                  (when (<= 1 length 1024)
                    (prog1 (text length)
-                     (swank/backend:set-stream-timeout stream nil)))))
+                     (call :set-stream-timeout stream nil)))))
       (serious-condition () nil))))
 
 \(defun same-secret-p (given secret)
@@ -1740,33 +2995,44 @@ This is a courtesy between partners, not a sandbox."
        (zerop (reduce #'logior (map 'list (lambda (a b) (logxor (char-code a) (char-code b)))
                                     given secret)))))
 
-\(defun serve (connection)
-  (if (threads-p)
-      (swank::serve-requests connection)
-      (swank::handle-requests connection))) ; SWANK would run a REPL on our standard input too
+\(defun serve (host connection)
+  ;; Without threads, SERVE-REQUESTS would run a REPL on our standard input too.
+  (host-call host (if (threads-p) :serve-requests :handle-requests) connection))
+
+\(defun admit-agent (socket stream style)
+  \"Made by hand, so that the host neither lists the connection nor resets the debugger hook.\"
+  (let ((connection (call (if style :make-multithreaded-connection :make-singlethreaded-connection)
+                          :socket socket :socket-io stream :communication-style style
+                          ;; An agent has no use for a search of them for macros.
+                          :indentation-cache-packages (list-all-packages))))
+    (with-lock (push connection *agents*))
+    (serve *home* connection)))
+
+\(defun admit-person (host socket stream style)
+  (when (and style (eq host :swank))
+    (ignore-errors (guard-global-streams))) ; this SWANK may have no contribs
+  (let ((connection (host-call host :make-connection socket stream style)))
+    (unless (eq host *home*)
+      (host-call host :init-log-output)
+      (with-lock (watch-closing host))
+      (ask-runtimes \"NOTE-NEW-GUEST\"))
+    (serve host connection)))
 
 \(defun admit (socket stream)
   (let ((greeting (read-greeting stream))
         (style (and (threads-p) :spawn)))
-    (cond ((same-secret-p greeting (and *secret* (concatenate 'string \"agent \" *secret*)))
-           ;; Made by hand, so that SWANK neither lists it nor resets the debugger hook.
-           (let ((connection (funcall (if style
-                                          'swank::make-multithreaded-connection
-                                          'swank::make-singlethreaded-connection)
-                                      :socket socket :socket-io stream :communication-style style
-                                      ;; An agent has no use for a search of them for macros.
-                                      :indentation-cache-packages (list-all-packages))))
-             (with-lock (push connection *agents*))
-             (serve connection)))
-          ((or (same-secret-p greeting *secret*)
-               (same-secret-p greeting (ignore-errors (swank::slime-secret))))
-           (when style
-             (ignore-errors (guard-global-streams))) ; this SWANK may have no contribs
-           (serve (swank::make-connection socket stream style)))
-          (t (close stream :abort t)))))
+    (flet ((secret-after-p (word)
+             (same-secret-p greeting (and *secret* (concatenate 'string word *secret*)))))
+      (cond ((secret-after-p \"agent \") (admit-agent socket stream style))
+            ((secret-after-p \"swank \") (admit-person :swank socket stream style))
+            ((secret-after-p \"slynk \") (admit-person :slynk socket stream style))
+            ((or (secret-after-p \"\")
+                 (same-secret-p greeting (ignore-errors (call :slime-secret))))
+             (admit-person *home* socket stream style))
+            (t (close stream :abort t))))))
 
 \(defun accept (socket)
-  (handler-case (swank/backend:accept-connection socket :external-format nil :buffering t)
+  (handler-case (call :accept-connection socket :external-format nil :buffering t)
     (error () (sleep 0.1))))            ; out of descriptors, perhaps
 
 \(defun accept-clients (socket)
@@ -1774,8 +3040,8 @@ This is a courtesy between partners, not a sandbox."
         do (let ((stream (accept socket)))
              (when stream
                (ignore-errors
-                (swank/backend:spawn (lambda () (ignore-errors (admit socket stream)))
-                                     :name \"swank-bridge greeter\"))))))
+                (call :spawn (lambda () (ignore-errors (admit socket stream)))
+                      :name \"swank-bridge greeter\"))))))
 
 \(defun serve-alone ()
   \"In a Lisp without threads, serve one client after another, for ever.\"
@@ -1787,34 +3053,38 @@ This is a courtesy between partners, not a sandbox."
   \"Listen, unless we do already. Return the port and the secret that is in force.\"
   (with-lock
     (unless *socket*
-      (let ((socket (swank/backend:create-socket \"127.0.0.1\" 0 :backlog 64)))
-        (swank::init-log-output)
-        (pushnew 'forget swank::*connection-closed-hook*)
+      (let ((socket (call :create-socket \"127.0.0.1\" 0 :backlog 64)))
+        (call :init-log-output)
+        (watch-closing *home*)
         (setf *socket* socket
-              *port* (swank/backend:local-port socket)
+              *port* (call :local-port socket)
               *secret* secret
               *thread* (and (threads-p)
-                            (swank/backend:spawn (lambda () (accept-clients socket))
-                                                 :name \"swank-bridge listener\")))))
+                            (call :spawn (lambda () (accept-clients socket))
+                                  :name \"swank-bridge listener\")))))
     (list *port* *secret*)))
 
-\(defun stop ()
-  \"Stop listening and send the agents away. People stay connected.\"
-  (let ((socket (with-lock (shiftf *socket* nil))))
+\(defun stop (&optional keep-listening)
+  \"Send the agents away, and lift the mode. People stay connected.
+An image that nobody could otherwise reach again should KEEP-LISTENING.\"
+  (let ((socket (and (not keep-listening) (with-lock (shiftf *socket* nil))))
+        (agents *agents*))
     (when socket
       (setf *secret* nil)
-      (ignore-errors (swank/backend:kill-thread *thread*))
-      (ignore-errors (swank/backend:close-socket socket))))
-  (tell nil '(:withdrawn))
-  (leave)
-  ;; They leave when they hear that. One that has not, a moment later, is cut off.
-  (let ((agents *agents*))
-    (swank/backend:spawn (lambda ()
-                           (sleep 0.5)
-                           (dolist (connection (intersection agents *agents*))
-                             (swank::close-connection connection nil nil)))
-                         :name \"swank-bridge disconnect\"))
+      (ignore-errors (call :kill-thread *thread*))
+      (ignore-errors (call :close-socket socket)))
+    (tell nil '(:withdrawn))
+    (setf *mode* :free *trust* :free *chosen* nil)
+    (leave)
+    ;; They leave when they hear that. One that has not, a moment later, is cut off.
+    (call :spawn (lambda ()
+                   (sleep 0.5)
+                   (dolist (connection (intersection agents *agents*))
+                     (call :close-connection connection nil nil)))
+          :name \"swank-bridge disconnect\"))
   nil)
+
+\(defparameter *version* 2 \"Raise this with each change that Emacs relies on. It is set last.\")
 "
   "The Common Lisp that lets agents into an image.")
 ;; END GENERATED

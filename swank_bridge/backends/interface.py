@@ -9,7 +9,7 @@ import trio
 from swank_bridge.backends.events import JobEvent
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.paths import SAME_PATHS, PathMap
-from swank_bridge.protocol.person import ToPerson
+from swank_bridge.protocol.person import ToPerson, ToRuntime
 from swank_bridge.protocol.records import Identity, Record
 from swank_bridge.wire import Sexp
 
@@ -84,7 +84,7 @@ class Backend(Protocol):
     def cancel(self, key: int, level: int | None = None) -> None:
         """End a job or, if it is still stopped at `level`, only what it is doing there."""
 
-    def tell_person(self, kind: ToPerson, fields: Mapping[str, Sexp]) -> None:
+    def tell_person(self, kind: ToPerson | ToRuntime, fields: Mapping[str, Sexp]) -> None:
         """Pass a message on to each Emacs that has joined. By default nobody can join."""
         return
 

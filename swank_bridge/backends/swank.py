@@ -16,7 +16,7 @@ from swank_bridge.backends.handshake import Handshake
 from swank_bridge.backends.interface import Backend, JobOptions, Listener, SwankAddress
 from swank_bridge.errors import BridgeError
 from swank_bridge.protocol.invocation import Invocation
-from swank_bridge.protocol.person import ToPerson
+from swank_bridge.protocol.person import ToPerson, ToRuntime
 from swank_bridge.protocol.records import Record
 from swank_bridge.swank import Connection
 from swank_bridge.wire import Keyword, Sexp, Symbol
@@ -101,7 +101,7 @@ class SwankBackend(Backend):
             self._unanswered.add(key)
             self._nursery.start_soon(nudge, self.identity.pid, signal.Signals[self.identity.signal])
 
-    def tell_person(self, kind: ToPerson, fields: Mapping[str, Sexp]) -> None:
+    def tell_person(self, kind: ToPerson | ToRuntime, fields: Mapping[str, Sexp]) -> None:
         self._send("to-person", 0, Keyword(kind.value), *messages.plist(fields))
 
     async def wait_closed(self) -> str:

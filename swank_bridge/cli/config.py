@@ -23,7 +23,7 @@ from swank_bridge.profile import Profile, list_profiles, names_a_file
 _NAME = "swank-bridge"
 _PATH_OPTIONS = ("--project", "--swank", "--log-file")
 _FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
-_AUTOLOADS = ("start", "switch-profile", "status", "activity")
+_AUTOLOADS = ("start", "switch-profile", "status", "activity", "changes", "send", "fix")
 _IMPATIENT = ("claude-desktop", "codex")  # They may cancel a call after 60 seconds.
 
 
@@ -153,13 +153,22 @@ def _toml(entry: _Entry) -> str:
     return "\n".join(lines)
 
 
+def _lasting_elisp() -> Path:
+    """Return a folder with our Emacs Lisp that will not go when a cache is cleaned."""
+    if not _temporary_runner():
+        return folders.shipped("elisp")
+    return shutil.copytree(
+        folders.shipped("elisp"), folders.state_folder("elisp"), dirs_exist_ok=True
+    )
+
+
 def _emacs_init(entry: _Entry) -> str:
     def quote(text: str) -> str:
         return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 
     words = [quote(word) for word in (entry["command"], *entry["args"])]
     program = f"'({' '.join(words)})" if entry["args"] else words[0]
-    lines = [f"(add-to-list 'load-path {quote(str(folders.shipped('elisp')))})"]
+    lines = [f"(add-to-list 'load-path {quote(str(_lasting_elisp()))})"]
     lines += [f'(autoload \'lisply-bridge-{name} "lisply-bridge" nil t)' for name in _AUTOLOADS]
     lines.append(f"(setq lisply-bridge-program {program})")
     # Emacs has a PATH of its own, which ours must not replace.
@@ -180,7 +189,10 @@ _CLIENTS: dict[str, tuple[Callable[[_Entry], str], str]] = {
         _json("mcpServers"),
         "Merge this into ~/.cursor/mcp.json, or into a project's .cursor/mcp.json:",
     ),
-    "emacs": (_emacs_init, "Add this to your Emacs init file, which must also set up SLIME:"),
+    "emacs": (
+        _emacs_init,
+        "Add this to your Emacs init file, which must also set up SLIME or SLY:",
+    ),
     "vscode": (
         _json("servers", type="stdio"),
         "Merge this into a project's .vscode/mcp.json, or into the file that "

@@ -116,6 +116,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     choice = profiles.add_mutually_exclusive_group()
     choice.add_argument("name", metavar="NAME|FILE", nargs="?", help="show this one")
     choice.add_argument("--check", metavar="NAME|FILE", help="try this one, step by step")
+    choice.add_argument("--joinable", action="store_true", help="only those that Emacs can start")
     command("images", "list the running images")
 
     start = command("start", "start an image that stays, for this project", _project_flags())
@@ -125,6 +126,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         help="for editors: print its record's name, and keep it only until standard input ends "
         "and nobody is connected",
     )
+    start.add_argument("--keep", action="store_true", help="with --hold, keep it all the same")
+    saving = command("checkpoint", "save this project's shared or kept image", _project_flags())
+    saving.add_argument("pid", metavar="PID", type=int, nargs="?", help="another running image")
     stop = command("stop", "end this project's kept image", _project_flags())
     stop.add_argument("pid", metavar="PID", type=int, nargs="?", help="another kept image")
     stop.add_argument("--force", action="store_true", help="even if somebody is in it")

@@ -12,7 +12,7 @@ from swank_bridge.profile import Capability, Profile, Transport, list_profiles, 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.name is None and arguments.check is None:
-        _print_list()
+        _print_list(arguments.joinable)
     elif arguments.check is not None:
         from swank_bridge.cli.check_profile import check
 
@@ -28,8 +28,16 @@ def _print(text: str) -> None:
     print(text.rstrip().encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _print_list() -> None:
-    profiles = list_profiles()
+def _joinable(profile: Profile | BridgeError) -> bool:
+    """Whether it starts a Lisp that SLIME or SLY can work in beside an agent."""
+    if isinstance(profile, BridgeError) or not (profile.launch or profile.container):
+        return False
+    swank = profile.transport is Transport.SWANK and profile.dialect == "common-lisp"
+    return swank and Capability.THREADS in profile.capabilities
+
+
+def _print_list(only_joinable: bool) -> None:
+    profiles = {k: v for k, v in list_profiles().items() if _joinable(v) or not only_joinable}
     width = max(map(len, profiles), default=0)
     for name, profile in profiles.items():
         if isinstance(profile, BridgeError):

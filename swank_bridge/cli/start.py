@@ -11,23 +11,24 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.workspace import open_workspace
-from swank_bridge.launch.recorded import for_project
-from swank_bridge.store.images import ImageRecord
+from swank_bridge.store.images import ImageRecord, running_images
+
+_WITHDRAWN = "\nA person has sent the agents out of it. M-x lisply-bridge-start lets them in."
 
 
 def run(arguments: argparse.Namespace) -> int:
-    settings = replace(prepare(arguments), keep=not arguments.hold)
+    settings = replace(prepare(arguments), keep=arguments.keep or not arguments.hold)
     if not arguments.hold:
-        for record in for_project(settings.project, ("kept",)):
+        for record in (one for one in running_images() if one.kind == "kept"):
             same_project = record.project == (settings.project and str(settings.project))
             if same_project and settings.profile in (None, record.profile):
-                print(f"Already running: {_describe(record)}")
+                print(f"Already running: {_describe(record)}{_WITHDRAWN * record.withdrawn}")
                 return 0
-    run_async(_start, settings)
+    run_async(_start, settings, arguments.hold)
     return 0
 
 
-async def _start(settings: Settings) -> None:
+async def _start(settings: Settings, hold: bool) -> None:
     async with open_workspace(settings) as workspace:
         image = workspace.launch(None, None)
         async with trio.open_nursery() as nursery:
@@ -39,11 +40,11 @@ async def _start(settings: Settings) -> None:
                 "unsupported",
                 f"Only one client can be in an image of profile {image.profile.name}.",
             )
-        if not (settings.keep or record.joinable):
+        if hold and not record.joinable:
             raise BridgeError(
                 "unsupported", f"SLIME cannot join an image of profile {image.profile.name}."
             )
-        if settings.keep:
+        if not hold:
             print(f"Started {_describe(record)}\nEnd it with: swank-bridge stop")
         else:
             print(record.path, flush=True)

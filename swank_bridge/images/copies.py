@@ -1,12 +1,27 @@
 """Making a second image out of a live one."""
 
+from typing import Protocol
+
+import trio
+
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import RUNTIME
 from swank_bridge.images.image import Image
 from swank_bridge.launch.copied import Child, Copied
-from swank_bridge.profile import Capability
+from swank_bridge.launch.origin import Origin
+from swank_bridge.profile import Capability, Profile
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.records import Copy
+
+
+class Images(Protocol):
+    """As much of the workspace as a copy needs."""
+
+    def add(self, name: str | None, profile: Profile, origin: Origin) -> Image: ...
+
+    def free_name(self, stem: str) -> str: ...
+
+    async def remove(self, image: Image) -> None: ...
 
 
 def can_copy(image: Image) -> bool:
@@ -25,9 +40,24 @@ async def require_copying(image: Image) -> None:
         )
         raise BridgeError(
             "unsupported",
-            f"Image {image.name} {why}. Copies and checkpoints need SBCL with SWANK on Linux "
+            f"Image {image.name} {why}. Copies and checkpoints need SBCL on Linux "
             "x86-64, and not in a container, in a sandbox or behind SSH.",
         )
+
+
+async def add_copy(images: Images, original: Image, name: str | None) -> tuple[Image, Copy]:
+    await require_copying(original)
+    origin = copy_of(original)
+    image = images.add(name or images.free_name("copy"), original.profile, origin)
+    image.runner.package = original.runner.package
+    try:
+        await image.status()
+    except BaseException:
+        with trio.CancelScope(shield=True):
+            await images.remove(image)
+        raise
+    assert origin.copy is not None
+    return image, origin.copy
 
 
 def copy_of(original: Image) -> Copied:

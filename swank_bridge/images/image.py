@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict
 
 import trio
@@ -20,7 +21,7 @@ from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.pairing.pairing import Pairing
 from swank_bridge.profile import Capability, Profile, Transport, load_profile
 from swank_bridge.protocol import operations
-from swank_bridge.protocol.person import FromPerson
+from swank_bridge.protocol.person import FromPerson, Mode, ToRuntime
 from swank_bridge.protocol.records import Identity, Status
 from swank_bridge.store import checkpoints
 from swank_bridge.store.checkpoints import Checkpoint
@@ -58,7 +59,9 @@ class Image:
         self.began_afresh = False  # Whether there has been such a restart.
         self.saved_activity = (0, 0)  # Its `activity` when it began, or at its last checkpoint.
         self.saved_at = 0.0  # The time of that.
+        self.on_favour: Callable[[FromPerson], None] = lambda _favour: None
         self._job_events = 0
+        self._reverted: set[str] = set()  # The image's ids of changes that a person took back.
 
     @property
     def connected(self) -> bool:
@@ -101,7 +104,9 @@ class Image:
         return await self.runner.ask(operations.STATUS())
 
     async def has_others(self) -> bool:
-        """Whether a person or another agent is in the image."""
+        """Whether a person or another agent is in the image, or a person has left it guarded."""
+        if self.pairing.mode is not Mode.FREE:
+            return True
         if self.connected:
             with trio.move_on_after(1), contextlib.suppress(BridgeError):
                 status = await self.status()
@@ -122,6 +127,11 @@ class Image:
                     "The next call gets an image as at the start."
                 )
                 self.link.drop(BridgeError("connection-lost", why))
+            case events.Told(FromPerson.REVERTED, fields):
+                self._reverted.update(fields["changes"])
+                self._drop_reverted()
+            case events.Told(FromPerson.CHECKPOINT | FromPerson.COPY as favour):
+                self.on_favour(favour)
             case events.Told(kind, fields):
                 self.pairing.hear(kind, fields)
             case events.Adopted(thread):
@@ -146,6 +156,25 @@ class Image:
             self.journal.sign(agent=self.context.agent_name)
         if dropped := self.journal.add(entry):
             self.context.note(f"The journal is full: its {dropped} oldest entries were dropped.")
+
+    def note_edit(self, entry: Entry) -> None:
+        """Let the image keep a journalled edit, so that a person can take it back without us."""
+        if (patch := entry.patch) and entry.file and (backend := self.runner.backend):
+            self.pairing.tell_runtime(
+                ToRuntime.EDITED,
+                id=entry.undo,
+                label=entry.label,
+                file=backend.paths.to_image(entry.file),
+                patch=[patch.lead, patch.old, patch.new, patch.trail],
+            )
+
+    def _drop_reverted(self) -> None:
+        entries = self.journal.entries
+        numbers = {e.number for e in entries if e.undo in self._reverted and e.life == self.life}
+        if gone := [entry for entry in entries if entry.number in numbers]:
+            self.journal.drop(gone, undone=True)
+            what = ", ".join(f"{entry.number}, {entry.label}" for entry in gone)
+            self.context.note(f"The person has reverted your change {what}.")
 
     def tell_of_earlier_work(self) -> None:
         if not self.journal.entries and (
@@ -198,6 +227,7 @@ class Image:
                 fresh = f"This is a fresh image: {self.name} lost its state."
                 self.context.note(fresh + self.replay_hint())
         self.restarting = False
+        self._drop_reverted()
         if Capability.COMPILE in self.capabilities:
             project = self.context.project or self.origin.project
             # The runtime itself only reports while a person is there.

@@ -14,6 +14,7 @@ from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.access import Access, stored_name
 from swank_bridge.images.checkpoints import take_when_idle
+from swank_bridge.images.favours import grant
 from swank_bridge.images.image import Image
 from swank_bridge.images.settings import Settings
 from swank_bridge.jobs.context import Context
@@ -23,7 +24,6 @@ from swank_bridge.launch.origin import Origin, parse_address
 from swank_bridge.launch.recorded import Borrowed, RecordWatch, for_project
 from swank_bridge.profile import DEFAULT_PROFILE, Capability, Profile, load_profile
 from swank_bridge.profile.catalog import names_a_file
-from swank_bridge.protocol.person import ToPerson
 from swank_bridge.store.images import ImageRecord
 from swank_bridge.store.tools import Registry
 
@@ -86,38 +86,45 @@ class Workspace:
         if self.settings.connect:
             return self.attach(None, self.settings.profile, self.settings.connect)
         if not self._chosen and (offers := for_project(self.settings.project)):
-            return self._borrow(None, offers[0])
+            return self.borrow(None, offers[0])
         for record in for_project(self.settings.project, ("kept",)) if self.settings.keep else ():
             if record.profile == self.settings.profile:
-                return self._borrow(None, record)
+                return self.borrow(None, record)
         return self.launch(None, self.settings.profile)
 
-    def refresh(self) -> None:
-        """Give up shared images that are gone, and notice one that has been shared since."""
+    def refresh(self) -> bool:
+        """Give up shared images that are gone, and notice one that has been shared since.
+
+        Return whether the agent must choose to go there.
+        """
         for image in list(self.images.values()):
             if image.gone and not image.runner.unreported_loss:
                 self._discard(image)
         if self.settings.sandbox or not self._watch.changed() or not self.images:
-            return
+            return False
         ours = {image.origin.port for image in self.images.values()}
         for record in for_project(self.settings.project, ("shared",)):
             if record.port not in ours and (record.pid, record.port) not in self._offers_seen:
                 self._offers_seen.add((record.pid, record.port))
-                self._consider(record)
-                return
+                return not self._move_to(record)
+        return False
 
-    def _consider(self, record: ImageRecord) -> None:
+    def _move_to(self, record: ImageRecord) -> bool:
         first, *others = self.images.values()
-        if others or first.runner.used or first.origin.borrowed or self._chosen:
+        has_work = first.runner.used and (first.connected or first.link.starting)
+        if others or has_work or first.origin.borrowed or self._chosen:
             self.context.note(
                 f"A person has shared an image ({record.lisp or record.profile}). "
                 "To work in it: lisp_image attach, with no address."
             )
-        else:
-            self._discard(first)
-            self.current = self._borrow(None, record)
+            return False
+        if first.runner.used:  # As when the person has restarted it.
+            self.context.note(f"Image {first.name} has ended, with all its state.")
+        self._discard(first)
+        self.current = self.borrow(None, record)
+        return True
 
-    def _borrow(self, name: str | None, record: ImageRecord) -> Image:
+    def borrow(self, name: str | None, record: ImageRecord) -> Image:
         try:
             profile = load_profile(record.profile)
         except BridgeError:  # The profile was given as a file, or is not installed here.
@@ -138,11 +145,20 @@ class Workspace:
                 with contextlib.suppress(BridgeError):
                     await image.pairing.debuggers.refresh()
 
+    async def take_requests(self) -> list[str]:
+        """Return what people have sent, without waiting for an image that does not answer."""
+        for image in list(self.images.values()):
+            if image.pairing.requests.waiting:
+                with trio.move_on_after(1):
+                    await image.pairing.requests.take()
+        requests, self.context.requests = self.context.requests, []
+        return requests
+
     def name_agent(self, name: str) -> None:
         if name != self.context.agent_name:
             self.context.agent_name = name
             for image in self.images.values():
-                image.pairing.tell(ToPerson.HELLO, name=name)
+                image.pairing.give_name()
 
     def access(self, image: Image | None = None) -> Access:
         """Return what may be done for an image's agent, in our project or else in the image's."""
@@ -175,7 +191,7 @@ class Workspace:
         ours = {image.origin.port for image in self.images.values()}
         for record in for_project(self.settings.project):
             if record.port not in ours:
-                return self._borrow(name, record)
+                return self.borrow(name, record)
         raise BridgeError(
             "bad-argument",
             "The action attach needs the argument address: no other image is shared for this "
@@ -198,6 +214,7 @@ class Workspace:
         if len(self.images) >= limits.IMAGES:
             raise BridgeError("limit", f"There are {limits.IMAGES} images already. Stop one first.")
         image = self.images[name] = Image(name, profile, origin, self.context)
+        image.on_favour = lambda favour: self.context.nursery.start_soon(grant, self, image, favour)
         # A core holds the agent's code, which --no-journal keeps off the disk.
         if self.settings.journal and Capability.COPY in profile.capabilities:
             self.context.nursery.start_soon(take_when_idle, image, self.settings.checkpoint_every)

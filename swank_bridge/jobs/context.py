@@ -23,6 +23,9 @@ class Context:
     jobs: JobTable = field(default_factory=JobTable)
     readings: Readings = field(default_factory=Readings)
     notes: list[str] = field(default_factory=list)  # For the next reply to carry.
+    requests: list[str] = field(default_factory=list)  # Likewise, from the person.
+    news: trio.Event = field(default_factory=trio.Event)  # Set when a wait for them may be over.
+    on_request: Callable[[str], None] = lambda _words: None  # May wake an idle agent.
     # The stopped jobs that were aborted since the last reply to make room, by their error's type.
     dropped: dict[str, list[int]] = field(default_factory=dict)
 

@@ -65,11 +65,14 @@ class Request(Generic[_R]):
     internal: bool = False
     read_only: bool = False  # It runs none of the agent's code, so the person need not allow it.
     destructive: bool = False  # The person must approve it, whatever their mode.
+    risky: bool = False  # It replaces or reloads what is the person's, so the careful mode asks.
+    allowed: bool = False  # It is a step of work that the person has approved as a whole.
     # For the person's activity buffer.
     unseen: bool = False
     kind: Activity = Activity.EVAL
     file: str | None = None
     line: int | None = None
+    patch: tuple[str, ...] | None = None  # An edit's lead, old text, new text and trail.
     # In place of `render`, where that would be slow. It runs in a thread, as part of the job.
     digest: Callable[[_R], str] | None = None
 

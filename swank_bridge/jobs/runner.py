@@ -80,7 +80,7 @@ class Runner:
         if loss := self.unreported_loss:
             self.unreported_loss = None
             raise BridgeError(loss.code, f"Nothing was evaluated. {loss.message}")
-        job = self.context.jobs.create(self.name, request, self._followed(invocation, request))
+        job = self.context.jobs.create(self.name, request, invocation)
         self.used |= not (request.internal or request.read_only)
         if self.backend:
             self._begin(job)
@@ -105,7 +105,8 @@ class Runner:
         def start() -> None:
             options = JobOptions(self.package, job.request.package, job.request.abort_on_error)
             if self.backend and job.invocation:
-                self.backend.start(job.key, self._guarded(job.invocation), options)
+                invocation = self._followed(job.invocation, job.request)
+                self.backend.start(job.key, self._guarded(invocation), options)
 
         self.jobs[job.key] = job
         self._admit(job, start)

@@ -87,7 +87,7 @@ def for_project(
     ranked = [
         ((far, record.kind != "shared"), record)
         for record in running_images()
-        if record.kind in kinds and (far := distance(record)) is not None
+        if record.kind in kinds and not record.withdrawn and (far := distance(record)) is not None
     ]
     return [record for _, record in sorted(ranked, key=lambda pair: pair[0])]
 

@@ -10,13 +10,14 @@ from swank_bridge.backends.events import JobEvent, Outcome
 from swank_bridge.errors import BridgeError
 from swank_bridge.jobs.job import Job, Request, State
 from swank_bridge.protocol.person import ToPerson
-from swank_bridge.protocol.records import Place, Stop
+from swank_bridge.protocol.records import Place, Stop, Values
 from swank_bridge.wire import Keyword, Sexp
 
 log = logging.getLogger(__name__)
 
 _SHOWN_OUTPUT = 20_000  # Of one job. Emacs is slow to take a flood.
 _SHOWN_RESULT = 2_000
+_AMENDABLE = 500_000
 
 
 class ActivityFeed:
@@ -24,6 +25,7 @@ class ActivityFeed:
         self._tell = tell
         # The jobs that the person has been shown, and how much of their output.
         self._shown = WeakKeyDictionary[Job, int]()
+        self._risks = WeakKeyDictionary[Job, str]()  # What a job has stopped to ask about.
 
     def show_request(self, job: Job, request: Request[Any], package: str) -> None:
         if not (request.internal or request.unseen):
@@ -36,6 +38,7 @@ class ActivityFeed:
                 package=request.package or job.request.package or package,
                 file=request.file,
                 line=request.line,
+                patch=request.patch if sum(map(len, request.patch or ())) < _AMENDABLE else None,
             )
 
     def show_state(self, job: Job) -> None:
@@ -43,7 +46,14 @@ class ActivityFeed:
             self._stop(job, job.stops[-1])
         else:
             waiting = "input" if job.state is State.INPUT else job.waiting_on
-            self._state(job, str(waiting or "running"))
+            if not waiting:
+                self._risks.pop(job, None)
+            self._state(job, str(waiting or "running"), text=self._risks.get(job))
+
+    def explain_wait(self, job: Job, risk: str, package: str) -> None:
+        if job not in self._shown:  # It is a step of other work.
+            self.show_request(job, Request(job.request.title, kind=job.request.kind), package)
+        self._risks[job] = risk
 
     def show_event(self, job: Job, event: JobEvent) -> None:
         if job not in self._shown:
@@ -90,6 +100,6 @@ class ActivityFeed:
                 except Exception:  # The agent's own call will report it.
                     log.exception("Job %d's result cannot be shown", job.id)
                     text = ""
-                self._state(
-                    job, state, text=text[:_SHOWN_RESULT] + "..." * (len(text) > _SHOWN_RESULT)
-                )
+                text = text[:_SHOWN_RESULT] + "..." * (len(text) > _SHOWN_RESULT)
+                kept = outcome.kept if isinstance(outcome, Values) else None
+                self._state(job, state, text=text, value=kept)

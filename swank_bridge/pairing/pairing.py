@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import trio
@@ -14,14 +13,19 @@ from swank_bridge.errors import CODES, BridgeError
 from swank_bridge.jobs.job import Job, Request, State
 from swank_bridge.jobs.runner import Runner
 from swank_bridge.pairing.activity import ActivityFeed
+from swank_bridge.pairing.consent import Consent
 from swank_bridge.pairing.debuggers import PersonsDebuggers
+from swank_bridge.pairing.requests import PersonsRequests
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.person import (
+    Approval,
     EditorAction,
     EditorAnswer,
     FromPerson,
     Mode,
+    Sent,
     ToPerson,
+    ToRuntime,
     Wait,
 )
 from swank_bridge.protocol.records import Debugger
@@ -29,16 +33,10 @@ from swank_bridge.wire import Sexp
 
 _MODES = {
     Mode.FREE: "lets you run code freely again",
+    Mode.CAREFUL: "is asked before you replace what is theirs, reset a variable, reload or exit",
     Mode.PAUSED: "has paused you: code that you send will wait",
     Mode.APPROVAL: "now approves each evaluation before it runs",
 }
-
-
-@dataclass(frozen=True)
-class _Held:
-    least: Mode  # The mode that it is held to when the person lets all else run.
-    proceed: Callable[[], None]
-    refuse: Callable[[BridgeError], None]
 
 
 class Pairing:
@@ -47,13 +45,13 @@ class Pairing:
     def __init__(self, runner: Runner, can_pass_debuggers: Callable[[], bool]) -> None:
         self.partners = 0  # How many Emacs sessions have joined with lisply-bridge.el.
         self.others = 0  # People and other agents, as the image last told us.
-        self.mode = Mode.FREE
         self.debuggers = PersonsDebuggers(runner)
+        self.requests = PersonsRequests(runner, self.debuggers, can_pass_debuggers)
         self._runner = runner
         self._can_pass_debuggers = can_pass_debuggers
         self._note = runner.context.note
         self._feed = ActivityFeed(self.tell)
-        self._held: dict[Job, _Held] = {}
+        self.consent = Consent(self._feed.show_state)
         self._handed_over: set[Job] = set()
         self._wanted_when_stopped: set[Job] = set()
         self._questions: dict[int, trio.MemorySendChannel[Fields]] = {}
@@ -63,24 +61,42 @@ class Pairing:
     def present(self) -> bool:
         return self.partners > 0
 
+    @property
+    def mode(self) -> Mode:
+        return self.consent.mode
+
+    def tell_runtime(self, kind: ToRuntime, /, **fields: Sexp) -> None:
+        if self._runner.backend:
+            self._runner.backend.tell_person(kind, fields)
+
     def tell(self, kind: ToPerson, /, **fields: Sexp) -> None:
         if self.present and self._runner.backend:
             self._runner.backend.tell_person(kind, fields)
 
+    def say(self, text: str) -> None:
+        self._request(0, EditorAction.MESSAGE, text=text)
+
+    def give_name(self) -> None:
+        self.tell_runtime(ToRuntime.NAME, name=self._runner.context.agent_name)
+        self.tell(ToPerson.HELLO, name=self._runner.context.agent_name)
+
     def introduce(self) -> None:
         """Tell Emacs who we are and what we are doing."""
-        self.tell(ToPerson.HELLO, name=self._runner.context.agent_name)
-        for job in self._runner.jobs.values() if self.present else ():
+        self.give_name()
+        for job in dict.fromkeys([*self._runner.jobs.values(), *self.consent.held]):
             self._show(job)
 
     def _show(self, job: Job) -> None:
-        self._feed.show_request(job, job.request, self._runner.package)
+        held = self.consent.held.get(job)
+        request = held.request if held and held.request.title else job.request
+        self._feed.show_request(job, request, self._runner.package)
         self._feed.show_state(job)
 
     def disconnected(self, *, others_remain: bool) -> None:
         """Forget the person. If only the connection broke, assume that other clients remain."""
         self._update(0, Mode.FREE)
         self.others *= others_remain
+        self.requests.waiting = 0
         self.debuggers.keep_only(set())
 
     # What they allow
@@ -97,33 +113,39 @@ class Pairing:
         if request.internal or request.read_only or (self.mode is Mode.FREE and not self.present):
             proceed()
         else:
-            least = Mode.APPROVAL if request.destructive and self.present else Mode.FREE
-            self._run_or_hold(job, _Held(least, proceed, refuse))
+            self._hold(job, request, proceed, refuse)
 
-    def _run_or_hold(self, job: Job, held: _Held, *, approved: bool = False) -> None:
-        mode = Mode.FREE if approved else held.least if self.mode is Mode.FREE else self.mode
-        if mode is not Mode.FREE:
-            self._held[job] = held
-            job.wait_on(Wait(mode))
-        self._feed.show_state(job)
-        if mode is Mode.FREE:
-            held.proceed()
+    def _hold(
+        self,
+        job: Job,
+        request: Request[Any],
+        proceed: Callable[[], None],
+        refuse: Callable[[BridgeError], None],
+    ) -> None:
+        self.consent.admit(job, request, proceed, refuse)
+        if job.waiting_on and not self.present:
+            self._note("The person is away, and the mode that they chose holds until they return.")
+
+    def _ask_consent(self, job: Job, risks: str) -> None:
+        """The job has stopped short of doing something that the careful mode asks about."""
+
+        def answer(refusal: BridgeError | None = None) -> None:
+            why = refusal.message if refusal else None
+            self.tell_runtime(ToRuntime.CONSENT, key=job.key, refusal=why)
+
+        job.begin()
+        if job.request.allowed:
+            answer()
+        else:
+            self._feed.explain_wait(job, f"It would {risks}.", self._runner.package)
+            self._hold(job, Request(risky=True), answer, answer)
 
     def release(self, job: Job) -> bool:
-        return self._take_held(job) is not None
-
-    def _take_held(self, job: Job) -> _Held | None:
-        if held := self._held.pop(job, None):
-            job.wait_on(None)
-        return held
+        return self.consent.release(job) is not None
 
     def _update(self, partners: int, mode: Mode) -> None:
-        self.partners, self.mode = partners, mode
-        for job in list(self._held):
-            if (held := self._take_held(job)) and self.present:
-                self._run_or_hold(job, held)
-            elif held:
-                held.refuse(BridgeError("declined", "The person left before allowing this to run."))
+        self.partners = partners
+        self.consent.update(mode, present=self.present)
         for question in () if self.present else self._questions.values():
             question.send_nowait(
                 {"code": "no-person", "message": "The person left without answering."}
@@ -148,25 +170,35 @@ class Pairing:
 
     def hear(self, kind: FromPerson, fields: Fields) -> None:
         runner = self._runner
-        job = next((job for job in runner.context.jobs if job.id == fields.get("id")), None)
+        jobs = [*runner.context.jobs, *self.consent.held]
+        job = next((job for job in jobs if job.id == fields.get("id")), None)
+        runner.context.news.set()
         match kind:
             case FromPerson.OTHERS:
                 self.others = fields["count"]
             case FromPerson.PARTNERS:
-                self._hear_partners(fields.get("count", 0), Mode(fields["mode"]))
+                mode = Mode.CAREFUL if fields.get("careful") else Mode(fields["mode"])
+                self.requests.waiting = fields.get("requests", 0)
+                self._hear_partners(fields.get("count", 0), mode)
+            case FromPerson.SENT:
+                runner.context.on_request(fields.get("text", ""))
+            case FromPerson.TAKEN:
+                self.requests.hear([Sent(**one) for one in fields.get("requests", ())])
+            case FromPerson.CONSENT if asking := runner.jobs.get(fields["key"]):
+                self._ask_consent(asking, fields["text"])
             case FromPerson.OFFER if self._can_pass_debuggers():
                 self.debuggers.announce_offer(Debugger(**fields, offered=True))
             case FromPerson.OFFER:
                 why = f"a debugger cannot be passed on in image {runner.name}"
                 self._note(f"The person wants help with a {fields['type']}, but {why}.")
-                self._request(0, EditorAction.MESSAGE, text=f"Sorry, {why}.")
+                self.say(f"Sorry, {why}.")
             case FromPerson.REPLY if question := self._questions.get(fields.get("id", 0)):
                 question.send_nowait(fields)
-            case FromPerson.APPROVE if job and (held := self._take_held(job)):
-                self._run_or_hold(job, held, approved=True)
-            case FromPerson.DECLINE if job and (held := self._take_held(job)):
-                why = f": {fields['reason']}" if fields.get("reason") else "."
-                held.refuse(BridgeError("declined", f"The person declined to run this{why}"))
+            case FromPerson.APPROVE if job:
+                amendment = {key: fields.get(key, "") for key in ("seen", "amended")}
+                self.consent.approve(job, Approval(**amendment if fields.get("amends") else {}))
+            case FromPerson.DECLINE if job:
+                self.consent.decline(job, fields.get("reason", ""))
             case FromPerson.CANCEL if job and job.state is not State.DONE:
                 self._note(f"The person cancelled job {job.id}.")
                 runner.cancel(job)
@@ -181,7 +213,7 @@ class Pairing:
                 if count
                 else f"The person has left image {name}."
             )
-        if count and mode is not self.mode:
+        if mode is not self.mode:
             self._note(f"The person {_MODES[mode]}.")
         self._update(count, mode)
         if joined:

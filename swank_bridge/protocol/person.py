@@ -1,8 +1,8 @@
-"""The words that pass between the bridge and lisply-bridge.el. The runtime only relays them."""
+"""The words that pass between the bridge and lisply-bridge.el. The runtime relays most."""
 
 from enum import StrEnum, auto
 
-from swank_bridge.protocol.records import Text
+from swank_bridge.protocol.records import Debugger, Record, Text
 
 
 class ToPerson(StrEnum):
@@ -12,6 +12,15 @@ class ToPerson(StrEnum):
     STATE = auto()
     REQUEST = auto()
     WITHDRAW = auto()
+
+
+class ToRuntime(StrEnum):
+    """These go the same way, but the image acts on them, since the person may be away."""
+
+    NAME = auto()
+    CONSENT = auto()
+    EDITED = auto()
+    TAKE = auto()
 
 
 class FromPerson(StrEnum):
@@ -25,6 +34,12 @@ class FromPerson(StrEnum):
     OFFER = auto()
     WITHDRAWN = auto()
     OTHERS = "company"
+    SENT = auto()
+    TAKEN = auto()
+    CONSENT = auto()
+    REVERTED = auto()
+    CHECKPOINT = auto()
+    COPY = auto()
 
 
 class EditorAction(StrEnum):
@@ -43,10 +58,29 @@ class EditorAnswer(Text):
     unsaved: bool = False
 
 
+class Sent(Record):
+    """A request of the person's, and what they were looking at."""
+
+    text: str = ""
+    context: str = ""
+    handle: str | None = None
+    had_debugger: bool = False
+    debugger: Debugger | None = None  # If they are still in it.
+    job: int | None = None  # Its key, if the debugger is one that we had handed over.
+
+
+class Approval(Record):
+    """If the person has amended an edit, the whole file as they saw it and as they want it."""
+
+    seen: str = ""
+    amended: str | None = None
+
+
 class Mode(StrEnum):
     """What the person allows."""
 
     FREE = auto()
+    CAREFUL = auto()
     PAUSED = auto()
     APPROVAL = auto()
 

@@ -90,6 +90,7 @@ class Value(Record):
 class Values(Record):
     values: tuple[Value, ...] = ()
     omitted: int = 0
+    kept: int | None = None  # The number by which the person can inspect them.
     in_output: bool = False  # The REPL's profile cannot tell values from output.
 
 
@@ -165,6 +166,7 @@ class Debugger(Record):
     type: str
     offered: bool = False
     name: str = ""  # The thread's.
+    unasked: bool = False  # Whether it stopped by itself, and not in a request from Emacs.
 
 
 class Debuggers(Record):

@@ -9,15 +9,15 @@
   "The global debugger hook. It may have replaced the hook of another version of the runtime,
 and never calls that one, which could call it back."
   (let ((session (find-if #'session-open *sessions*)))
-    (if (and session (not *emacs-connection*) (null *connections*) (not (main-thread-p)))
+    (if (and session (not (serving-host)) (null (people)) (not (main-thread-p)))
         (adopt-thread session condition)
-        (swank-debugger-hook condition hook))))
+        (host-call (or (serving-host) (persons-host)) :swank-debugger-hook condition hook))))
 
 (defun await-client ()
   "Wait until an agent or a person is connected. A connecting agent is in SWANK's list for a
 moment, so an entry there counts as a person only once it has stayed for five seconds."
-  (loop for listed = 0 then (if *connections* (1+ listed) 0)
-        until (or (> listed 25) (and (null *connections*) (some #'session-open *sessions*)))
+  (loop for listed = 0 then (if (people) (1+ listed) 0)
+        until (or (> listed 25) (and (null (people)) (some #'session-open *sessions*)))
         do (sleep 0.2)))
 
 (defun adopt-thread (session condition)
@@ -43,10 +43,25 @@ moment, so an entry there counts as a person only once it has stayed for five se
 (defun stranded-p (thread)
   "True if THREAD came into SLDB by itself, not by a request of SLIME's, and that SLIME has gone."
   (ignore-errors                        ; it may end meanwhile
-   (and (eql 1 (value-in-thread '*sldb-level* thread))
-        (not (member (value-in-thread '*emacs-connection* thread) *connections*))
-        (not (value-in-thread (host-symbol :*pending-continuations*) thread))
-        (not (value-in-thread '*job* thread)))))
+   (let ((host (debugging-host thread)))
+     (and host
+          (eql 1 (host-value-in-thread host :*sldb-level* thread))
+          (not (member (host-value-in-thread host :*emacs-connection* thread) (people)))
+          (unasked-p host thread)
+          (not (value-in-thread '*job* thread))))))
+
+(defun debug-again (host)
+  "Open a new debugger for what this thread has stopped at in HOST's."
+  (with-host-variables (host (:*emacs-connection* nil) (:*sldb-level* 0))
+    (call-with-only-restarts
+     (host-value host :*sldb-restarts*)
+     (lambda ()
+       (call-with-stack-top
+        (top-frame-in host)
+        (lambda () (background-hook (host-value host :*swank-debugger-condition*) nil)))))))
+
+(defun top-frame-in (host)
+  (first (host-call host :compute-backtrace 0 1)))
 
 (defun rescue-stranded-threads (&optional closed)
   "Open a new debugger in each thread whose SLIME has disconnected. SWANK would leave it waiting
@@ -54,20 +69,17 @@ for ever, holding its locks and its sockets."
   (declare (ignore closed))
   (dolist (thread (and *threads* (remove-if-not #'stranded-p (all-threads))))
     (ignore-errors
-     (queue-thread-interrupt
-      thread
-      (lambda ()
-        (when (and (stranded-p (current-thread)) (not (main-thread-p)))
-          (let ((*emacs-connection* nil)
-                (*sldb-level* 0))
-            (call-with-only-restarts
-             *sldb-restarts*
-             (lambda ()
-               (call-with-stack-top
-                (top-frame) (lambda () (background-hook *swank-debugger-condition* nil))))))))))))
+     (let ((host (debugging-host thread)))
+       (host-call host :queue-thread-interrupt thread
+                  (lambda ()
+                    (when (and (stranded-p (current-thread)) (not (main-thread-p)))
+                      (debug-again host))))))))
 
 (defun swank-hook-p (hook)
-  (or (null hook) (eq hook #'swank-debugger-hook)))
+  (or (null hook)
+      (some (lambda (host) (ignore-errors
+                            (eq hook (fdefinition (host-symbol :swank-debugger-hook host)))))
+            (hosts))))
 
 (defun watch-background-errors ()
   "SWANK puts its own hook back whenever SLIME connects, so this is called when SLIME leaves.
@@ -88,4 +100,4 @@ It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is lef
   (unguard-exits)
   (setf *connection-closed-hook* (remove 'rescue-stranded-threads *connection-closed-hook*))
   (when (eq *debugger-hook* #'background-hook)
-    (install-debugger-globally #'swank-debugger-hook)))
+    (install-debugger-globally (fdefinition (host-symbol :swank-debugger-hook (persons-host))))))

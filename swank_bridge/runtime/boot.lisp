@@ -28,7 +28,7 @@
 
 (defun load-swank (folder)
   (say "loading SWANK, which is compiled the first time")
-  (cond ((find-package :swank))
+  (cond ((or (find-package :swank) (find-package :swank-bridge-listener))) ; a checkpoint of SLY's
         (folder (load (concatenate 'string folder "/swank-loader.lisp"))
                 (speed-up-swank-loader)
                 (call :swank-loader :init :quiet nil))
@@ -45,9 +45,10 @@
                                                         :external-format '(:utf-8 :replacement #\?))
                sb-sys:*stderr* sb-sys:*stdout*)
   ;; For its own debugging SWANK prints each message into a ring, several times over.
-  (setf (symbol-value (intern "*ENABLE-EVENT-HISTORY*" :swank)) nil)
-  ;; A person who joins gets the output of other threads, as after M-x slime.
-  (setf (symbol-value (intern "*GLOBALLY-REDIRECT-IO*" :swank)) t))
+  (when (find-package :swank)
+    (setf (symbol-value (intern "*ENABLE-EVENT-HISTORY*" :swank)) nil)
+    ;; A person who joins gets the output of other threads, as after M-x slime.
+    (setf (symbol-value (intern "*GLOBALLY-REDIRECT-IO*" :swank)) t)))
 
 (defun open-log (path)
   "Open the log now, since a later launch may delete its file."

@@ -25,7 +25,7 @@
           #-clisp (and (some #'implemented-p '(who-calls list-callers)) '("callers"))
           ;; CCL records no cross-references by default, so it too would find nothing.
           #-(or clisp ccl) (and (implemented-p 'who-references 'who-binds 'who-sets) '("xref"))
-          ;; The part "fork" checks for the rest. A copy's listener is written for SWANK.
-          #+(and sbcl linux x86-64) (and *threads* (not *slynk*) '("copy"))
+          ;; The part "fork" checks for the rest.
+          #+(and sbcl linux x86-64) (and *threads* '("copy"))
           ;; Passing a debugger needs VALUE-IN-THREAD.
           #+sbcl (and *threads* '("pairing"))))

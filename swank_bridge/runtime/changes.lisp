@@ -17,6 +17,11 @@
 (defstruct (change (:print-object (lambda (change stream)
                                     (print-unreadable-object (change stream :type t :identity t)))))
   id session source
+  (time (get-universal-time))
+  label                                 ; if it has no definitions
+  replaced                              ; what it replaced and whose that was, in words
+  (patches '())                         ; (file lead old new trail), for each edit in it
+  accepted                              ; whether the person has chosen to keep it
   (cells '())                           ; SAVED, for each cell that it changed
   (watched (make-hash-table :test #'equal)) ; while it is open: SAVED, by key
   (generics '())                        ; while it is open: (generic function . its methods)
@@ -239,7 +244,8 @@ while its job was stopped in the debugger."
   "Add CHANGE, and drop the oldest ones if there are too many, or they hold too much."
   (with-lock (*lock*)
     (setf (change-id change)
-          (format nil "~a/~d" (package-name (symbol-package 'change)) (incf *change-count*))
+          (or (change-id change)
+              (format nil "~a/~d" (package-name (symbol-package 'change)) (incf *change-count*)))
           *changes* (loop for one in (cons change *changes*)
                           repeat *most-changes*
                           sum (change-weight one) into weight

@@ -152,14 +152,17 @@
 (defun guard-exit (original &rest arguments)
   (when (and (eql *agent-pid* (getpid))
              (or (eql *lasting-pid* *agent-pid*)
-                 *connections*
+                 (people)
+                 (careful-p)
                  (> (count-if #'session-open *sessions*) 1))
-             (or *job* (not *emacs-connection*)) ; a job may have started a person's server
+             (or *job* (not (serving-host))) ; a job may have started a person's server
              (not (handling-signal-p)))
     (with-simple-restart (exit "End the Lisp, and with it the work of everybody in it.")
       (if *job*
           (stop-job (make-condition 'attempted-exit))
-          (background-hook (make-condition 'attempted-exit) nil))))
+          (background-hook (make-condition 'attempted-exit) nil)))
+    (when (careful-p)
+      (require-consent '("end the Lisp"))))
   (let ((*agent-pid* nil))
     (apply original arguments)))
 

@@ -101,6 +101,7 @@ wrapper of any name may hold them. Those of files that it loads do not count."
 
 (defun evaluate-and-journal (form text package evaluator)
   "The list of values that EVALUATOR gives for FORM, which was read from TEXT in PACKAGE."
+  (require-consent-for (list form))
   (let ((values :unfinished) (expanded '()))
     (call-recording-change
      (lambda ()

@@ -25,7 +25,7 @@
       (case kind
         (:start (apply #'start-job session id arguments))
         (:piece (push (first arguments) (session-pieces session)))
-        (:to-person (tell-person session arguments))
+        (:to-person (hear-bridge session arguments))
         (:acknowledge (with-session (session) (decf (session-unacknowledged session))))
         (t (when (and job (or *threads* (reachable-p job kind)))
              (ecase kind
@@ -60,7 +60,7 @@
 (defun send-client-count (&optional newcomer)
   "Tell each bridge how many others are here. SWANK's hook gives a NEWCOMER before listing it."
   (with-lock (*lock*)
-    (let ((count (+ (length *sessions*) -1 (length *connections*) (if newcomer 1 0))))
+    (let ((count (+ (length *sessions*) -1 (length (people)) (if newcomer 1 0))))
       (dolist (session *sessions*)
         (post session 0 (list :person :company :count count))))))
 
@@ -76,6 +76,15 @@
                    (queue-action job (lambda () (return-to-level level)))))))))
   (send-client-count))
 
+;;; The listener calls these two, by name, for the people who use the guest.
+
+(defun note-new-guest () (send-client-count))
+
+(defun note-closed-guest (connection)
+  (when *sessions*
+    (note-closed-connection connection)
+    (rescue-stranded-threads)))
+
 (defun close-session (session)
   (let ((connected (shiftf (session-open session) nil)))
     (with-lock (*lock*)
@@ -86,7 +95,7 @@
               *new-connection-hook* (remove 'send-client-count *new-connection-hook*))
         (stop-watching-background-errors)))
     (send-client-count)
-    (tell-person session '(:left))
+    (tell-person session (cons :left (left-behind session)))
     ;; SWANK would leave them running, or waiting in a debugger, for ever.
     (mapc #'cancel-job (session-jobs session))
     (mapc #'wake (cons (session-ticker session) (session-idle-workers session)))
@@ -136,6 +145,8 @@
     (send-client-count)
     (setf *features-shown* nil)         ; our first request may have swallowed an update
     (announce-partners)
+    (when *reverted*
+      (post session 0 (list :person :reverted :changes *reverted*)))
     (list :channel (session-channel session)
           :life *image-id*
           :pid (getpid)
@@ -153,7 +164,7 @@
 (define-operation "status" ()
   "Give the current package, and count the people and agents in the image."
   (list :package (package-name *package*)
-        :people (length *connections*)
+        :people (length (people))
         :agents (length (union (mapcar #'session-connection *sessions*)
                                (listener-value "*AGENTS*"))))) ; of other versions too
 

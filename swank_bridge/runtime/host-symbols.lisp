@@ -7,9 +7,12 @@
 
 (defparameter *slynk* (get 'host :slynk))
 
-(defparameter *host-packages*
+(defparameter *host* (if *slynk* :slynk :swank))
+(defparameter *guest* (if *slynk* :swank :slynk) "The host that a person may bring along.")
+
+(defun host-packages (host)
   (remove nil (mapcar #'find-package
-                      (if *slynk*
+                      (if (eq host :slynk)
                           '(:slynk :slynk-backend :slynk-mop :slynk-sbcl :slynk-source-file-cache)
                           '(:swank :swank/backend :swank-mop
                             :swank/sbcl :swank/source-file-cache)))))
@@ -23,10 +26,10 @@
           return (concatenate 'string (subseq name 0 at) new (subseq name (+ at (length old))))
         finally (return name)))
 
-(defun host-symbol (name)
-  "The host's symbol for what SWANK calls NAME, or NIL."
-  (let ((name (if *slynk* (slynk-name (string name)) (string name))))
-    (some (lambda (package) (find-symbol name package)) *host-packages*)))
+(defun host-symbol (name &optional (host *host*))
+  "HOST's symbol for what SWANK calls NAME, or NIL."
+  (let ((name (if (eq host :slynk) (slynk-name (string name)) (string name))))
+    (some (lambda (package) (find-symbol name package)) (host-packages host))))
 
 (defun import-host-symbols (find names)
   (dolist (name names)

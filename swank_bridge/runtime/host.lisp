@@ -5,7 +5,7 @@
 (import-from-host
  #'host-symbol
  ;; Connections
- :*emacs-connection* :*connections* :*new-connection-hook* :*connection-closed-hook*
+ :connection :*emacs-connection* :*connections* :*new-connection-hook* :*connection-closed-hook*
  :*send-counter* :send-to-emacs :close-connection :close-connection%
  :connection.socket-io :connection.communication-style
  :mconn.control-thread :mconn.reader-thread
@@ -13,14 +13,13 @@
  :channel-send :wait-for-event
  ;; Threads
  :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
- :interrupt-thread :queue-thread-interrupt :send :receive-if :make-lock :call-with-lock-held
+ :interrupt-thread :send :receive-if :make-lock :call-with-lock-held
  ;; The debugger
  :*global-debugger* :*swank-debugger-condition* :swank-debugger-hook
  :install-debugger-globally :call-with-debugger-hook :call-with-debugging-environment
  :compute-backtrace :print-frame :frame-source-location :frame-locals :eval-in-frame
  :frame-restartable-p :return-from-frame :restart-frame :activate-stepping
  :sldb-stepper-condition-p :sldb-step-into :sldb-step-next :sldb-step-out
- :debug-in-emacs :*sldb-level* :*sldb-restarts* :*sldb-quit-restart*
  ;; Definitions
  :find-definitions :find-source-location :who-calls :calls-who :who-references :who-binds
  :who-sets :who-macroexpands :list-callers :list-callees
@@ -57,31 +56,6 @@ is not ours waiting for ever on a client that has gone."
     (if *threads*
         (send-to-emacs event)
         (ignore-errors (send-to-emacs event))))) ; the next read finds the connection closed
-
-(defun call-as-slime-request (connection function)
-  "Call FUNCTION as if SLIME had asked for it on CONNECTION, but with no reply owed."
-  (macrolet ((with-connection (&body body)
-               `(,(host-symbol :with-connection) (connection) ,@body)))
-    (with-connection
-      (progv (list (host-symbol :*pending-continuations*) (host-symbol :*buffer-package*))
-          (list '() *package*)
-        (funcall function)))))
-
-(defun repl-stream (connection)
-  "The two-way stream of CONNECTION's REPL, or NIL."
-  (let ((reader (host-symbol :connection.user-io)))
-    (and reader (fboundp reader) (funcall reader connection))))
-
-(defun send-features (connection)
-  (let ((*emacs-connection* connection)
-        (*send-counter* 0))
-    (progv (list (host-symbol :*slime-features*)) '(nil)
-      (funcall (host-symbol :sync-features-to-emacs)))))
-
-(defun send-indentation (connection package)
-  (let ((*emacs-connection* connection))
-    (progv (list (host-symbol :*buffer-package*)) (list package)
-      (funcall (host-symbol :sync-indentation-to-emacs)))))
 
 (macrolet ((define ()
              `(defclass session-channel (,(host-symbol :channel))

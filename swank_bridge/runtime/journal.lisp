@@ -61,7 +61,7 @@
           ((filed-origin-p origin) (format nil "from ~a" (file-namestring (first origin))))
           ((second origin) "the person's, from Emacs")
           ((null origin) "whose is not known")
-          (*connections* "the person's, in no file")
+          ((people) "the person's, in no file")
           (t "from no file"))))
 
 (defun literal-text (value)
@@ -140,7 +140,7 @@ since it may do much else."
     (when (and (change-cells change) (null (change-definitions change)))
       (note-definition (string-upcase (changed-label change)) "" *package*
                        (if (eq (change-source change) :file) :filed :lost)))
-    (let ((replaced (replaced-text change)))
+    (let ((replaced (setf (change-replaced change) (replaced-text change))))
       (when (or (change-cells change) (some #'foreign-definition-p (change-definitions change)))
         (keep-change change))
       (dolist (definition (change-definitions change))

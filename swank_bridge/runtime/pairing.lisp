@@ -19,16 +19,47 @@
     (when (member agent (list nil (session-channel session)))
       (post session 0 (cons :person message)))))
 
+(defun listener-call (name &rest arguments)
+  "NIL if the listener is absent, or too old to have the function NAME."
+  (let ((symbol (listener-symbol name)))
+    (and symbol (fboundp symbol) (apply symbol arguments))))
+
 (defun tell-person (session message)
   (loop for (connection . channel) in (listener-value "*PARTNERS*")
         do (ignore-errors               ; they may be leaving just now
-            (send-event connection
-                        `(:channel-send ,channel (:agent ,(session-channel session) ,message))))))
+            (send-to-person connection `(:channel-send ,channel
+                                         (:agent ,(session-channel session) ,message))))))
 
 (defun announce-partners ()
   "Have a new session told who is here and what they allow, before it can start a job."
-  (when (listener-value "*PARTNERS*")
-    (funcall (listener-symbol "ANNOUNCE"))))
+  (listener-call "ANNOUNCE"))
+
+(defun keep-for-person (values)
+  "The number by which the person can inspect VALUES, if one is watching."
+  (and values (listener-value "*PARTNERS*")
+       (not (some #'stack-allocated-p values))
+       (listener-call "KEEP-VALUE" (if (rest values) values (first values)))))
+
+(defun request-record (session &key text context thread objects &allow-other-keys)
+  (let ((job (find thread (session-jobs session) :key #'job-thread))
+        (debugger (and thread (ignore-errors (debugger-record thread)))))
+    (list :text text :context context :handle (and objects (hold (first objects) session))
+          :job (and job (job-id job)) :had-debugger (and thread t)
+          :debugger (and (getf debugger :offered) debugger))))
+
+(defun hear-bridge (session message)
+  "Pass MESSAGE on to the people, unless it is one that the image acts on in their stead."
+  (destructuring-bind (kind &rest fields) message
+    (case kind
+      (:name (setf (session-agent session) (getf fields :name)))
+      (:consent (apply 'answer-consent session fields))
+      (:edited (apply 'note-edit session fields))
+      (:take (post session 0
+                   (list :person :taken
+                         :requests (loop for one in (listener-call "TAKE-REQUESTS"
+                                                                   (session-channel session))
+                                         collect (apply #'request-record session one)))))
+      (t (tell-person session message)))))
 
 ;;; SWANK updates SLIME's features and indentation only behind SLIME's own requests.
 
@@ -36,7 +67,7 @@
 
 (defun show-features ()
   (unless (eq (shiftf *features-shown* *features*) *features*)
-    (dolist (connection *connections*)
+    (dolist (connection (people))
       (ignore-errors (send-features connection)))))
 
 (defun show-indentation (form)
@@ -44,21 +75,29 @@
   (let ((name (and (consp form) (consp (rest form)) (second form))))
     (dolist (package (remove-duplicates
                       (list *package* (or (and (symbolp name) (symbol-package name)) *package*))))
-      (dolist (connection *connections*)
+      (dolist (connection (people))
         (ignore-errors (send-indentation connection package))))))
+
+(defun unasked-p (host thread)
+  "True if THREAD came into HOST's debugger by itself, and not by a request from Emacs."
+  (not (or (host-value-in-thread host :*pending-continuations* thread)
+           (search "mrepl" (princ-to-string (thread-name thread))))))
+
+(defun debugger-record (thread)
+  "NIL unless THREAD is in a person's debugger."
+  (let* ((host (debugging-host thread))
+         (condition (and host (host-value-in-thread host :*swank-debugger-condition* thread))))
+    (and condition (not (value-in-thread '*job* thread))
+         (list :thread (thread-id thread)
+               :name (princ-to-string (thread-name thread))
+               :type (let ((*package* (find-package :common-lisp-user)))
+                       (prin1-to-string (class-name (class-of condition))))
+               :unasked (unasked-p host thread)
+               :offered (offered-p thread condition)))))
 
 (define-operation "people-stopped" ()
   "List the threads that are in a person's debugger."
-  (list :debuggers
-        (loop for thread in (and *connections* (all-threads))
-              for condition = (value-in-thread '*swank-debugger-condition* thread)
-              when (and condition
-                        (typep (value-in-thread '*sldb-level* thread) '(integer 1))
-                        (not (value-in-thread '*job* thread)))
-                collect (list :thread (thread-id thread)
-                              :name (princ-to-string (thread-name thread))
-                              :type (brief (class-name (class-of condition)))
-                              :offered (offered-p thread condition)))))
+  (list :debuggers (and (people) (remove nil (mapcar #'debugger-record (all-threads))))))
 
 (defun offered-p (thread condition)
   (eq condition (cdr (assoc thread (listener-value "*OFFERS*")))))

@@ -195,6 +195,7 @@
   (let* ((shown (subseq values 0 (min (length values) 1000)))
          (limit (floor *value-limit* (max 1 (length shown)))))
     (list* :values (loop for value in shown collect (value-record value limit))
+           :kept (keep-for-person shown)
            (and (> (length values) 1000) (list :omitted (- (length values) 1000))))))
 
 (defun text-record (writer)

@@ -46,16 +46,15 @@
 
 (defparameter *most-handles* 200)
 
-(defun hold (object)
+(defun hold (object &optional (session (session)))
   "Keep OBJECT for the inspector, and return its handle."
-  (let ((session (session)))
-    (with-session (session)
-      (let ((handle (format nil "i~d.~d"
-                            (session-number session) (incf (session-object-count session))))
-            (held (session-objects session)))
-        (setf (session-objects session)
-              (acons handle object (subseq held 0 (min (length held) (1- *most-handles*)))))
-        handle))))
+  (with-session (session)
+    (let ((handle (format nil "i~d.~d"
+                          (session-number session) (incf (session-object-count session))))
+          (held (session-objects session)))
+      (setf (session-objects session)
+            (acons handle object (subseq held 0 (min (length held) (1- *most-handles*)))))
+      handle)))
 
 (defun held (handle)
   (cdr (or (assoc handle (session-objects (session)) :test #'string-equal)

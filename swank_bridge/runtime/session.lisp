@@ -7,6 +7,7 @@
 
 (defstruct session
   connection
+  (agent "agent")                       ; its name, as the person sees it
   number                                ; chosen by the bridge, and part of each handle
   channel dispatcher ticker
   (open t)
@@ -205,16 +206,16 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
   (throw 'refusal (list :code code :message (apply #'format nil control arguments))))
 
 (defun attempt (name arguments)
-  "Run an operation. Return (:result PLIST) or (:code CODE :message TEXT).
+  "Run the operation NAME, or a function. Return (:result PLIST) or (:code CODE :message TEXT).
 Backtraces end at this function's frame."
   (catch 'refusal
-    (let ((slash (position #\/ name))
+    (let ((slash (and (stringp name) (position #\/ name)))
           (*interruptible* t))
       (run-actions)
       (when slash
         (require-part (subseq name 0 slash))
         (require-library-parts))
       (list :result (call-following-files
-                     (or (first (gethash name *operations*))
+                     (or (if (stringp name) (first (gethash name *operations*)) name)
                          (refuse :unsupported "This image cannot do ~a." name))
                      arguments)))))

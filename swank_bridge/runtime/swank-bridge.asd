@@ -21,11 +21,11 @@
    ;; Loaded in this order when a bridge connects.
    (:module "core" :pathname "" :serial t
     :components ((:file "host-symbols") (:file "host") (:file "platform") (:file "platform-stack")
-                 (:file "session") (:file "private") (:file "streams") (:file "printing")
+                 (:file "people") (:file "session") (:file "private") (:file "streams") (:file "printing")
                  (:file "names") (:file "locations") (:file "frames") (:file "pairing")
                  (:file "following") (:file "cells") (:file "changes") (:file "journal")
-                 (:file "definitions") (:file "evaluate") (:file "debugger")
-                 (:file "workers")
+                 (:file "consent") (:file "definitions") (:file "evaluate") (:file "debugger")
+                 (:file "workers") (:file "review")
                  (:file "single-thread") (:file "background") (:file "closing")
                  (:file "capabilities") (:file "dispatch")))
    ;; Each is loaded, after the parts that it depends on, when it is first used.
@@ -55,6 +55,8 @@
                  (:file "removing" :depends-on ("outcome"))
                  (:file "results" :depends-on ("dependants"))
                  (:file "revert" :depends-on ("sync" "undo"))
+                 (:file "review" :depends-on ("entries" "undo"))
+                 (:file "risks")
                  (:file "sldb")
                  (:file "sync" :depends-on ("apply" "encodings"))
                  (:file "system" :depends-on ("encodings" "sync"))

@@ -1,11 +1,14 @@
 """The toolbox, as the SDK's low-level server."""
 
+import math
 from functools import partial
 from typing import Any
 
+import trio
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.shared.message import SessionMessage
 
 from swank_bridge import __version__
 from swank_bridge.server import library
@@ -70,6 +73,32 @@ def _result(answer: Response) -> dict[str, Any]:
 
 async def serve_stdio(toolbox: Toolbox) -> None:
     server = build_server(toolbox)
-    options = server.create_initialization_options(NotificationOptions(tools_changed=True))
-    async with open_stdio() as (incoming, outgoing):
+    options = server.create_initialization_options(
+        NotificationOptions(tools_changed=True), {"claude/channel": {}}
+    )
+    sent, to_push = trio.open_memory_channel[str](math.inf)
+
+    async def initialized(_context: _Context, _params: object) -> None:
+        # Only a client that has done the handshake may be sent what it has not asked for.
+        toolbox.workspace.context.on_request = sent.send_nowait
+
+    server.add_notification_handler(
+        "notifications/initialized", types.NotificationParams, initialized
+    )
+    async with open_stdio() as (incoming, outgoing), trio.open_nursery() as nursery:
+        nursery.start_soon(_push_requests, to_push, outgoing)
         await server.run(incoming, outgoing, options)
+        nursery.cancel_scope.cancel()
+
+
+async def _push_requests(requests: trio.MemoryReceiveChannel[str], outgoing: Any) -> None:
+    """Wake a client that listens on Claude Code's channel. Nothing tells whether it does, so the
+    request stays in the image until a call takes it."""
+    async for words in requests:
+        content = f"[request] {words}\nThe person sent this. lisp_editor wait gives the rest."
+        notification = types.JSONRPCNotification(
+            jsonrpc="2.0",
+            method="notifications/claude/channel",
+            params={"content": content, "meta": {"kind": "request"}},
+        )
+        await outgoing.send(SessionMessage(notification))

@@ -17,6 +17,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home, state_folder
 from swank_bridge.locks import exclusively
 from swank_bridge.source.edits import Edit
+from swank_bridge.source.emacs_locks import require_unlocked
 from swank_bridge.source.files import DIALECTS, SourceFile, decode
 
 _MAX_BYTES = 8_000_000
@@ -101,7 +102,7 @@ async def rewrite(
 
 
 def _write(old: SourceFile, data: bytes) -> None:
-    path = old.path
+    require_unlocked(path := old.path)
     if not path.exists():
         path.touch(exist_ok=False)  # Gives it the umask's mode, which is copied below.
     status = path.stat()

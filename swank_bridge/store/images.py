@@ -38,6 +38,7 @@ class ImageRecord(files.Versioned):
     pid: int = Field(gt=0)
     lisp: str = ""
     joinable: bool = True  # Whether SLIME can work in it beside an agent.
+    withdrawn: bool = False  # Whether a person has sent the agents out of a kept image.
     time: float = Field(default_factory=time.time, ge=0)
     # A container's listener is its image's own, and has no secret. `pid` is then its keeper's.
     container: str | None = None

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
+import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from swank_bridge.source.files import SourceFile
 from swank_bridge.source.tree import parse
 from swank_bridge.store.entries import Entry
 from swank_bridge.toolkit.call import Call
-from swank_bridge.toolkit.patches import patch_of
+from swank_bridge.toolkit.patches import amended, patch_of
 from swank_bridge.toolkit.reply import Reply
 from swank_bridge.toolkit.results import compilation_text
 
@@ -45,7 +46,7 @@ class Change:
 
     async def carry_out(self) -> Reply:
         async def work(job: Job) -> Text:
-            return await self._work(job, self._journal)
+            return await self._as_approved(job)._work(job, self._journal)
 
         return await self.call.follow(self.image.runner.perform(await self._request(), work))
 
@@ -54,7 +55,8 @@ class Change:
         made: list[Entry] = []
         await self.image.runner.await_consent(job, await self._request())
         try:
-            done = await self._work(job, lambda _old, _edit, entries: made.extend(entries))
+            change = self._as_approved(job)
+            done = await change._work(job, lambda _old, _edit, entries: made.extend(entries))
         except BridgeError as error:
             if error.code != "compile-failed":  # With this, the file has been written.
                 raise
@@ -69,28 +71,50 @@ class Change:
         edit = await trio.to_thread.run_sync(self.make, old)
         old.encode(edit.text)
         await self._meet_the_person()
+        patch = patch_of(old.text, edit)
+        ours = (entry.patch.new for entry in self.image.journal.entries if entry.patch)
         return Request[Text](
             diff(old.text, edit.text, self.file) or f"edit {self.file}",
             kind=Activity.EDIT,
             file=str(old.path),
             line=position(edit.text, edit.start)[0],
+            patch=(patch.lead, patch.old, patch.new, patch.trail),
+            risky=bool(patch.old.strip()) and not any(patch.old.strip() in new for new in ours),
         )
+
+    def _as_approved(self, job: Job) -> "Change":
+        """Return the change as the person has amended it, if they have."""
+        approval = self.image.pairing.consent.approvals.get(job)
+        if approval is None or (text := approval.amended) is None:
+            return self
+
+        def make(now: SourceFile) -> Edit:
+            if now.text.replace("\r\n", "\n") != approval.seen.replace("\r\n", "\n"):
+                problem = f"{self.file} has changed since the person amended your edit."
+                raise BridgeError("busy", f"{problem} Nothing was written.")
+            return amended(now.text, text)
+
+        job.apply(Remark("[note] The person amended your edit. The diff is their version."))
+        return replace(self, make=make, remarks=lambda *_: [])
 
     def _journal(self, old: SourceFile, edit: Edit, entries: list[Entry]) -> None:
         """Make one change of the edit and the `entries` that compiling it gave."""
         patch = patch_of(old.text, edit) if edit.text != old.text else None
         file = str(old.path)
+        undo = f"edit/{secrets.token_hex(6)}" if patch and self.image.connected else None
         if entries:
             first, common = entries[0], {"file": file, "number": entries[0].number}
-            self.image.journal.amend(
-                {entry.id: common for entry in entries} | {first.id: common | {"patch": patch}}
-            )
+            own = common | {"patch": patch, "undo": first.undo or undo}
+            self.image.journal.amend({entry.id: common for entry in entries} | {first.id: own})
+            self.image.note_edit(first.model_copy(update=own))
         elif patch:
             what = f"{edit.removed.label} in " if edit.removed else ""
             label, life = f"EDIT {what}{self.file}", self.image.life or ""
-            self.image.record(
-                Entry(label=label, code="", package="", life=life, file=file, patch=patch)
+            entry = Entry(
+                label=label, code="", package="", life=life, file=file, patch=patch, undo=undo
             )
+            self.image.record(entry)
+            self.image.note_edit(entry)
 
     @property
     def _access(self) -> Access:
@@ -174,6 +198,7 @@ class Change:
             f"compile the edit of {self.file}",
             plain_text if is_system else compilation_text,
             read_only=True,  # The person allowed this with the edit.
+            allowed=job in self.image.pairing.consent.approvals,
             kind=Activity.COMPILE,
             file=str(old.path),
             line=position(edit.text, edit.start)[0],

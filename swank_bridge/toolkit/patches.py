@@ -27,6 +27,14 @@ def patch_of(before: str, edit: Edit) -> Patch:
     )
 
 
+def amended(before: str, text: str) -> Edit:
+    """Return the edit that makes `before` into `text`, which has its line endings as Emacs does."""
+    if "\r" not in text and "\r\n" in before:
+        text = text.replace("\n", "\r\n")
+    start = _shared(before, text)
+    return Edit(text, start, len(text) - _shared(before[start:][::-1], text[start:][::-1]))
+
+
 def reversal(patch: Patch, text: str) -> Edit | None:
     """Return the edit that takes `patch` out of `text`, or None if it is not there just once."""
     for lead, trail in (patch.lead, patch.trail), (patch.lead, ""), ("", patch.trail), ("", ""):

@@ -41,7 +41,7 @@ async def lisp_compile(call: Call, arguments: CompileArguments) -> Reply:
     file, text = str(Path(access.project or "", expand_home(arguments.file))), None
     with contextlib.suppress(BridgeError):  # The Lisp may see files that we do not.
         text = (await trio.to_thread.run_sync(access.read, file)).text
-    request = replace(request, title=f"compile {file}", file=file)
+    request = replace(request, title=f"compile {file}", file=file, risky=arguments.load)
     if arguments.load and (reset := await _variables_at_risk(call, image, file)):
         title = f"{request.title}\n; This resets {', '.join(reset)}."
         request = replace(request, title=title, destructive=True)

@@ -18,7 +18,7 @@ def test_a_persons_image(home, project, start_agent):
         assert "a person" not in agent.call("ping_lisp", image="try")
         agent.image("stop", name="try")
         assert "(1 2)" in person.repl("*theirs*")
-        assert "in the copy" not in person("(test-text (slime-output-buffer))")
+        assert "in the copy" not in person("(test-text (test-repl))")
 
         assert "Saved" in agent.image("checkpoint", label="theirs", timeout=300)
         person.repl("(push 0 *theirs*)")

@@ -119,11 +119,11 @@ Aborted
       (test-press "r")))
   (should (equal (car kill-ring) "(+ 1\n2)"))
   (should (string-match-p "^;; claude> (\\+ 1\n;;   2)\n;; claude: => 3\n+CL-USER> \\'"
-                          (test-text (slime-output-buffer))))
+                          (test-text (test-repl))))
   (test-press "r")
-  (with-current-buffer (slime-output-buffer)
-    (should (equal (slime-repl-current-input) "(+ 1\n2)"))
-    (slime-repl-delete-current-input)))
+  (with-current-buffer (test-repl)
+    (should (equal (test-input) "(+ 1\n2)"))
+    (test-delete-input)))
 
 (test-with-agent the-source-can-be-visited
   (let ((file (test-file "a.lisp" ";;; One\n(defun visited ())\n")))
@@ -137,12 +137,12 @@ Aborted
         (kill-buffer)))))
 
 (test-with-agent a-debugger-can-be-offered
-  (slime-eval-async '(cl:error "Mine"))
-  (with-current-buffer (test-await (sldb-get-default-buffer))
+  (ide slime-eval-async '(cl:error "Mine"))
+  (with-current-buffer (test-debugger)
     (call-interactively (key-binding "O"))
     (test-await (test-said-p "Offered"))
-    (let ((thread slime-current-thread))
-      (sldb-quit)
-      (test-await (null (sldb-buffers)))
+    (let ((thread (ide-value slime-current-thread)))
+      (ide sldb-quit)
+      (test-await (null (ide sldb-buffers)))
       (with-temp-buffer
         (should (equal (test-heard) `((nil :offer :thread ,thread :type "SIMPLE-ERROR"))))))))

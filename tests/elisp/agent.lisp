@@ -8,13 +8,12 @@
 (defvar *heard* '())
 
 (defun hear-person (agent message)
-  (unless (eq (first message) :partners)
+  (unless (member (first message) '(:partners :sent))
     (push (cons agent message) *heard*)))
 
 (defun heard ()
   (reverse (shiftf *heard* '())))
 
 (defun report (agent messages)
-  (let ((channel (cdr (first swank-bridge-listener:*partners*))))
-    (dolist (message messages)
-      (swank::send-to-emacs `(:channel-send ,channel (:agent ,agent ,message))))))
+  (dolist (message messages)
+    (swank-bridge-listener::tell-partners `(:agent ,agent ,message))))

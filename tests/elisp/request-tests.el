@@ -26,24 +26,21 @@ region (lines 4-4):
     (should (< (length (test-request "context")) 7000))))
 
 (test-with-agent history-has-only-what-the-person-entered
-  (dotimes (number 12) (test-repl-enter (format "(+ %d 100)" number)))
-  (test-repl-enter "(progn (print :noise) (values 1 \"two\"))")
+  (dotimes (number 12) (test-repl-enter (format "(list %d)" number)))
+  (test-repl-enter "(progn (print :noise) (values :one \"two\"))")
   (let ((lisply-bridge-echo-in-repl t))
     (test-report '(:job :id 1 :kind "eval" :code "(echoed)")))
   (test-while-typing "(half"
     (let ((history (test-request "history")))
-      (should (string-prefix-p "CL-USER> (+ 3 100)\n103\nCL-USER> (+ 4" history))
-      (should (string-suffix-p "111\nCL-USER> (progn (print :noise) (values 1 \"two\"))\n1\n\"two\""
-                               history)))))
+      (should (string-prefix-p "CL-USER> (list 3)\n(3)\nCL-USER> (list 4" history))
+      (should (string-suffix-p
+               "(11)\nCL-USER> (progn (print :noise) (values :one \"two\"))\n:ONE\n\"two\"" history)))))
 
 (test-with-agent history-leaves-out-answers-to-the-program
-  (with-current-buffer (slime-output-buffer)
-    (goto-char (point-max))
-    (insert "(length (read-line))")
-    (slime-repl-return)
-    (test-await slime-repl-read-mode))
+  (test-repl-type "(list (length (read-line)))")
+  (test-await-reading)
   (test-repl-enter "password")
-  (should (string-suffix-p "(length (read-line))\n8" (test-request "history"))))
+  (should (string-suffix-p "(list (length (read-line)))\n(8)" (test-request "history"))))
 
 (test-with-agent show-moves-neither-point-nor-the-selected-window
   (find-file (test-file "a.lisp" (make-string 300 ?\n)))

@@ -1,24 +1,36 @@
-;;; support.el --- Real SLIME and real SBCL for the tests  -*- lexical-binding: t; -*-
+;;; support.el --- Real SLIME or SLY, and real SBCL, for the tests  -*- lexical-binding: t; -*-
 
 ;; test_elisp.py runs these tests, and provides the folders and the program.
 
 (require 'ert)
+
+(when-let ((folder (getenv "TEST_SLY")))
+  (add-to-list 'load-path folder)
+  (require 'sly))
+
 (require 'lisply-bridge)
 
 (setq inferior-lisp-program "sbcl --noinform --no-userinit"
       slime-contribs '(slime-fancy)
       slime-repl-history-file (expand-file-name "history" temporary-file-directory)
       slime-kill-without-query-p t
+      sly-kill-without-query-p t
+      sly-mrepl-history-file-name (expand-file-name "sly-history" temporary-file-directory)
+      sly-mrepl-pop-sylvester nil
+      sly-db-focus-debugger t
       create-lockfiles nil
       make-backup-files nil
       lisply-bridge-program (getenv "TEST_PROGRAM"))
+
+(defalias 'ide 'lisply-bridge--call "Call a function of SLIME's, or the same of SLY's.")
+(defalias 'ide-value 'lisply-bridge--get)
 
 (defconst test-folder (file-name-directory load-file-name))
 (defvar test-project nil)
 
 (defmacro test-await (form)
   "Handle events until FORM is true, and return its value."
-  `(let ((deadline (+ (float-time) 120)) value)
+  `(let ((deadline (+ (float-time) 25)) value)
      (while (not (setq value ,form))
        (when (> (float-time) deadline) (ert-fail '("It never came about" ,form)))
        (accept-process-output nil 0.05))
@@ -36,14 +48,29 @@
 
 (defun test-lisp (code)
   "Evaluate CODE in the Lisp and return its value."
-  (prog1 (slime-eval `(cl:eval (cl:read-from-string ,code)) "CL-USER")
+  (prog1 (ide slime-eval `(cl:eval (cl:read-from-string ,code)) "CL-USER")
     (test-settle)))
 
 (defun test-slime ()
   "Start a Lisp as a person would, and wait for its REPL."
   (test-forget-messages)
-  (slime)
-  (test-await (test-said-p "^Connected\\.")))
+  (ide slime)
+  (test-await (test-said-p "Connected\\."))
+  (test-await-prompt))
+
+(defun test-repl ()
+  (lisply-bridge--repl-of (ide slime-connection)))
+
+(defun test-await-prompt ()
+  "SLY's REPL has a channel of its own, so no pending request shows that it is busy."
+  (when (lisply-bridge--sly-p)
+    (test-await (and (test-repl) (string-suffix-p "> " (test-text (test-repl)))))))
+
+(defun test-input ()
+  (buffer-substring-no-properties (lisply-bridge--repl-input-start) (point-max)))
+
+(defun test-delete-input ()
+  (delete-region (lisply-bridge--repl-input-start) (point-max)))
 
 (defun test-share (&optional command)
   "Call COMMAND or `lisply-bridge-start' in the project, and wait for the share."
@@ -52,11 +79,13 @@
     (setq default-directory (file-name-as-directory test-project))
     (funcall (or command #'lisply-bridge-start)))
   (test-await (test-said-p "Sharing SBCL"))
-  (test-settle))
+  (test-settle)
+  (test-await (test-repl)))
 
 (defun test-settle ()
   "Wait until the Lisp has answered all that was sent."
-  (test-await (and (not (seq-some #'slime-rex-continuations slime-net-processes))
+  (test-await (and (not (seq-some (lisply-bridge--symbol 'slime-rex-continuations)
+                                  (ide-value slime-net-processes)))
                    ;; `slime-eval' leaves this timer, which fails on a closed connection.
                    (not (memq 'slime-process-available-input
                               (mapcar #'timer--function timer-list))))))
@@ -89,11 +118,11 @@
 
 (defun test-end-lisps ()
   "End every Lisp that SLIME has started or is connected to."
-  (dolist (connection slime-net-processes)
-    (signal-process (slime-pid connection) 'KILL))
-  (test-await (null slime-net-processes))
-  (when-let ((process (get-buffer-process "*inferior-lisp*")))
-    (delete-process process)))
+  (dolist (connection (ide-value slime-net-processes))
+    (signal-process (ide slime-pid connection) 'KILL))
+  (test-await (null (ide-value slime-net-processes)))
+  (dolist (process (process-list))
+    (when (string-prefix-p "inferior-lisp" (process-name process)) (delete-process process))))
 
 (defmacro test-with-own-lisp (name &rest body)
   "Define the test NAME, whose BODY begins with no Lisp."
@@ -108,7 +137,7 @@
   `(ert-deftest ,name ()
      (test-call-in-project
       (lambda ()
-        (unless (slime-connected-p) (save-current-buffer (test-slime)))
+        (unless (ide slime-connected-p) (save-current-buffer (test-slime)))
         (test-share)
         (test-lisp (format "(or (and (find-package :swank-bridge-stand-in) t) (load %S))"
                            (expand-file-name "agent.lisp" test-folder)))
@@ -116,9 +145,12 @@
         (test-report '(:hello :name "claude"))
         ,@body))))
 
+(defun test-stand-in (name &rest arguments)
+  (ide slime-eval `(cl:apply (cl:find-symbol ,name "SWANK-BRIDGE-STAND-IN") ',arguments) "CL-USER"))
+
 (defun test-report-as (agent &rest messages)
   "Have AGENT send MESSAGES, and wait until Emacs has dealt with them."
-  (slime-eval `(swank-bridge-stand-in::report ,agent ',messages) "CL-USER"))
+  (test-stand-in "REPORT" agent messages))
 
 (defun test-report (&rest messages)
   (apply #'test-report-as 1 messages))
@@ -126,7 +158,7 @@
 (defun test-heard ()
   "Return what the agents have been told since the last call."
   (test-settle)
-  (slime-eval '(swank-bridge-stand-in::heard) "CL-USER"))
+  (test-stand-in "HEARD"))
 
 (defun test-request (operation &rest fields)
   "Request OPERATION with FIELDS.  Return the reply's text, or else its fields."
@@ -135,21 +167,35 @@
     (`((1 :reply :id 9 :result (:text ,text))) text)
     (`((1 :reply :id 9 . ,fields)) fields)))
 
-(defun test-repl-enter (input)
-  (with-current-buffer (slime-output-buffer)
+(defun test-repl-type (input)
+  "Enter INPUT at the REPL, without waiting for it to end."
+  (with-current-buffer (test-repl)
     (goto-char (point-max))
     (insert input)
-    (slime-repl-return))
+    (call-interactively (key-binding (kbd "RET")))))
+
+(defun test-repl-enter (input)
+  (test-repl-type input)
+  (test-await-prompt)
   (test-settle))
+
+(defun test-await-reading ()
+  (with-current-buffer (test-repl)
+    (test-await (or (bound-and-true-p slime-repl-read-mode)
+                    (bound-and-true-p sly-mrepl--read-mark)))))
+
+(defun test-debugger ()
+  "Wait for a debugger, and return its buffer."
+  (test-await (car (ide sldb-buffers))))
 
 (defmacro test-while-typing (input &rest body)
   "Run BODY with INPUT half typed at the REPL, and check that it stays so."
   (declare (indent 1))
-  `(let ((repl (slime-output-buffer)))
+  `(let ((repl (test-repl)))
      (with-current-buffer repl (goto-char (point-max)) (insert ,input) (backward-char))
      (unwind-protect
          (progn ,@body
                 (with-current-buffer repl
-                  (should (equal (slime-repl-current-input) ,input))
+                  (should (equal (test-input) ,input))
                   (should (= (point) (1- (point-max))))))
-       (with-current-buffer repl (slime-repl-delete-current-input)))))
+       (with-current-buffer repl (test-delete-input)))))

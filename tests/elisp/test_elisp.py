@@ -1,6 +1,5 @@
 """lisply-bridge.el in a real Emacs: its ERT tests, its style and the ways to install it."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 
 from tests.support.agent import PROGRAM, environment
 from tests.support.machine import missing, need
+from tests.support.person import IDES, emacs_command, emacs_variables
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -17,14 +17,10 @@ PACKAGE = ROOT / "elisp" / "lisply-bridge.el"
 
 @pytest.fixture
 def emacs(tmp_path, home):
-    """Run Emacs in batch, with the SLIME that belongs to the SWANK under test."""
-    swank = os.environ.get("SWANK_BRIDGE_SWANK")
-    slime = ["-L", swank] if swank and Path(swank, "slime.el").exists() else []
-
-    def run(*arguments):
+    def run(*arguments, ide="slime"):
         done = subprocess.run(
-            [need("emacs"), "--batch", "-f", "package-initialize", *slime, *map(str, arguments)],
-            env=environment(home, TEST_PROGRAM=PROGRAM, TMPDIR=str(tmp_path), LC_ALL="C.UTF-8"),
+            [*emacs_command(), *map(str, arguments)],
+            env=environment(home, TMPDIR=str(tmp_path), **emacs_variables(ide)),
             cwd=tmp_path,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -39,10 +35,11 @@ def emacs(tmp_path, home):
 
 
 @pytest.mark.parametrize("suite", sorted(HERE.glob("*-tests.el")), ids=lambda path: path.stem)
-def test_ert(suite, emacs):
+@pytest.mark.parametrize("ide", IDES)
+def test_ert(suite, ide, emacs):
     need("sbcl")
     loads = ["-L", PACKAGE.parent, "-l", HERE / "support.el", "-l", suite]
-    emacs(*loads, "-f", "ert-run-tests-batch-and-exit")
+    emacs(*loads, "-f", "ert-run-tests-batch-and-exit", ide=ide)
 
 
 def test_the_package_carries_the_current_listener(emacs):

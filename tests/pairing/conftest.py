@@ -1,13 +1,14 @@
 """A real Emacs with SLIME beside a real MCP client."""
 
 import contextlib
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 from tests.support.agent import Agent, open_agent
-from tests.support.person import Person, open_person
+from tests.support.person import IDES, Person, open_person
 
 
 @pytest.fixture
@@ -22,24 +23,29 @@ class Pair:
     agent: Agent
     home: Path
     project: Path
+    ide: str
 
 
-@pytest.fixture(scope="module", params=["M-x slime", "agent first", "lisply-bridge-start"])
+WAYS = ("M-x slime", "agent first", "lisply-bridge-start")
+
+
+@pytest.fixture(scope="module", params=list(itertools.product(IDES, WAYS)), ids=", ".join)
 def shared_pair(request, tmp_path_factory):
     """A person and an agent in one image, which came about in each of the three ways."""
     home, project = tmp_path_factory.mktemp("state"), tmp_path_factory.mktemp("project").resolve()
-    with open_person(home, project) as person, contextlib.ExitStack() as stack:
-        if request.param == "M-x slime":
+    ide, way = request.param
+    with open_person(home, project, ide) as person, contextlib.ExitStack() as stack:
+        if way == "M-x slime":
             person("(test-slime)")
-        if request.param != "agent first":
+        if way != "agent first":
             person("(test-share)")
         agent = stack.enter_context(open_agent(home, cwd=project))
         agent.eval("(defvar *from-agent* :here)", timeout=300)
-        if request.param == "agent first":
+        if way == "agent first":
             person("(test-share)")
         assert ":HERE" in person.repl("*from-agent*")
         agent.eval("1")  # Hears the notes.
-        yield Pair(person, agent, home, project)
+        yield Pair(person, agent, home, project, ide)
 
 
 @pytest.fixture
@@ -47,5 +53,5 @@ def pair(shared_pair):
     yield shared_pair
     shared_pair.agent.tidy()
     assert shared_pair.agent.eval("(+ 1 2)").value == "3"
-    shared_pair.person("(test-await (null (sldb-buffers)))")
+    shared_pair.person("(test-await (null (ide sldb-buffers)))")
     assert shared_pair.person("puppet-faults") == "nil"

@@ -36,7 +36,7 @@ def test_an_image_that_is_shared_later(person, start_agent, busy):
 
 def test_which_bridges_take_a_share(person, start_agent, project, tmp_path):
     person("(test-slime) (test-share)")
-    pid = int(person("(slime-pid)"))
+    pid = int(person("(ide slime-pid)"))
     for folder in (project / "src", tmp_path / "other"):
         folder.mkdir()
     assert start_agent(cwd=project / "src").pid() == pid
@@ -113,7 +113,7 @@ def connect_plainly(person, agent, home, folder):
     (folder / ".slime-secret").write_text("open sesame\n")
     person(
         f"""(let ((process-environment (cons "HOME={folder}" process-environment)))
-              (slime-connect "127.0.0.1" {only_listing(home)["port"]}))
+              (ide slime-connect "127.0.0.1" {only_listing(home)["port"]}))
             (test-await (test-said-p "^Connected"))"""
     )
     assert ":IN" in person.repl("*plain*")
@@ -178,7 +178,7 @@ def test_slime_leaves_while_a_client_has_no_repl(person, start_agent, home, stra
         assert agent.pid() == pid
         person("(test-share)")
         agent.eval(say)
-        person.sees(":AFAR", "(slime-output-buffer)")
+        person.sees(":AFAR", "(test-repl)")
 
 
 def test_take_over_answers_by_its_deadline(person, start_agent):
@@ -186,7 +186,7 @@ def test_take_over_answers_by_its_deadline(person, start_agent):
     agent = start_agent()
     pid = agent.pid()
     person.type('(error "theirs")')
-    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    person("(with-current-buffer (test-debugger) (lisply-bridge-offer))")
     eventually(lambda: "offers you" in agent.eval("1"))
     os.kill(pid, signal.SIGSTOP)
     try:
@@ -205,7 +205,7 @@ def test_slime_joins_ecl_but_cannot_pass_its_debugger(person, start_agent):
     person('(lisply-bridge-start) (test-await (test-said-p "Sharing ECL")) (test-settle)')
     assert ":HERE" in person.repl("*from-agent*")
     person.type('(error "theirs")')
-    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    person("(with-current-buffer (test-debugger) (lisply-bridge-offer))")
     person.sees("cannot be passed on")
     reply = agent.debug("take_over")
     assert reply.code == "unsupported" and "wants help with a SIMPLE-ERROR" in reply

@@ -5,7 +5,7 @@ import pytest
 from tests.support.agent import open_agent
 from tests.support.machine import eventually
 
-REPL = "(buffer-name (slime-output-buffer))"
+REPL = "(buffer-name (test-repl))"
 
 
 # The person is never disturbed
@@ -30,12 +30,12 @@ def test_their_repl_stays_theirs(pair):
 
 def test_their_inspector_and_presentations_stay_theirs(pair):
     person, agent = pair.person, pair.agent
-    person("""(slime-eval '(swank:init-inspector "(list :persons-part)") "CL-USER")""")
+    person("""(ide slime-eval '(swank:init-inspector "(list :persons-part)") "CL-USER")""")
     count = '(test-lisp "swank::*presentation-counter*")'
     before = person(count)
     agent.inspect(handle=agent.inspect(code="(list (list :agents-part))").handle, part=0)
     agent.eval("(make-hash-table)")
-    assert person("(slime-eval '(swank:inspector-nth-part 1))") == ":persons-part"
+    assert person("(ide slime-eval '(swank:inspector-nth-part 1))") == ":persons-part"
     assert person(count) == before
 
 
@@ -43,7 +43,7 @@ def test_their_background_errors_open_in_their_debugger(pair):
     pair.person.repl('(sb-thread:make-thread (lambda () (error "in the background")))')
     assert "in the background" in pair.person.sldb()
     assert pair.agent.eval("1") == "=> 1"
-    pair.person("(with-current-buffer (puppet-sldb) (sldb-abort))")
+    pair.person("(with-current-buffer (test-debugger) (ide sldb-abort))")
 
 
 def test_a_thread_that_they_leave_in_their_debugger_becomes_a_job(pair):
@@ -55,7 +55,7 @@ def test_a_thread_that_they_leave_in_their_debugger_becomes_a_job(pair):
     )
     person.repl("(defparameter *left* (sb-thread:make-thread 'server))")
     assert "stranded 4" in person.sldb()
-    person("(slime-disconnect-all) (mapc #'kill-buffer (sldb-buffers))")
+    person("(ide slime-disconnect-all) (mapc #'kill-buffer (ide sldb-buffers))")
     eventually(lambda: "stopped at level 1" in agent.job("list"))
     shown = agent.debug("show")
     assert "0: (HANDLER 4)" in shown and "sldb level" not in shown
@@ -67,14 +67,14 @@ def test_a_thread_that_they_leave_in_their_debugger_becomes_a_job(pair):
 
 def test_the_agents_errors_open_no_buffer(pair):
     assert "[debugger" in pair.agent.eval("(/ 1 0)")
-    assert pair.person('(test-lisp "1") (sldb-buffers)') == "nil"
+    assert pair.person('(test-lisp "1") (ide sldb-buffers)') == "nil"
 
 
 def test_the_agents_macros_indent_and_its_features_show(pair):
     pair.agent.eval(
         "(defmacro with-agent ((a) b &body body) (list* a b body)) (push :agents *features*)"
     )
-    pair.person("(test-await (memq :agents (slime-lisp-features)))")
+    pair.person("(test-await (memq :agents (ide slime-lisp-features)))")
     pair.person(
         """(test-await (or (get 'with-agent 'common-lisp-indent-function)
                            (gethash 'with-agent common-lisp-system-indentation)))"""
@@ -175,7 +175,7 @@ def test_the_person_breaks_in(pair, command):
     )
     if command == "debug":
         assert "Interrupted" in pair.person.sldb()
-        pair.person("(with-current-buffer (puppet-sldb) (sldb-quit))")
+        pair.person("(with-current-buffer (test-debugger) (ide sldb-quit))")
     assert ("aborted" if command == "debug" else "[debugger") in call.result()
     assert "The person interrupted" in call.result()
 
@@ -223,7 +223,7 @@ def test_a_restart_that_the_person_picks_asks_them_for_its_value(pair):
     pair.agent.debug("hand_over", timeout=0)
     pair.person('(puppet-restart "USE-VALUE")')
     pair.person.sees("Enter a form", REPL)
-    pair.person("(with-current-buffer (slime-output-buffer) (test-await slime-repl-read-mode))")
+    pair.person("(test-await-reading)")
     pair.person.type("41")
     assert pair.agent.job("wait") == "=> 42"
 
@@ -231,9 +231,12 @@ def test_a_restart_that_the_person_picks_asks_them_for_its_value(pair):
 @pytest.mark.parametrize(
     ("action", "words"),
     [
-        ("(with-current-buffer (puppet-sldb) (sldb-abort))", "handed job"),
-        ("(with-current-buffer (puppet-sldb) (sldb-quit))", "aborted"),
-        ("(puppet-sldb) (slime-disconnect-all) (mapc #'kill-buffer (sldb-buffers))", "[debugger"),
+        ("(with-current-buffer (test-debugger) (ide sldb-abort))", "handed job"),
+        ("(with-current-buffer (test-debugger) (ide sldb-quit))", "aborted"),
+        (
+            "(test-debugger) (ide slime-disconnect-all) (mapc #'kill-buffer (ide sldb-buffers))",
+            "[debugger",
+        ),
     ],
     ids=["hands it back", "quits", "leaves"],
 )
@@ -254,7 +257,7 @@ def test_a_person_whose_connection_breaks_in_the_middle_of_a_message_can_return(
                             (sb-sys:fd-stream-fd stream) 1)
              (write-byte 48 stream))"""
     )
-    pair.person("(test-await (null slime-net-processes))")
+    pair.person("(test-await (null (ide-value slime-net-processes)))")
     eventually(lambda: pair.agent.eval("swank::*connections*").value == "NIL")
     pair.person("(test-share)")
     assert "3" in pair.person.repl("(+ 1 2)")
@@ -281,10 +284,10 @@ def test_reading_the_persons_debugger_and_taking_it_over(pair):
     assert person.sldb() == before
 
     def offer():
-        person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+        person("(with-current-buffer (test-debugger) (lisply-bridge-offer))")
         eventually(lambda: "offers you their debugger" in agent.eval("1"))
         assert "theirs 9" in agent.debug("take_over")
-        person("(test-await (null (sldb-buffers)))")
+        person("(test-await (null (ide sldb-buffers)))")
 
     offer()
     assert "the person's again" in agent.debug("hand_over")
@@ -297,7 +300,9 @@ def test_reading_the_persons_debugger_and_taking_it_over(pair):
 
 def test_an_offer_that_is_taken_is_not_announced_behind_it(pair):
     pair.person.type('(error "offered")')
-    pair.person("(test-forget-messages) (with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    pair.person(
+        "(test-forget-messages) (with-current-buffer (test-debugger) (lisply-bridge-offer))"
+    )
     pair.person('(test-await (test-said-p "Offered"))')
     reply = pair.agent.debug("take_over")
     assert "[debugger" in reply and "offers you" not in reply

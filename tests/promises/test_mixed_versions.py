@@ -108,13 +108,13 @@ def test_a_bridge_pairs_with_a_package_of_the_other_version(
         person('(puppet-restart "CONTINUE")')
         assert agent.job("wait").value == "(5)"
 
-        person("(test-await (null (sldb-buffers)))")
+        person("(test-await (null (ide sldb-buffers)))")
         person.type("(list :theirs (halt 6))")
-        person('(with-current-buffer (puppet-sldb) (call-interactively (key-binding "O")))')
+        person('(with-current-buffer (test-debugger) (call-interactively (key-binding "O")))')
         eventually(lambda: "offers you their debugger" in agent.eval("1"))
         assert "halt 6" in agent.debug("take_over")
         agent.debug("restart", restart="continue")
-        person.sees("(:THEIRS 6)", "(buffer-name (slime-output-buffer))")
+        person.sees("(:THEIRS 6)", "(buffer-name (test-repl))")
 
         person("(lisply-bridge-toggle-approval) (test-settle)")
         eventually(lambda: "approval" in agent.call("ping_lisp"))

@@ -67,7 +67,7 @@ def test_an_image_record_leads_agents_and_emacs_to_its_image(restore, start_agen
         assert set(row) <= set(CURRENT.run(home, "images").split())
         assert start_agent().pid() == live["pid"]
         person("(test-share)")
-        assert person("(slime-pid)") == str(live["pid"])
+        assert person("(ide slime-pid)") == str(live["pid"])
         person.disconnect()
         CURRENT.run(home, "stop", "--force", cwd=project)
         wait_for_exit(live["pid"])

@@ -129,7 +129,7 @@ def test_soak(request, home, project, tmp_path, calls, seed):
     running_containers = request.getfixturevalue("containers") if calls >= LONG else list
     with open_person(home, project) as person:
         person("(test-slime) (test-share)")
-        lisp = int(person("(slime-pid)"))
+        lisp = int(person("(ide slime-pid)"))
         with RawClient(home, cwd=project) as client:
             board = Switchboard(client)
             assert "a person is attached" in board.call("ping_lisp", timeout=300)
@@ -148,7 +148,7 @@ def test_soak(request, home, project, tmp_path, calls, seed):
         assert not board.strays
         assert all(target.faults_caused for target in targets)
 
-        assert person("(mapcar #'test-text (sldb-buffers))") == "nil"
+        assert person("(mapcar #'test-text (ide sldb-buffers))") == "nil"
         for buffer in ("slime-output-buffer", "slime-events-buffer", "messages-buffer"):
             assert "token" not in person(f"(test-text ({buffer}))")
         assert "token" not in person('(test-text "*inferior-lisp*")')

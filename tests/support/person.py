@@ -1,4 +1,4 @@
-"""A real Emacs with SLIME, which does what a test says."""
+"""A real Emacs with SLIME or SLY, which does what a test says."""
 
 import contextlib
 import json
@@ -8,12 +8,33 @@ import socket
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from swank_bridge.processes import process_exists
 from tests.support.agent import PROGRAM, environment
 from tests.support.machine import PATIENCE, eventually, need
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
+
+
+IDES = ("slime", "sly")
+
+
+def emacs_command():
+    """Emacs in batch, with the SLIME that belongs to the SWANK under test."""
+    swank = os.environ.get("SWANK_BRIDGE_SWANK")
+    slime = ["-L", swank] if swank and Path(swank, "slime.el").exists() else []
+    return [need("emacs"), "--batch", "-f", "package-initialize", *slime]
+
+
+def emacs_variables(ide):
+    variables = {"TEST_PROGRAM": PROGRAM, "LC_ALL": "C.UTF-8"}
+    if ide == "sly":
+        if not (folder := os.environ.get("SWANK_BRIDGE_TEST_SLY")):
+            pytest.skip("needs SWANK_BRIDGE_TEST_SLY, the folder that holds sly.el")
+        variables["TEST_SLY"] = folder
+    return variables
 
 
 class Person:
@@ -33,33 +54,28 @@ class Person:
 
     def type(self, code):
         """Enter code at the REPL without waiting for it to end."""
-        self(
-            f"(set-buffer (slime-output-buffer)) (goto-char (point-max))"
-            f"(insert {json.dumps(code)}) (slime-repl-return)"
-        )
+        self(f"(test-repl-type {json.dumps(code)})")
 
     def sldb(self):
-        return self("(test-text (puppet-sldb))")
+        return self("(test-text (test-debugger))")
 
     def sees(self, text, buffer='"*lisply-bridge activity*"'):
         eventually(lambda: text in self(f"(test-text (get-buffer-create {buffer}))"))
 
     def disconnect(self):
-        self("(slime-disconnect-all) (test-await (null slime-net-processes))")
+        self("(ide slime-disconnect-all) (test-await (null (ide-value slime-net-processes)))")
 
 
 @contextlib.contextmanager
-def open_person(home, project):
-    swank = os.environ.get("SWANK_BRIDGE_SWANK")
-    slime = ["-L", swank] if swank and Path(swank, "slime.el").exists() else []
-    command = [need("emacs"), "--batch", "-f", "package-initialize", *slime, "-L", ROOT / "elisp"]
+def open_person(home, project, ide="slime"):
+    command = [*emacs_command(), "-L", ROOT / "elisp"]
     command += ["-l", ROOT / "tests/elisp/support.el", "-l", HERE / "puppet.el"]
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(PATIENCE)
         serve = f'(progn (setq test-project "{project}") (puppet-serve {server.getsockname()[1]}))'
         with subprocess.Popen(
             [*command, "--eval", serve],
-            env=environment(home, TEST_PROGRAM=PROGRAM, LC_ALL="C.UTF-8"),
+            env=environment(home, **emacs_variables(ide)),
             cwd=project,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

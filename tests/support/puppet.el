@@ -7,24 +7,22 @@
 (defvar puppet-input "")
 (defvar puppet-faults nil "What SLIME's event loop has choked on.")
 
-(define-advice slime-dispatch-event (:around (dispatch &rest arguments) puppet)
-  (condition-case error (apply dispatch arguments)
-    (error (push (error-message-string error) puppet-faults))))
+(advice-add (lisply-bridge--symbol 'slime-dispatch-event) :around
+            (lambda (dispatch &rest arguments)
+              (condition-case error (apply dispatch arguments)
+                (error (push (error-message-string error) puppet-faults)))))
 
 (defun puppet-repl (input)
   "Type INPUT at the REPL, and return what the REPL then shows behind it."
-  (let ((start (with-current-buffer (slime-output-buffer) (point-max))))
+  (let ((start (with-current-buffer (test-repl) (point-max))))
     (test-repl-enter input)
-    (substring (test-text (slime-output-buffer)) (+ start (length input)))))
-
-(defun puppet-sldb ()
-  "Wait for a debugger, and return its buffer."
-  (test-await (car (sldb-buffers))))
+    (substring (test-text (test-repl)) (+ start (length input)))))
 
 (defun puppet-restart (name)
   "Take the restart called NAME in the debugger."
-  (with-current-buffer (puppet-sldb)
-    (sldb-invoke-restart (cl-position name sldb-restarts :key #'car :test #'equal))))
+  (with-current-buffer (test-debugger)
+    (ide sldb-invoke-restart (cl-position name (ide-value sldb-restarts)
+                                         :key #'car :test #'equal))))
 
 (defun puppet-serve (port)
   (let ((test (make-network-process

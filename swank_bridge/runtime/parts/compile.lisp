@@ -9,6 +9,8 @@
            (let ((*package* *package*) (*readtable* (copy-readtable))
                  (*read-default-float-format* *read-default-float-format*))
              (read-entries code))))
+    (when (and load (careful-p))
+      (require-consent-for (mapcar #'entry-form (entries))))
     (with-change (:code)
       (mapc #'watch-form (mapcar #'entry-form (entries)))
       (let ((result (compile-text code load "<code>")))

@@ -15,16 +15,20 @@
   (let ((secret (listener-value "*SECRET*")))
     (when secret                        ; other objects may refer to it, and get into a core
       (ignore-errors (fill secret #\0))))
-  (dolist (name '("*SOCKET*" "*PORT*" "*SECRET*" "*THREAD*" "*AGENTS*" "*PARTNERS*" "*OFFERS*"))
+  (dolist (name '("*SOCKET*" "*PORT*" "*SECRET*" "*THREAD*" "*AGENTS*" "*PARTNERS*" "*OFFERS*"
+                  "*REQUESTS*" "*VALUES*" "*CHOSEN*"))
     (set-if-bound :swank-bridge-listener name nil))
-  (set-if-bound :swank-bridge-listener "*MODE*" :free))
+  (dolist (name '("*MODE*" "*TRUST*"))
+    (set-if-bound :swank-bridge-listener name :free)))
 
 (defun forget-swank-clients ()
-  (dolist (name '(:*connections* :*servers* :*channels* :*mailboxes*))
-    (when (host-symbol name)
-      (set (host-symbol name) '())))
-  (fill (symbol-value (host-symbol :*event-history*)) nil) ; secrets have passed through it
-  (funcall (host-symbol :register-thread) (host-symbol :sentinel) nil)
+  (dolist (host (hosts))
+    (dolist (name '(:*connections* :*servers* :*channels* :*mailboxes*))
+      (when (host-value host name)
+        (set (host-symbol name host) '())))
+    (fill (host-value host :*event-history*) nil) ; secrets have passed through it
+    (host-call host :register-thread (host-symbol :sentinel host) nil))
+  (set-if-bound :slynk-mrepl "*TARGET-LISTENER-FOR-REDIRECTION*" nil)
   (set-if-bound :swank-repl "*GLOBAL-STDIO-CONNECTION*" nil)
   (setf *standard-input* (make-synonym-stream 'sb-sys:*stdin*)
         *standard-output* (make-synonym-stream 'sb-sys:*stdout*)
@@ -62,7 +66,8 @@
   (loop for thread in (all-threads)
         for name = (or (sb-thread:thread-name thread) "one without a name")
         unless (or (sb-thread:main-thread-p thread)
-                   (eql 0 (search "swank" name :test #'char-equal))
+                   (some (lambda (word) (eql 0 (search word name :test #'char-equal)))
+                         '("swank" "slynk" "sly-"))
                    (member name '("reader-thread" "control-thread" "auto-flush-thread" "worker"
                                   "repl-thread" "new-repl-thread")
                            :test #'string=))

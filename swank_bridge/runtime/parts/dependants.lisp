@@ -208,7 +208,7 @@ code come back, what it mentions must not have changed meanwhile."
   (destructuring-bind (&whole origin &optional file emacs-text &rest more)
       (ask-kind #'kind-origin key)
     (declare (ignore more))
-    (and origin *connections* (not *change*) (or emacs-text (not file))
+    (and origin (people) (not *change*) (or emacs-text (not file))
          (not (gethash key *overrides*)))))
 
 (defun keeps-value-p (key form)

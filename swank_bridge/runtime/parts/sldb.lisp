@@ -12,34 +12,42 @@
     (progv (and repl variables) (mapcar (constantly repl) variables)
       (funcall function))))
 
+(defun debug-with-person (person stop)
+  (let ((host (host-of person))
+        (hand-back (find-restart 'abort)))
+    ;; SLDB's a takes the first ABORT restart, which hands back. Its q takes the last.
+    (with-host-variables (host (:*sldb-level* 0)
+                               (:*sldb-quit-restart* (find 'abort (stop-restarts stop)
+                                                           :key #'restart-name :from-end t)))
+      (progv (remove nil (list (listener-symbol "*HAND-BACK*")))
+          (list (lambda () (invoke-restart hand-back)))
+        (call-with-persons-streams
+         person
+         (lambda ()
+           (call-with-stack-top (stop-top stop)
+                                (lambda ()
+                                  (host-call host :debug-in-emacs (stop-condition stop))))))))))
+
 (define-operation "sldb/hand-over" ()
   "Open this stop in the person's SLDB, and wait until they hand it back."
-  (let ((person (or (car (first (listener-value "*PARTNERS*"))) (first *connections*)))
+  (let ((person (or (car (first (listener-value "*PARTNERS*"))) (first (people))))
         (stop *stop*)
         (job *job*))
     (unless person
       (refuse :no-person "No person is attached to this image, so the job stays with you."))
     (setf (job-holder job) (cons person (stop-level stop)))
-    (unwind-protect
-         (call-as-slime-request
-          person
-          (lambda ()
-            ;; SLDB's a takes the first ABORT restart, which hands back. Its q takes this one.
-            (let ((*sldb-quit-restart* (find 'abort (stop-restarts stop)
-                                             :key #'restart-name :from-end t))
-                  (*sldb-level* 0))
-              (call-with-persons-streams
-               person
-               (lambda ()
-                 (call-with-stack-top (stop-top stop)
-                                      (lambda () (debug-in-emacs (stop-condition stop)))))))))
+    (unwind-protect (call-as-slime-request person (lambda () (debug-with-person person stop)))
       (setf (job-holder job) nil))))
 
 (defun require-stopped-thread (id)
   (let ((thread (find id (all-threads) :key #'thread-id)))
-    (unless (and thread (typep (value-in-thread '*sldb-level* thread) '(integer 1)))
+    (unless (and thread (debugging-host thread))
       (refuse :stale-job "The person has left that debugger."))
     thread))
+
+(defun persons-value (name)
+  "The value of a variable of the debugger that this thread is in."
+  (host-value (or (debugging-host (current-thread)) *host*) name))
 
 (defun call-on-thread (thread function)
   "Call FUNCTION on THREAD when it next waits for SLIME, and return the value that FUNCTION
@@ -48,10 +56,10 @@ passes to its argument. If that is not soon, FUNCTION is never called."
         (state :asked)
         (result nil))
     (flet ((claim (new) (call-with-lock-held lock (lambda () (eq (shiftf state new) :asked)))))
-      (queue-thread-interrupt
-       thread (lambda ()
-                (when (claim :begun)
-                  (funcall function (lambda (value) (setf result (list value)))))))
+      (host-call (or (debugging-host thread) *host*) :queue-thread-interrupt thread
+                 (lambda ()
+                   (when (claim :begun)
+                     (funcall function (lambda (value) (setf result (list value)))))))
       (unwind-protect
            (loop for waited from 0
                  until result
@@ -61,11 +69,17 @@ passes to its argument. If that is not soon, FUNCTION is never called."
         (claim :abandoned)))
     (first result)))
 
-(defun persons-stop ()
-  "The stop that SLDB has on this thread."
-  (multiple-value-bind (frames callee) (stack-frames)
-    (make-stop :level 1 :condition *swank-debugger-condition* :restarts *sldb-restarts*
-               :frames frames :callee callee)))
+(defun call-with-persons-stop (function)
+  "Call FUNCTION on the stop that SLDB has on this thread, with our host seeing the same frames."
+  (call-with-stack-top
+   (top-frame-in (debugging-host (current-thread)))
+   (lambda ()
+     (call-with-backtrace
+      (lambda ()
+        (multiple-value-bind (frames callee) (stack-frames)
+          (funcall function (make-stop :level 1 :frames frames :callee callee
+                                       :condition (persons-value :*swank-debugger-condition*)
+                                       :restarts (persons-value :*sldb-restarts*)))))))))
 
 (defun job-on-this-thread (session package id)
   "A job for the current thread, which is the person's and not a worker."
@@ -105,8 +119,9 @@ passes to its argument. If that is not soon, FUNCTION is never called."
               (lambda ()
                 (setf outcome
                       (handler-case
-                          (if (plusp *sldb-level*)
-                              (let ((*stop* (persons-stop))) (attempt operation arguments))
+                          (if (debugging-host (current-thread))
+                              (call-with-persons-stop (lambda (*stop*)
+                                                        (attempt operation arguments)))
                               '(:code :stale-job :message "The person has left that debugger."))
                         (error (condition)
                           (list :code :internal :message (report condition 500)))))))))
@@ -120,7 +135,8 @@ passes to its argument. If that is not soon, FUNCTION is never called."
         (package *package*))
     (unless (call-on-thread thread
                             (lambda (answer)
-                              (let ((offered (offered-p thread *swank-debugger-condition*)))
+                              (let ((offered (offered-p thread (persons-value
+                                                                :*swank-debugger-condition*))))
                                 (when offered
                                   (setf (cdr (assoc thread (listener-value "*OFFERS*"))) nil))
                                 (funcall answer offered)
@@ -132,18 +148,18 @@ passes to its argument. If that is not soon, FUNCTION is never called."
 
 (defun take-over (job)
   "Close this thread's SLDB buffer and serve the agent. Cancelling the job reopens the buffer."
-  (let ((thread (thread-id (current-thread)))
-        (level *sldb-level*)
+  (let ((thread (host-call (debugging-host (current-thread)) :thread-id (current-thread)))
         (reopen (find-restart 'abort)))   ; SLDB's own, which announces the level again
-    (send-event *emacs-connection* (list :debug-return thread level nil))
+    (send-to-person (persons-value :*emacs-connection*)
+                    (list :debug-return thread (persons-value :*sldb-level*) nil))
     (add-job job)
     (call-as-job job
                  (lambda ()
                    (call-isolated
-                    (lambda () (call-as-agent (lambda () (serve-stop (persons-stop)))))))
+                    (lambda () (call-as-agent (lambda () (call-with-persons-stop #'serve-stop))))))
                  :if-unwound :released)
     (invoke-restart reopen)))
 
 (define-operation "sldb/quit" ()
   "Leave a debugger that was taken over, as SLDB's q would."
-  (invoke-restart (or *sldb-quit-restart* (first (last (stop-restarts *stop*))))))
+  (invoke-restart (or (persons-value :*sldb-quit-restart*) (first (last (stop-restarts *stop*))))))

@@ -199,7 +199,8 @@ Changes are applied only if MODE is :APPLY and no person is connected."
              (follow-folder (setf *last-root* root)))
            (cond ((eq phase :after) (take-note-of-job))
                  (t (when *evaluated* (take-note-of-evaluations))
-                    (follow-before (and (eq mode :apply) (null *connections*))))))
+                    (follow-before (and (eq mode :apply) (null (people))
+                                        (not (careful-p)))))))
          (busy (owner)
            (when (eq phase :before)
              (say :drift (busy-text owner)))))
@@ -210,8 +211,24 @@ Changes are applied only if MODE is :APPLY and no person is connected."
 
 ;;; On request
 
+(defun ask-before-syncing (only)
+  (read-changed-files)
+  (require-part "risks")
+  (flet ((wanted-p (entry) (member only (list nil (entry-file entry)))))
+    (require-consent
+     (append (loop for entry in (pending-entries)
+                   when (and (wanted-p entry) (not (eq (entry-state entry) :dirty)))
+                     append (funcall 'form-risks (entry-form entry)))
+             (loop for old in *leftovers*
+                   when (wanted-p (leftover-entry old))
+                     append (loop for key in (leftover-keys old)
+                                  unless (entries-defining key)
+                                    collect (format nil "remove ~a" (key-label key))))))))
+
 (defun sync-now (&rest options)
   "Sync as a load or a test does: forms that define nothing are run, and errors stop."
+  (when (careful-p)
+    (ask-before-syncing (getf options :only)))
   (let ((*in-debugger* t))
     (unwind-protect (apply #'sync (append options (list :run-p (constantly t))))
       (setf *watched-until* 0))))

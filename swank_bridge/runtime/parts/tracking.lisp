@@ -169,7 +169,7 @@
 (defun reloaded-by-hand-p (file)
   "True if all of FILE's functions come from its present text, and we did not load that.
 A person has then compiled and loaded it, as C-c C-k does."
-  (let ((date (and *connections* (uiop:safe-file-write-date (tracked-path file))))
+  (let ((date (and (people) (uiop:safe-file-write-date (tracked-path file))))
         (functions (remove-if-not (lambda (entry) (typep (entry-form entry) '(cons (eql defun))))
                                   (tracked-entries file))))
     (and date functions (not (tracked-problem file)) (not (eql date (tracked-date file)))

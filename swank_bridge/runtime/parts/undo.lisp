@@ -78,6 +78,12 @@
   (and (eq (first (saved-key saved)) :variable)
        (equal (saved-extra-after saved) (ask-cell #'cell-extra (saved-key saved)))))
 
+(defun where-held (value)
+  (if (session-open (session))
+      (format nil "lisp_inspect has that value as handle ~a" (hold value))
+      (format nil "(swank-bridge-listener:value ~d) returns that value"
+              (listener-call "KEEP-VALUE" value))))
+
 (defun may-restore-p (saved change)
   "False, with a caveat, if the cell has since been given something else that must stay."
   (let* ((key (saved-key saved))
@@ -89,8 +95,7 @@
           ((or (current-p saved) (same-state-p (saved-before saved) state)) t)
           ((only-assigned-since-p saved)
            (when state
-             (caveat "~a had been assigned since. lisp_inspect has that value as handle ~a"
-                     (cell-label key) (hold (first state))))
+             (caveat "~a had been assigned since. ~a" (cell-label key) (where-held (first state))))
            t)
           (t (caveat "~a has been ~:[removed~;defined again~] since, and stays so"
                      (cell-label key) state)))))
@@ -270,8 +275,6 @@
                           when names
                             collect (format nil "~a ~a" lead (join-labels names)))
                     (reverse *caveats*)))))
-
-(defun find-change (id) (find id *changes* :key #'change-id :test #'equal))
 
 (defun undo (change edited)
   "Take CHANGE back, and say what that did."

@@ -1,8 +1,6 @@
 """Copying an image."""
 
-import trio
-
-from swank_bridge.images.copies import copy_of, require_copying
+from swank_bridge.images.copies import add_copy
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
 from swank_bridge.protocol.records import Text
@@ -16,23 +14,13 @@ async def copy(call: Call, original: Image, name: str | None) -> Reply:
     workspace = call.workspace
 
     async def work(_job: Job) -> Text:
-        await require_copying(original)
-        origin = copy_of(original)
-        image = workspace.add(name or workspace.free_name("copy"), original.profile, origin)
-        image.runner.package = original.runner.package
-        try:
-            await image.status()
-        except BaseException:
-            with trio.CancelScope(shield=True):
-                await workspace.remove(image)
-            raise
-        assert origin.copy is not None
+        image, made = await add_copy(workspace, original, name)
         lines = [
             line(workspace, image),
-            f"It has the data of {original.name}, which paused for {origin.copy.pause / 1000:.0f} "
-            f"ms, but not its {left_behind(origin.copy.threads)}. "
+            f"It has the data of {original.name}, which paused for {made.pause / 1000:.0f} "
+            f"ms, but not its {left_behind(made.threads)}. "
             "Files and databases outside are still shared, so lisp_edit changes the real files.",
-            *freed_locks(origin.copy.locks),
+            *freed_locks(made.locks),
             f"Give image={image.name} to work in it; lisp_image stop name={image.name} ends it.",
         ]
         return Text(text="\n".join(lines))
