@@ -200,14 +200,16 @@ The name is a string, since Slynk respells any symbol that has SWANK in it."
                          (lisply-bridge--call slime-lisp-package))
                        ""))))
 
-(defun lisply-bridge--repl-part (position)
-  "Return `output' or `input' if this REPL buffer has that at POSITION."
-  (let ((field (get-text-property position 'field)))
-    (cond ((or (get-text-property position 'slime-repl-output) (eq field 'sly-mrepl--output))
-           'output)
-          ((or (get-text-property position 'slime-repl-old-input)
-               (memq field '(sly-mrepl-input sly-mrepl--read)))
-           'input))))
+(defun lisply-bridge--repl-part (start end)
+  "Say what this REPL buffer has from START to END, where no property changes.
+That is `input', `other' for output and the like, or nil for a prompt or result."
+  (cl-flet ((has (property) (get-text-property start property)))
+    (cond ((or (has 'slime-repl-old-input) (eq (has 'field) 'sly-mrepl-input)) 'input)
+          ((if (lisply-bridge--sly-p)
+               (not (or (has 'sly-mrepl--prompt) (has 'sly-mrepl--result)
+                        (string-blank-p (buffer-substring start end))))
+             (has 'slime-repl-output))
+           'other))))
 
 (defun lisply-bridge--repl-emit (text)
   "Put TEXT on lines of its own above the prompt of this REPL buffer."
@@ -259,7 +261,7 @@ The name is a string, since Slynk respells any symbol that has SWANK in it."
   person                     ; an agent that stands for the person, and has their requests
   mode                       ; as the Lisp last reported it
   asked                      ; (thread . keys typed so far), at the person's last request
-  lent)                      ; the threads whose debuggers have been offered
+  lent)                      ; the threads offered since the last input at the REPL
 
 (cl-defstruct (lisply-bridge--agent (:constructor lisply-bridge--make-agent) (:copier nil))
   "An agent in a shared image."
@@ -1257,6 +1259,8 @@ VALUE is the number by which the Lisp keeps the result."
     (pcase event
       (`(:emacs-rex ,form ,package ,thread . ,rest)
        (when (integerp thread) (lisply-bridge--note-asking link thread))
+       (when (eq (car-safe form) 'swank-repl:listener-eval)
+         (setf (lisply-bridge--link-lent link) nil))
        (when (memq (car-safe form)
                    (mapcar #'lisply-bridge--symbol
                            '(swank:find-definitions-for-emacs swank:frame-source-location)))
@@ -1265,6 +1269,8 @@ VALUE is the number by which the Lisp keeps the result."
             `(:emacs-rex ,(apply #'lisply-bridge--form "find-source" form) ,package ,thread ,@rest)
             (lisply-bridge--link-connection link)))
          t))
+      (`(:emacs-channel-send ,_ (:process . ,_)) ; input at the REPL of SLY
+       (setf (lisply-bridge--link-lent link) nil))
       (`(:debug ,thread ,_level ,_condition ,_restarts ,_frames ,requests)
        (when (lisply-bridge--unasked-p link thread requests)
          (lisply-bridge--show-debugger event)
@@ -1486,10 +1492,10 @@ REQUESTS are those of SLIME's that the thread is serving."
 Return nil if nothing was entered.  Output and agents' echoes are left out."
   (let (parts entered answering)
     (while (< start end)
-      (let ((next (next-property-change start nil end))
-            (part (lisply-bridge--repl-part start)))
+      (let* ((next (next-property-change start nil end))
+             (part (lisply-bridge--repl-part start next)))
         ;; A later input is an answer to the program, perhaps a password.
-        (unless (or (eq part 'output) (and answering (eq part 'input)))
+        (unless (or (eq part 'other) (and answering (eq part 'input)))
           (push (buffer-substring-no-properties start next) parts))
         (setq entered (or entered (eq part 'input))
               answering (or answering
@@ -2272,7 +2278,7 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
       (setq lisply-bridge--changes (seq-sort-by (lambda (one) (plist-get one :time)) #'> changes))
       (erase-buffer)
       (insert (format "Agents have %s to review in %s.\n\n"
-                      (lisply-bridge--count (length changes) "change")
+                      (if changes (lisply-bridge--count (length changes) "change") "no changes")
                       (lisply-bridge--link-name lisply-bridge--reviewed)))
       (push (cons nil (point)) starts)
       (dolist (change lisply-bridge--changes)
@@ -2740,11 +2746,15 @@ What they evaluate there cannot change this image.  Files are still shared."
 \(defun call (name &rest arguments)
   (apply #'host-call *home* name arguments))
 
+\(defmacro quietly (&body body)
+  `(let* ((*standard-output* (make-broadcast-stream))
+          (*error-output* *standard-output*))
+     ,@body))
+
 \(defun prepare-host (name loader &aux (host (intern name :keyword)))
   \"Load the host NAME from the file LOADER if need be. Return true if the caller is using it.\"
   (unless (find-package host)
-    (let* ((*standard-output* (make-broadcast-stream))
-           (*error-output* *standard-output*))
+    (quietly
       (load loader)
       (funcall (find-symbol \"INIT\" (format nil \"~a-LOADER\" name)))
       ;; Both then send the output of other threads to the REPL, or neither does.
@@ -2875,15 +2885,15 @@ were looking at. With DEBUGGER, this thread's goes with it.\"
   (with-lock
     (when (>= (length *requests*) 100)
       (error \"No agent has taken the last 100 requests.\"))
-    (when (and debugger (not *hand-back*))
-      (note-offer))
     (let ((request (list :id (incf *count*) :text text :context context
                          :thread (and debugger (call :current-thread))
                          :objects (and object-p (list object)))))
       (setf *requests* (append *requests* (list request)))
       (tell-partners `(:agent 0 (:sent :id ,*count* :text ,text)))
       (announce)
-      (tell nil (list :sent :text text))))
+      (tell nil (list :sent :text text)))
+    (when (and debugger (not *hand-back*)) ; last, so that no agent sees the offer alone
+      (note-offer)))
   (when (and debugger *hand-back*)
     (funcall *hand-back*)))
 
@@ -2964,7 +2974,7 @@ were looking at. With DEBUGGER, this thread's goes with it.\"
     (with-lock
       (unless (member 'pass-on-global-streams hook)
         ;; The first REPL would add SWANK's own hook, in front of ours.
-        (host-call :swank :swank-require :swank-repl)
+        (quietly (host-call :swank :swank-require :swank-repl))
         (pushnew (repl-symbol :update-redirection-after-close) hook)
         (push 'pass-on-global-streams hook)))))
 

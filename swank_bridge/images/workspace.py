@@ -145,14 +145,12 @@ class Workspace:
                 with contextlib.suppress(BridgeError):
                     await image.pairing.debuggers.refresh()
 
-    async def take_requests(self) -> list[str]:
-        """Return what people have sent, without waiting for an image that does not answer."""
+    async def take_requests(self) -> None:
+        """Fetch what people have sent, without waiting long for an image that does not answer."""
         for image in list(self.images.values()):
             if image.pairing.requests.waiting:
                 with trio.move_on_after(1):
                     await image.pairing.requests.take()
-        requests, self.context.requests = self.context.requests, []
-        return requests
 
     def name_agent(self, name: str) -> None:
         if name != self.context.agent_name:

@@ -50,11 +50,15 @@
 (defun call (name &rest arguments)
   (apply #'host-call *home* name arguments))
 
+(defmacro quietly (&body body)
+  `(let* ((*standard-output* (make-broadcast-stream))
+          (*error-output* *standard-output*))
+     ,@body))
+
 (defun prepare-host (name loader &aux (host (intern name :keyword)))
   "Load the host NAME from the file LOADER if need be. Return true if the caller is using it."
   (unless (find-package host)
-    (let* ((*standard-output* (make-broadcast-stream))
-           (*error-output* *standard-output*))
+    (quietly
       (load loader)
       (funcall (find-symbol "INIT" (format nil "~a-LOADER" name)))
       ;; Both then send the output of other threads to the REPL, or neither does.
@@ -185,15 +189,15 @@ were looking at. With DEBUGGER, this thread's goes with it."
   (with-lock
     (when (>= (length *requests*) 100)
       (error "No agent has taken the last 100 requests."))
-    (when (and debugger (not *hand-back*))
-      (note-offer))
     (let ((request (list :id (incf *count*) :text text :context context
                          :thread (and debugger (call :current-thread))
                          :objects (and object-p (list object)))))
       (setf *requests* (append *requests* (list request)))
       (tell-partners `(:agent 0 (:sent :id ,*count* :text ,text)))
       (announce)
-      (tell nil (list :sent :text text))))
+      (tell nil (list :sent :text text)))
+    (when (and debugger (not *hand-back*)) ; last, so that no agent sees the offer alone
+      (note-offer)))
   (when (and debugger *hand-back*)
     (funcall *hand-back*)))
 
@@ -274,7 +278,7 @@ were looking at. With DEBUGGER, this thread's goes with it."
     (with-lock
       (unless (member 'pass-on-global-streams hook)
         ;; The first REPL would add SWANK's own hook, in front of ours.
-        (host-call :swank :swank-require :swank-repl)
+        (quietly (host-call :swank :swank-require :swank-repl))
         (pushnew (repl-symbol :update-redirection-after-close) hook)
         (push 'pass-on-global-streams hook)))))
 

@@ -107,8 +107,10 @@ class Toolbox:
         except Exception as error:
             log.exception("%s failed", name)
             reply = Reply.failure(unexpected(error))
-        if requests := await workspace.take_requests():
+        await workspace.take_requests()
+        if requests := workspace.context.requests:
             reply.body = "\n".join(filter(None, [reply.body, *requests]))
+            requests.clear()
         changed = self.tools_changed()
         notes = [*workspace.context.notes, *self._dropped_notes(), *self._job_notes(reply)]
         notes += self._background_notes(reply)

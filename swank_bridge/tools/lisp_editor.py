@@ -1,10 +1,8 @@
-import contextlib
 from typing import Annotated, Literal
 
 import trio
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.image import Image
 from swank_bridge.images.link import joinable
 from swank_bridge.jobs.job import Job, Request
 from swank_bridge.protocol.person import EditorAction, Wait
@@ -64,9 +62,10 @@ async def _wait(call: Call, name: str | None) -> Reply:
             if not (image := workspace.image(name)).connected:
                 await image.status()
             images = list(workspace.images.values())
-            found = [line for one in images for line in await _stopped_threads(one)]
-            sent = context.requests or any(one.pairing.requests.waiting for one in images)
-            if found or shared or sent:
+            await workspace.find_debuggers(call.deadline)
+            await workspace.take_requests()
+            found = [line for one in images for line in one.pairing.debuggers.take_news()]
+            if found or shared or context.requests:
                 return Reply("\n".join(found))
             if call.progress:
                 await call.progress(trio.current_time() - call.started, "Waiting for the person")
@@ -75,10 +74,3 @@ async def _wait(call: Call, name: str | None) -> Reply:
     there = any(image.pairing.present for image in workspace.images.values())
     absent = " No person's Emacs is attached; they can join with M-x lisply-bridge-start."
     return Reply(f"; nothing came in {call.timeout:g} s. You may wait again.{absent * (not there)}")
-
-
-async def _stopped_threads(image: Image) -> list[str]:
-    if image.connected and image.pairing.others:
-        with trio.move_on_after(1), contextlib.suppress(BridgeError):
-            await image.pairing.debuggers.refresh()
-    return image.pairing.debuggers.take_news()

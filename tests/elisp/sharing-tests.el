@@ -89,7 +89,6 @@
   (should (= (length (directory-files (lisply-bridge--records-folder) nil "json")) 8)))
 
 (test-with-own-lisp the-program-starts-an-image-and-another
-  (should (member "sbcl" (lisply-bridge--profiles)))
   (test-share (lambda ()
                 (lisply-bridge-start)
                 (should-not (ide slime-connected-p))
@@ -144,3 +143,43 @@
             (project-find-functions nil))
     (dolist (default-directory '("~/" "/"))
       (should (file-equal-p (lisply-bridge--project) test-folder)))))
+
+(test-with-own-lisp a-key-acts-on-the-image-of-its-entry
+  (test-share)
+  (let ((first (car lisply-bridge--links)))
+    (lisply-bridge-send "In the first")
+    (test-settle)
+    (let ((test-project (make-temp-file "second" t)))
+      (test-share (lambda () (lisply-bridge-start "sbcl"))))
+    (with-current-buffer lisply-bridge--activity-name
+      (search-backward "In the first")
+      (call-interactively (key-binding "P")))
+    (test-await (test-said-p "prøject (sbcl): Agents are paused"))
+    (should (equal (mapcar #'lisply-bridge--link-mode lisply-bridge--links) '(:free :paused)))
+    (should (eq first (cadr lisply-bridge--links)))))
+
+(defun test-restart ()
+  "Restart the shared Lisp, and check that it is shared as it was."
+  (lisply-bridge-toggle-careful)
+  (test-settle)
+  (let ((pid (ide slime-pid)))
+    (test-share (lisply-bridge--symbol 'slime-restart-inferior-lisp))
+    (test-await (not (lisply-bridge--running-p pid)))
+    (should (= (lisply-bridge--field (test-record) :pid) (ide slime-pid)))
+    (should (equal lisply-bridge--mode-line "Lisply[no agent, careful] "))))
+
+(test-with-own-lisp a-lisp-of-slimes-is-shared-again-after-a-restart
+  (test-slime)
+  (test-share)
+  (test-restart))
+
+(test-with-own-lisp a-lisp-of-the-programs-is-shared-again-after-a-restart
+  (test-share)
+  (test-restart))
+
+(ert-deftest only-profiles-that-can-be-joined-are-offered ()
+  (should (equal (lisply-bridge--profiles) '("abcl" "ccl" "ecl" "gendl" "sbcl"))))
+
+(ert-deftest every-key-and-menu-item-is-a-command ()
+  (map-keymap (lambda (_ command) (should (commandp command))) lisply-bridge-prefix-map)
+  (should (keymapp (lookup-key global-map [menu-bar tools Lisply\ Bridge]))))

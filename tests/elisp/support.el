@@ -30,7 +30,8 @@
 
 (defmacro test-await (form)
   "Handle events until FORM is true, and return its value."
-  `(let ((deadline (+ (float-time) 25)) value)
+  `(let ((deadline (+ (float-time) (string-to-number (or (getenv "TEST_PATIENCE") "120"))))
+         value)
      (while (not (setq value ,form))
        (when (> (float-time) deadline) (ert-fail '("It never came about" ,form)))
        (accept-process-output nil 0.05))
@@ -199,3 +200,10 @@
                   (should (equal (test-input) ,input))
                   (should (= (point) (1- (point-max))))))
        (with-current-buffer repl (test-delete-input)))))
+
+(defun test-walk-away ()
+  "Disconnect without leaving the debuggers."
+  (dolist (buffer (ide sldb-buffers))
+    (with-current-buffer buffer (setq kill-buffer-query-functions nil)))
+  (ide slime-disconnect-all)
+  (mapc #'kill-buffer (ide sldb-buffers)))

@@ -29,11 +29,9 @@ class Pair:
 WAYS = ("M-x slime", "agent first", "lisply-bridge-start")
 
 
-@pytest.fixture(scope="module", params=list(itertools.product(IDES, WAYS)), ids=", ".join)
-def shared_pair(request, tmp_path_factory):
-    """A person and an agent in one image, which came about in each of the three ways."""
+@contextlib.contextmanager
+def open_pair(tmp_path_factory, ide, way):
     home, project = tmp_path_factory.mktemp("state"), tmp_path_factory.mktemp("project").resolve()
-    ide, way = request.param
     with open_person(home, project, ide) as person, contextlib.ExitStack() as stack:
         if way == "M-x slime":
             person("(test-slime)")
@@ -48,10 +46,37 @@ def shared_pair(request, tmp_path_factory):
         yield Pair(person, agent, home, project, ide)
 
 
+def tidied(pair):
+    yield pair
+    pair.agent.tidy()
+    assert pair.agent.eval("(+ 1 2)").value == "3"
+    pair.person("(test-await (null (ide sldb-buffers)))")
+    assert pair.person("puppet-faults") == "nil"
+
+
+@pytest.fixture(scope="module", params=list(itertools.product(IDES, WAYS)), ids=", ".join)
+def shared_pair(request, tmp_path_factory):
+    """A person and an agent in one image, which came about in each of the three ways."""
+    with open_pair(tmp_path_factory, *request.param) as pair:
+        yield pair
+
+
 @pytest.fixture
 def pair(shared_pair):
-    yield shared_pair
-    shared_pair.agent.tidy()
-    assert shared_pair.agent.eval("(+ 1 2)").value == "3"
-    shared_pair.person("(test-await (null (ide sldb-buffers)))")
-    assert shared_pair.person("puppet-faults") == "nil"
+    yield from tidied(shared_pair)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[("slime", "lisply-bridge-start"), ("sly", "agent first"), ("sly", "M-x slime")],
+    ids=", ".join,
+)
+def shared_lead(request, tmp_path_factory):
+    """The same, once for each mix of the person's server and the agent's."""
+    with open_pair(tmp_path_factory, *request.param) as pair:
+        yield pair
+
+
+@pytest.fixture
+def lead(shared_lead):
+    yield from tidied(shared_lead)

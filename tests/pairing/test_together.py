@@ -30,13 +30,14 @@ def test_their_repl_stays_theirs(pair):
 
 def test_their_inspector_and_presentations_stay_theirs(pair):
     person, agent = pair.person, pair.agent
-    person("""(ide slime-eval '(swank:init-inspector "(list :persons-part)") "CL-USER")""")
-    count = '(test-lisp "swank::*presentation-counter*")'
-    before = person(count)
+    host = "swank" if pair.ide == "slime" else "slynk"
+    person(f"""(ide slime-eval '({host}:init-inspector "(list :persons-part)") "CL-USER")""")
+    count = '(test-lisp "swank::*presentation-counter*")'  # SLY has no presentations.
+    before = pair.ide == "slime" and person(count)
     agent.inspect(handle=agent.inspect(code="(list (list :agents-part))").handle, part=0)
     agent.eval("(make-hash-table)")
-    assert person("(ide slime-eval '(swank:inspector-nth-part 1))") == ":persons-part"
-    assert person(count) == before
+    assert person(f"(ide slime-eval '({host}:inspector-nth-part 1))") == ":persons-part"
+    assert before == (pair.ide == "slime" and person(count))
 
 
 def test_their_background_errors_open_in_their_debugger(pair):
@@ -55,7 +56,7 @@ def test_a_thread_that_they_leave_in_their_debugger_becomes_a_job(pair):
     )
     person.repl("(defparameter *left* (sb-thread:make-thread 'server))")
     assert "stranded 4" in person.sldb()
-    person("(ide slime-disconnect-all) (mapc #'kill-buffer (ide sldb-buffers))")
+    person("(test-walk-away)")
     eventually(lambda: "stopped at level 1" in agent.job("list"))
     shown = agent.debug("show")
     assert "0: (HANDLER 4)" in shown and "sldb level" not in shown
@@ -77,7 +78,8 @@ def test_the_agents_macros_indent_and_its_features_show(pair):
     pair.person("(test-await (memq :agents (ide slime-lisp-features)))")
     pair.person(
         """(test-await (or (get 'with-agent 'common-lisp-indent-function)
-                           (gethash 'with-agent common-lisp-system-indentation)))"""
+                           (gethash 'with-agent (or (bound-and-true-p common-lisp-system-indentation)
+                                                    sly-common-lisp-system-indentation))))"""
     )
 
 
@@ -221,10 +223,11 @@ def test_hand_over_and_the_person_picks_a_restart(pair):
 def test_a_restart_that_the_person_picks_asks_them_for_its_value(pair):
     pair.agent.eval("(1+ (symbol-value 'no-such-variable))")
     pair.agent.debug("hand_over", timeout=0)
-    pair.person('(puppet-restart "USE-VALUE")')
-    pair.person.sees("Enter a form", REPL)
-    pair.person("(test-await-reading)")
-    pair.person.type("41")
+    pair.person("""(defun sly-read-from-minibuffer (&rest _) "41") (puppet-restart "USE-VALUE")""")
+    if pair.ide == "slime":  # SLY asks in the minibuffer.
+        pair.person.sees("Enter a form", REPL)
+        pair.person("(test-await-reading)")
+        pair.person.type("41")
     assert pair.agent.job("wait") == "=> 42"
 
 
@@ -234,7 +237,7 @@ def test_a_restart_that_the_person_picks_asks_them_for_its_value(pair):
         ("(with-current-buffer (test-debugger) (ide sldb-abort))", "handed job"),
         ("(with-current-buffer (test-debugger) (ide sldb-quit))", "aborted"),
         (
-            "(test-debugger) (ide slime-disconnect-all) (mapc #'kill-buffer (ide sldb-buffers))",
+            "(test-debugger) (test-walk-away)",
             "[debugger",
         ),
     ],
@@ -251,6 +254,8 @@ def test_hand_over_and_the_person(pair, action, words):
 
 
 def test_a_person_whose_connection_breaks_in_the_middle_of_a_message_can_return(pair):
+    if pair.ide == "sly":
+        pytest.skip("the fault is SWANK's")
     pair.agent.eval(
         """(let ((stream (swank::connection.socket-io (first swank::*connections*))))
              (alien-funcall (extern-alien "shutdown" (function int int int))

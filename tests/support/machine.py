@@ -9,7 +9,8 @@ import pytest
 
 from swank_bridge.processes import process_exists
 
-PATIENCE = 120  # Turns a hang into a failure. No test is about how long something takes.
+# Turns a hang into a failure. No test is about how long something takes.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", "120"))
 
 
 def missing(what):

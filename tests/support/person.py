@@ -56,6 +56,12 @@ class Person:
         """Enter code at the REPL without waiting for it to end."""
         self(f"(test-repl-type {json.dumps(code)})")
 
+    def press(self, key, buffer='"*lisply-bridge activity*"', at=None):
+        """Press a key in a buffer: on the last line that has the text `at`, or else at the end."""
+        seek = f"(search-backward {json.dumps(at)})" if at else ""
+        self(f"""(set-buffer {buffer}) (goto-char (point-max)) {seek}
+                 (call-interactively (key-binding "{key}"))""")
+
     def sldb(self):
         return self("(test-text (test-debugger))")
 
@@ -78,10 +84,11 @@ def open_person(home, project, ide="slime"):
             env=environment(home, **emacs_variables(ide)),
             cwd=project,
             stdin=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stderr=open("/tmp/emacs.err", "w"),
         ) as emacs:
             try:
                 with server.accept()[0] as link, link.makefile("rw", encoding="utf-8") as channel:
+                    link.settimeout(3 * PATIENCE)  # One line may wait more than once.
                     person = Person(channel)
                     yield person
                     assert person("puppet-faults") == "nil"

@@ -157,7 +157,7 @@ def test_no_other_test_system_is_passed_over_in_silence(agent, folder):
     write_system(folder, "split", "(test fine (pass))")
     replace(folder / "split.asd", '"fiveam")', '"fiveam" "split/unit")')
     with (folder / "split.asd").open("a") as file:
-        for part in ("unit", "slow-tests"):
+        for part in ("unit", "rare-tests"):
             file.write(
                 f'(defsystem "split/{part}" :depends-on ("fiveam") :components ((:file "{part}")))'
             )
@@ -166,7 +166,7 @@ def test_no_other_test_system_is_passed_over_in_silence(agent, folder):
             )
     reply = agent.call("lisp_test", system="split")
     assert reply.startswith("1 passed, 1 failed")
-    assert reply.endswith("not run unless given as system: split/slow-tests")
+    assert reply.endswith("not run unless given as system: split/rare-tests")
 
 
 def test_a_file_put_back_with_an_old_date_is_loaded(agent, folder):
