@@ -236,10 +236,9 @@ That is `input', `other' for output and the like, or nil for a prompt or result.
                                         ,@(part 'part-args))))
           ((derived-mode-p 'sly-mrepl-mode)
            (when (near 'sly-mrepl--result)
-             `(cl:first (cl:second (slynk-mrepl:eval-for-mrepl
-                                    ,(lisply-bridge--get sly-mrepl--remote-channel)
-                                    (cl:quote slynk-mrepl::mrepl-get-object-from-history)
-                                    ,@(near 'part-args))))))
+             `(slynk::with-listener-bindings
+                  (slynk::find-channel ,(lisply-bridge--get sly-mrepl--remote-channel))
+                (slynk-mrepl::mrepl-get-object-from-history ,@(near 'part-args)))))
           ((fboundp 'slime-presentation-around-or-before-point)
            (when-let* ((presentation (car (lisply-bridge--call
                                            slime-presentation-around-or-before-point (point)))))
@@ -2137,7 +2136,7 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
 \\{lisply-bridge-changes-mode-map}"
   (buffer-disable-undo)
   (setq-local revert-buffer-function (lambda (&rest _) (lisply-bridge--fetch-changes)))
-  (setq header-line-format " r revert  R revert all  k keep  w write to file  v visit"))
+  (setq header-line-format " r revert  R all  k keep  w write to file  v visit"))
 
 ;;;###autoload
 (defun lisply-bridge-changes ()
@@ -2154,20 +2153,27 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
           default-directory (file-name-as-directory (car (lisply-bridge--link-projects link))))
     (lisply-bridge--fetch-changes)))
 
-(defun lisply-bridge--review (then &rest command)
-  "Have the image of this list carry out COMMAND, and call THEN on its answer."
-  (let ((link lisply-bridge--reviewed)
+(defun lisply-bridge--reviewed-link ()
+  "Return the link of this list, whose image must still be shared."
+  (or (car (memq lisply-bridge--reviewed lisply-bridge--links))
+      (user-error "That image is no longer shared")))
+
+(defun lisply-bridge--review (command &optional then otherwise)
+  "Have the image of this list carry out COMMAND, and call THEN on its answer.
+THEN defaults to refreshing the list.  OTHERWISE gets the text of an error."
+  (let ((link (lisply-bridge--reviewed-link))
         (buffer (current-buffer)))
-    (unless (memq link lisply-bridge--links)
-      (user-error "That image is no longer shared"))
     ;; Not queued, as it may compile for long.
     (lisply-bridge--send
      (lisply-bridge--link-connection link) t (apply #'lisply-bridge--form "review" command)
      (lambda (answer problem)
-       (cond (problem (lisply-bridge--message "The Lisp refused: %s" problem))
-             ((and (buffer-live-p buffer)
-                   (eq link (buffer-local-value 'lisply-bridge--reviewed buffer)))
-              (with-current-buffer buffer (funcall then answer))))))))
+       (when (and (buffer-live-p buffer)
+                  (eq link (buffer-local-value 'lisply-bridge--reviewed buffer)))
+         (with-current-buffer buffer
+           (cond ((and problem otherwise) (funcall otherwise problem))
+                 (problem (lisply-bridge--message "The Lisp refused: %s" problem))
+                 (then (funcall then answer))
+                 (t (lisply-bridge--fetch-changes)))))))))
 
 (defun lisply-bridge--their-file (file)
   "Return the name that the Lisp of this list has for our FILE."
@@ -2184,9 +2190,9 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
 (defun lisply-bridge--fetch-changes ()
   "Ask for the changes, and then list them in this buffer."
   (lisply-bridge--review
-   #'lisply-bridge--draw-changes :list
-   (mapcar (lambda (buffer) (lisply-bridge--their-file (buffer-file-name buffer)))
-           (lisply-bridge--buffers lisply-bridge--reviewed))))
+   (list :list (mapcar (lambda (buffer) (lisply-bridge--their-file (buffer-file-name buffer)))
+                       (lisply-bridge--buffers lisply-bridge--reviewed)))
+   #'lisply-bridge--draw-changes))
 
 (defun lisply-bridge--refresh-changes-soon ()
   "Refresh the list of changes in a moment, if it is in view."
@@ -2291,6 +2297,7 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
 
 (defun lisply-bridge--change-at-point ()
   "Return the change that is listed at point."
+  (lisply-bridge--reviewed-link)
   (or (get-text-property (point) 'lisply-bridge-change) (user-error "No change here")))
 
 (defun lisply-bridge-visit-change ()
@@ -2314,25 +2321,30 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
                          (mapconcat (lambda (one) (plist-get one :code)) definitions "\n\n")))))))
 
 (defun lisply-bridge--revert (changes &optional said)
-  "Take back CHANGES in turn, and then show all that the Lisp has SAID."
-  (if-let* ((change (car changes)))
-      (condition-case problem
-          (progn
-            (lisply-bridge--rewrite
-             (mapcar (lambda (edit) (cons (car edit) (lisply-bridge--reversed (cdr edit))))
-                     (lisply-bridge--edits-of change)))
-            (lisply-bridge--review
-             (pcase-lambda (`(,text))
-               (lisply-bridge--revert
-                (cdr changes) (cons (format "%s: %s" (plist-get change :title)
-                                            (or text "The image no longer has this change."))
-                                    said)))
-             :revert (plist-get change :id)))
-        (user-error
-         (lisply-bridge--revert (cdr changes) (cons (format "%s: Not reverted. %s."
-                                                            (plist-get change :title)
-                                                            (error-message-string problem))
-                                                    said))))
+  "Take back CHANGES in turn, and then show what became of each.
+SAID has a line for each that is done."
+  (if-let* ((change (car changes))
+            (next (lambda (format &rest arguments)
+                    (lisply-bridge--revert
+                     (cdr changes) (cons (string-trim (apply #'format (concat "%s: " format)
+                                                             (plist-get change :title) arguments))
+                                         said)))))
+      (if-let* ((problem (condition-case problem
+                             (ignore (lisply-bridge--rewrite
+                                      (mapcar (pcase-lambda (`(,file . ,patch))
+                                                (cons file (lisply-bridge--reversed patch)))
+                                              (lisply-bridge--edits-of change))))
+                           (error problem))))
+          (funcall next "Not reverted. %s." (error-message-string problem))
+        (lisply-bridge--review
+         (list :revert (plist-get change :id))
+         (lambda (answer)
+           (funcall next "%s" (if answer
+                                  (concat "Reverted. " (car answer))
+                                "The image no longer has this change.")))
+         (lambda (problem)
+           (funcall next "Not reverted in the image%s. %s"
+                    (if (plist-get change :patches) ", though its file is" "") problem))))
     (let ((text (string-join (reverse said) "\n")))
       (lisply-bridge--open-entry (lisply-bridge--link-person lisply-bridge--reviewed)
                                  :kind "revert" :text text)
@@ -2347,6 +2359,7 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
 (defun lisply-bridge-revert-all ()
   "Take back all the listed changes, newest first."
   (interactive nil lisply-bridge-changes-mode)
+  (lisply-bridge--reviewed-link)
   (let ((changes (or lisply-bridge--changes (user-error "No change is listed"))))
     (when (y-or-n-p (format "Revert %s? " (lisply-bridge--count (length changes) "change")))
       (lisply-bridge--revert changes))))
@@ -2354,8 +2367,7 @@ Edit buffer B.  When you quit Ediff, you are asked whether to approve it."
 (defun lisply-bridge-keep ()
   "Accept the change at point, and take it off the list."
   (interactive nil lisply-bridge-changes-mode)
-  (lisply-bridge--review (lambda (_) (lisply-bridge--fetch-changes))
-                         :keep (plist-get (lisply-bridge--change-at-point) :id)))
+  (lisply-bridge--review (list :keep (plist-get (lisply-bridge--change-at-point) :id))))
 
 (defun lisply-bridge--filing (definitions file)
   "Return the edits that put DEFINITIONS in their files, or at the end of FILE.
@@ -2386,11 +2398,10 @@ Ask for FILE if it is needed and nil."
          (edits (or (lisply-bridge--filing definitions file)
                     (user-error "This change has no definition that the files lack"))))
     (lisply-bridge--rewrite edits)
-    (lisply-bridge--review (lambda (_) (lisply-bridge--fetch-changes))
-                           :written (plist-get change :id)
-                           (mapcar (lambda (edit)
-                                     (cons (lisply-bridge--their-file (car edit)) (cdr edit)))
-                                   edits))
+    (lisply-bridge--review (list :written (plist-get change :id)
+                                 (mapcar (pcase-lambda (`(,file . ,patch))
+                                           (cons (lisply-bridge--their-file file) patch))
+                                         edits)))
     (lisply-bridge--message "Wrote %s; the agent read this code in package %s"
                             (file-relative-name (caar edits))
                             (plist-get (car definitions) :package))))

@@ -100,6 +100,8 @@ class ActivityFeed:
                 except Exception:  # The agent's own call will report it.
                     log.exception("Job %d's result cannot be shown", job.id)
                     text = ""
+                if job.request.patch:  # Its result begins with the diff that was its title.
+                    text = text.removeprefix(job.request.title + "\n")
                 text = text[:_SHOWN_RESULT] + "..." * (len(text) > _SHOWN_RESULT)
                 kept = outcome.kept if isinstance(outcome, Values) else None
                 self._state(job, state, text=text, value=kept)

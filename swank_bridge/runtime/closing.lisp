@@ -9,40 +9,44 @@
 
 (defvar *closing-lock* (make-lock :name "swank-bridge closing"))
 
-(defun await-threads-of (connection)
+(defun await-threads-of (host connection)
   "Give its reader and writer time to end. One that has met the broken socket is taking a
 backtrace, which may compile, and if killed there it would say so in the person's REPL."
-  (let ((writer (mconn.control-thread connection))
-        (reader (mconn.reader-thread connection)))
-    (send writer '(:emacs-channel-send)) ; any error ends it
+  (let ((writer (host-call host :mconn.control-thread connection))
+        (reader (host-call host :mconn.reader-thread connection)))
+    (host-call host :send writer '(:emacs-channel-send)) ; any error ends it
     (loop repeat 400
           while (or (thread-alive-p writer) (thread-alive-p reader))
           do (sleep 0.005))))
 
-(defun abandon (connection condition backtrace)
-  "Drop what is unsent, then let SWANK close CONNECTION: once, though several threads may ask."
+(defun abandon (host connection condition backtrace)
+  "Drop what is unsent, then let HOST close CONNECTION: once, though several threads may ask."
   (call-with-lock-held
    *closing-lock*
    (lambda ()
-     (when (open-stream-p (connection.socket-io connection))
-       (ignore-errors (await-threads-of connection))
-       (close (connection.socket-io connection) :abort t)
-       (close-connection connection (list :abandoned condition) backtrace)))))
+     (let ((stream (host-call host :connection.socket-io connection)))
+       (when (open-stream-p stream)
+         (ignore-errors (await-threads-of host connection))
+         (close stream :abort t)
+         (host-call host :close-connection connection (list :abandoned condition) backtrace))))))
 
-(defun close-carefully (original connection condition backtrace)
-  (cond ((not (eq (connection.communication-style connection) :spawn))
+(defun close-carefully (host original connection condition backtrace)
+  (cond ((not (eq (host-call host :connection.communication-style connection) :spawn))
          (funcall original connection condition backtrace))
         ((atom condition)              ; it has not been through ABANDON
-         (spawn (lambda () (abandon connection condition backtrace)) :name "swank-bridge closer"))
-        ((member connection *connections*)
+         (spawn (lambda () (abandon host connection condition backtrace))
+                :name "swank-bridge closer"))
+        ((member connection (people))
          (funcall original connection (second condition) backtrace))
-        (t (let ((*log-output* (make-broadcast-stream))) ; do not log that an agent has left
+        ;; Do not log that an agent has left.
+        (t (with-host-variables (host (:*log-output* (make-broadcast-stream)))
              (funcall original connection nil nil)))))
 
-(defun wrap-closing ()
-  (let ((original (fdefinition 'close-connection%)))
-    (unless (eq original (get 'close-connection% :swank-bridge-wrapper))
+(defun wrap-closing (host)
+  (let* ((name (host-symbol :close-connection% host))
+         (original (and name (fboundp name) (fdefinition name)))) ; a guest may be half loaded
+    (when (and original (not (eq original (get name :swank-bridge-wrapper))))
       (handler-bind ((warning #'muffle-warning)) ; of a redefinition
-        (setf (fdefinition 'close-connection%)
-              (lambda (&rest arguments) (apply #'close-carefully original arguments))))
-      (setf (get 'close-connection% :swank-bridge-wrapper) (fdefinition 'close-connection%)))))
+        (setf (fdefinition name)
+              (lambda (&rest arguments) (apply #'close-carefully host original arguments))))
+      (setf (get name :swank-bridge-wrapper) (fdefinition name)))))

@@ -78,7 +78,9 @@
 
 ;;; The listener calls these two, by name, for the people who use the guest.
 
-(defun note-new-guest () (send-client-count))
+(defun note-new-guest ()
+  (with-lock (*lock*) (wrap-closing *guest*))
+  (send-client-count))
 
 (defun note-closed-guest (connection)
   (when *sessions*
@@ -133,7 +135,7 @@
       (reopen-listener connection))
     (with-lock (*lock*)
       (when *threads*
-        (wrap-closing)
+        (mapc #'wrap-closing (hosts))
         (setf (session-ticker session) (spawn (lambda () (tick session))
                                               :name "swank-bridge ticker")
               (session-dispatcher session) (spawn (lambda () (serve-session session))

@@ -6,7 +6,7 @@
  #'host-symbol
  ;; Connections
  :connection :*emacs-connection* :*connections* :*new-connection-hook* :*connection-closed-hook*
- :*send-counter* :send-to-emacs :close-connection :close-connection%
+ :*send-counter* :send-to-emacs :close-connection
  :connection.socket-io :connection.communication-style
  :mconn.control-thread :mconn.reader-thread
  :connection.indentation-cache-packages :*log-output* :*servers* :create-server

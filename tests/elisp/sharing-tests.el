@@ -124,11 +124,11 @@
 
 (test-with-own-lisp an-unfit-lisp-gets-a-plain-message
   (test-slime)
-  (cl-letf (((symbol-function (lisply-bridge--symbol 'slime-communication-style))
+  (cl-letf (((symbol-function (ide-symbol 'slime-communication-style))
              (lambda (_) :fd-handler)))
     (should (string-match-p ":spawn" (cadr (should-error (lisply-bridge-start))))))
   (cl-letf (((symbol-function 'system-name) (lambda () "elsewhere"))
-            ((symbol-function (lisply-bridge--symbol 'slime-inferior-process)) #'ignore))
+            ((symbol-function (ide-symbol 'slime-inferior-process)) #'ignore))
     (should (string-match-p "another host" (cadr (should-error (lisply-bridge-start))))))
   (let ((lisply-bridge--listener-source
          (concat lisply-bridge--listener-source "(error \"Half loaded\")")))
@@ -163,7 +163,7 @@
   (lisply-bridge-toggle-careful)
   (test-settle)
   (let ((pid (ide slime-pid)))
-    (test-share (lisply-bridge--symbol 'slime-restart-inferior-lisp))
+    (test-share (ide-symbol 'slime-restart-inferior-lisp))
     (test-await (not (lisply-bridge--running-p pid)))
     (should (= (lisply-bridge--field (test-record) :pid) (ide slime-pid)))
     (should (equal lisply-bridge--mode-line "Lisply[no agent, careful] "))))

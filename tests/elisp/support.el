@@ -4,8 +4,10 @@
 
 (require 'ert)
 
-(when-let ((folder (getenv "TEST_SLY")))
-  (add-to-list 'load-path folder)
+(defconst test-sly (getenv "TEST_SLY") "The folder of SLY, if the tests are to use that.")
+
+(when test-sly
+  (add-to-list 'load-path test-sly)
   (require 'sly))
 
 (require 'lisply-bridge)
@@ -22,8 +24,19 @@
       make-backup-files nil
       lisply-bridge-program (getenv "TEST_PROGRAM"))
 
-(defalias 'ide 'lisply-bridge--call "Call a function of SLIME's, or the same of SLY's.")
-(defalias 'ide-value 'lisply-bridge--get)
+;; These do without the package's own adapter, which an older release lacks.
+
+(defun ide-symbol (name)
+  (let ((text (symbol-name name)))
+    (if test-sly
+        (intern (string-replace "sldb" "sly-db" (string-replace "slime" "sly" text)))
+      name)))
+
+(defmacro ide (name &rest arguments)
+  "Call SLIME's function NAME, or SLY's, on ARGUMENTS."
+  `(,(ide-symbol name) ,@arguments))
+
+(defmacro ide-value (name) (ide-symbol name))
 
 (defconst test-folder (file-name-directory load-file-name))
 (defvar test-project nil)
@@ -60,18 +73,21 @@
   (test-await-prompt))
 
 (defun test-repl ()
-  (lisply-bridge--repl-of (ide slime-connection)))
+  (if test-sly (sly-mrepl--find-buffer) (slime-output-buffer)))
+
+(defun test-input-start ()
+  (if test-sly (sly-mrepl--mark) slime-repl-input-start-mark))
 
 (defun test-await-prompt ()
   "SLY's REPL has a channel of its own, so no pending request shows that it is busy."
-  (when (lisply-bridge--sly-p)
+  (when test-sly
     (test-await (and (test-repl) (string-suffix-p "> " (test-text (test-repl)))))))
 
 (defun test-input ()
-  (buffer-substring-no-properties (lisply-bridge--repl-input-start) (point-max)))
+  (buffer-substring-no-properties (test-input-start) (point-max)))
 
 (defun test-delete-input ()
-  (delete-region (lisply-bridge--repl-input-start) (point-max)))
+  (delete-region (test-input-start) (point-max)))
 
 (defun test-share (&optional command)
   "Call COMMAND or `lisply-bridge-start' in the project, and wait for the share."
@@ -85,7 +101,7 @@
 
 (defun test-settle ()
   "Wait until the Lisp has answered all that was sent."
-  (test-await (and (not (seq-some (lisply-bridge--symbol 'slime-rex-continuations)
+  (test-await (and (not (seq-some (ide-symbol 'slime-rex-continuations)
                                   (ide-value slime-net-processes)))
                    ;; `slime-eval' leaves this timer, which fails on a closed connection.
                    (not (memq 'slime-process-available-input

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from tests.support.agent import open_agent
-from tests.support.machine import eventually
+from tests.support.machine import PATIENCE, eventually
 from tests.support.raw import RawClient
 
 SELECTED = "(list (selected-window) (window-buffer) (window-point))"
 
 
-def wait(agent, timeout=100):
+def wait(agent, timeout=PATIENCE):
     return agent.call("lisp_editor", action="wait", timeout=timeout)
 
 
@@ -26,7 +26,7 @@ def typing(lead):
 def test_one_key_has_the_agent_mend_the_live_stack(lead):
     person, agent = lead.person, lead.agent
     person.repl('(defun cost (item) (error "No cost for ~s." item))')
-    waiting = agent.begin("lisp_editor", action="wait", timeout=100)
+    waiting = agent.begin("lisp_editor", action="wait", timeout=PATIENCE)
     person.type("(list :total (cost :jam))")
     person.press("F", "(test-debugger)")
     request = waiting.result()
@@ -123,7 +123,7 @@ def test_a_request_waits_for_an_agent_and_outlasts_the_person(person, home, proj
 def test_a_wait_ends_when_a_thread_stops_with_nobody_there(start_agent, gate):
     agent = start_agent()
     agent.eval(f'(sb-thread:make-thread (lambda () {gate} (error "alone")))', timeout=300)
-    waiting = agent.begin("lisp_editor", action="wait", timeout=100)
+    waiting = agent.begin("lisp_editor", action="wait", timeout=PATIENCE)
     gate.open()
     assert "alone" in agent.debug("show", job=waiting.result().find_one(r"show job=(\d+)"))
     assert "No person's Emacs" in wait(agent, timeout=0)

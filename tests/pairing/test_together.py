@@ -254,16 +254,16 @@ def test_hand_over_and_the_person(pair, action, words):
 
 
 def test_a_person_whose_connection_breaks_in_the_middle_of_a_message_can_return(pair):
-    if pair.ide == "sly":
-        pytest.skip("the fault is SWANK's")
+    host = "swank" if pair.ide == "slime" else "slynk"
+    socket = "swank::connection.socket-io" if pair.ide == "slime" else "slynk::connection-socket-io"
     pair.agent.eval(
-        """(let ((stream (swank::connection.socket-io (first swank::*connections*))))
-             (alien-funcall (extern-alien "shutdown" (function int int int))
-                            (sb-sys:fd-stream-fd stream) 1)
-             (write-byte 48 stream))"""
+        f"""(let ((stream ({socket} (first {host}::*connections*))))
+              (alien-funcall (extern-alien "shutdown" (function int int int))
+                             (sb-sys:fd-stream-fd stream) 1)
+              (write-byte 48 stream))"""
     )
     pair.person("(test-await (null (ide-value slime-net-processes)))")
-    eventually(lambda: pair.agent.eval("swank::*connections*").value == "NIL")
+    eventually(lambda: pair.agent.eval(f"{host}::*connections*").value == "NIL")
     pair.person("(test-share)")
     assert "3" in pair.person.repl("(+ 1 2)")
 

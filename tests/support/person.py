@@ -84,7 +84,7 @@ def open_person(home, project, ide="slime"):
             env=environment(home, **emacs_variables(ide)),
             cwd=project,
             stdin=subprocess.DEVNULL,
-            stderr=open("/tmp/emacs.err", "w"),
+            stderr=subprocess.DEVNULL,
         ) as emacs:
             try:
                 with server.accept()[0] as link, link.makefile("rw", encoding="utf-8") as channel:

@@ -7,7 +7,7 @@
 (defvar puppet-input "")
 (defvar puppet-faults nil "What SLIME's event loop has choked on.")
 
-(advice-add (lisply-bridge--symbol 'slime-dispatch-event) :around
+(advice-add (ide-symbol 'slime-dispatch-event) :around
             (lambda (dispatch &rest arguments)
               (condition-case error (apply dispatch arguments)
                 (error (push (error-message-string error) puppet-faults)))))
