@@ -60,7 +60,7 @@ PREDICATE is a stricter test, and COMPLAINT says that it failed."
 
 (defun lisply-swank--primitive-p (function)
   "Return non-nil if FUNCTION, an object, is written in C."
-  (and (subrp function) (not (subr-native-elisp-p function))))
+  (and (subrp function) (not (with-no-warnings (subr-native-elisp-p function)))))
 
 (defun lisply-swank--source-file (loaded)
   "Return the readable source of the file LOADED, or nil."

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 INSTRUCTIONS = """\
-A live Lisp image whose state persists between calls. A person may be working in it too.
+A live Lisp image whose state persists between calls. A person may be working in it too:
+[request] in a reply is a task from them, and lisp_editor wait waits for one.
 Start with lisp_eval. An error stops in a debugger with its stack intact: fix it there with
 lisp_debug, or abort it. Code that outlasts its timeout goes on as a job: see lisp_job.
 Ask the image (lisp_describe, lisp_xref, lisp_inspect) rather than guess.
