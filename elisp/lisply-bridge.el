@@ -126,7 +126,7 @@ They must not prompt."
   (require (or (lisply-bridge--ide) (user-error "This needs SLIME or SLY; install one of them"))))
 
 (defun lisply-bridge--symbol (name)
-  "Return the symbol for what SLIME or SWANK calls NAME."
+  "Return the symbol that stands for NAME, one of SLIME's or SWANK's."
   (cond ((not (lisply-bridge--sly-p)) name)
         ((alist-get name '((slime-lisp-options . sly--read-interactive-args)
                            (slime-pretty-package-name . sly--pretty-package-name)
@@ -162,7 +162,7 @@ The name is a string, since Slynk respells any symbol that has SWANK in it."
                                     (lisply-bridge--get slime-path)))))
 
 (defun lisply-bridge--contribs-form ()
-  "Return a form that loads the Lisp's side of the IDE's contribs."
+  "Return a form to load the Lisp's side of the IDE's contribs."
   (if (lisply-bridge--sly-p)
       (let ((modules (lisply-bridge--get sly-contrib--required-slynk-modules)))
         `(cl:progn (slynk:slynk-add-load-paths (cl:quote ,(seq-uniq (mapcar #'cadr modules))))
@@ -182,18 +182,18 @@ The name is a string, since Slynk respells any symbol that has SWANK in it."
     (and (buffer-live-p buffer) buffer)))
 
 (defun lisply-bridge--repl-thread-p (connection thread)
-  "Return non-nil if THREAD of CONNECTION runs a REPL without being in a request."
+  "Return non-nil if THREAD of CONNECTION is a REPL that is never in a request."
   (and (lisply-bridge--sly-p) (fboundp 'sly-mrepl--find-buffer)
        (lisply-bridge--call sly-mrepl--find-buffer connection thread)))
 
 (defun lisply-bridge--repl-input-start ()
-  "Return where the unsent input starts in this REPL buffer."
+  "Return the start of the unsent input in this REPL buffer."
   (marker-position (if (lisply-bridge--sly-p)
                        (lisply-bridge--call sly-mrepl--mark)
                      (lisply-bridge--get slime-repl-input-start-mark))))
 
 (defun lisply-bridge--repl-in-p (package)
-  "Return non-nil if this REPL buffer reads in PACKAGE."
+  "Return non-nil if this REPL buffer is in PACKAGE."
   (equal (downcase package)
          (downcase (or (if (lisply-bridge--sly-p)
                            (lisply-bridge--call sly-current-package)
@@ -201,7 +201,7 @@ The name is a string, since Slynk respells any symbol that has SWANK in it."
                        ""))))
 
 (defun lisply-bridge--repl-part (start end)
-  "Say what this REPL buffer has from START to END, where no property changes.
+  "Say what this REPL buffer has from START to END, a run of equal properties.
 That is `input', `other' for output and the like, or nil for a prompt or result."
   (cl-flet ((has (property) (get-text-property start property)))
     (cond ((or (has 'slime-repl-old-input) (eq (has 'field) 'sly-mrepl-input)) 'input)
@@ -726,7 +726,7 @@ RECORD is the one that led to it, if any."
             (lisply-bridge--catch-up link))))))))
 
 (defun lisply-bridge--catch-up (link)
-  "Show the requests and the changes that the image of LINK has from earlier."
+  "Show what the image of LINK has from earlier, to be taken or reviewed."
   (lisply-bridge--enqueue
    link `(cl:list ,(lisply-bridge--form "requests") ,(lisply-bridge--form "review" :summary))
    (pcase-lambda (`(,requests ,summaries))
@@ -758,7 +758,7 @@ RECORD is the one that led to it, if any."
   (lisply-bridge--update))
 
 (defun lisply-bridge--kept-p (record)
-  "Return non-nil if the image of RECORD runs on when everybody has left."
+  "Return non-nil if the image of RECORD is to run on when everybody has left."
   (equal (lisply-bridge--field record :kind) "kept"))
 
 (defun lisply-bridge--withdraw (link &optional then)
@@ -1155,15 +1155,16 @@ Kinds and keys that a newer bridge may add are ignored."
     (when new (lisply-bridge--open-entry agent :kind "joined"))))
 
 (cl-defun lisply-bridge--changes-line (&key changes unfiled text &allow-other-keys)
-  "Sum up some CHANGES, of which UNFILED were made only in the image.
-TEXT names them.  Return nil if there are none."
+  "Return a line that sums up the work of an agent.
+It made so many CHANGES, UNFILED of them only in the image, and TEXT
+names them.  Return nil if there are none."
   (when (and changes (> changes 0))
     (format "%s%s (%s): %s" (lisply-bridge--count changes "change")
             (if (zerop unfiled) "" (format ", %d made only in the image" unfiled))
             (lisply-bridge--key 'lisply-bridge-changes) (lisply-bridge--one-line text 120))))
 
 (defun lisply-bridge--on-left (agent &rest summary)
-  "Note that AGENT has gone, leaving the changes of this SUMMARY.
+  "Note that AGENT has gone, leaving the work in this SUMMARY.
 The program that started the image leaves too, without having said hello."
   (dolist (entry (lisply-bridge--agent-entries agent))
     (lisply-bridge--close-entry entry :abandoned))
@@ -1777,7 +1778,7 @@ TEXT starts on a fresh line unless RUN-ON is non-nil."
   (pop-to-buffer (lisply-bridge--activity-buffer)))
 
 (defun lisply-bridge--entry-property ()
-  "Return the text property that marks the entries of this buffer."
+  "Return the text property that is on the entries of this buffer."
   (if (derived-mode-p 'lisply-bridge-changes-mode) 'lisply-bridge-change 'lisply-bridge-entry))
 
 (defun lisply-bridge-next ()
@@ -2188,14 +2189,14 @@ THEN defaults to refreshing the list.  OTHERWISE gets the text of an error."
     (lisply-bridge--call slime-from-lisp-filename file)))
 
 (defun lisply-bridge--fetch-changes ()
-  "Ask for the changes, and then list them in this buffer."
+  "Ask the Lisp for the list in this buffer, and then draw it."
   (lisply-bridge--review
    (list :list (mapcar (lambda (buffer) (lisply-bridge--their-file (buffer-file-name buffer)))
                        (lisply-bridge--buffers lisply-bridge--reviewed)))
    #'lisply-bridge--draw-changes))
 
 (defun lisply-bridge--refresh-changes-soon ()
-  "Refresh the list of changes in a moment, if it is in view."
+  "Refresh the review buffer in a moment, if it is in view."
   (when (and (get-buffer-window lisply-bridge--changes-name t)
              (not (memq lisply-bridge--changes-timer timer-list)))
     (setq lisply-bridge--changes-timer
@@ -2274,7 +2275,8 @@ THEN defaults to refreshing the list.  OTHERWISE gets the text of an error."
      'lisply-bridge-change change 'lisply-bridge-link lisply-bridge--reviewed)))
 
 (defun lisply-bridge--draw-changes (changes)
-  "List CHANGES in this buffer.  Each point stays on its change, so keys hit that."
+  "Fill this buffer with a list.
+It is of CHANGES.  Each point stays on its change, so keys hit that."
   (cl-flet ((id-at (position) (plist-get (get-text-property position 'lisply-bridge-change) :id)))
     (let ((inhibit-read-only t)
           (here (id-at (point)))
@@ -2321,8 +2323,8 @@ THEN defaults to refreshing the list.  OTHERWISE gets the text of an error."
                          (mapconcat (lambda (one) (plist-get one :code)) definitions "\n\n")))))))
 
 (defun lisply-bridge--revert (changes &optional said)
-  "Take back CHANGES in turn, and then show what became of each.
-SAID has a line for each that is done."
+  "Take back each change in turn, and then show what became of it.
+CHANGES are still to do, and SAID has a line for each of the others."
   (if-let* ((change (car changes))
             (next (lambda (format &rest arguments)
                     (lisply-bridge--revert
@@ -2357,7 +2359,7 @@ SAID has a line for each that is done."
   (lisply-bridge--revert (list (lisply-bridge--change-at-point))))
 
 (defun lisply-bridge-revert-all ()
-  "Take back all the listed changes, newest first."
+  "Take back every listed change, newest first."
   (interactive nil lisply-bridge-changes-mode)
   (lisply-bridge--reviewed-link)
   (let ((changes (or lisply-bridge--changes (user-error "No change is listed"))))

@@ -81,6 +81,8 @@ is not ours waiting for ever on a client that has gone."
   "MAKE-INSTANCE would give it a thread of Slynk's."
   (let ((channel (shared-initialize (allocate-instance (find-class 'session-channel)) t
                                     :thread thread)))
+    ;; Slynk numbers each connection's channels from 1, and Emacs tells agents apart by number.
+    (setf (slot-value channel (host-symbol :id)) (incf (get :swank-bridge :channels 0)))
     (eval `(push ,channel (,(host-symbol :channels))))
     channel))
 

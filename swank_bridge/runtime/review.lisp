@@ -16,16 +16,24 @@ bridge has gone. Without such a change, make one called LABEL."
 (defun unfiled-p (change)
   (not (or (change-patches change) (eq (change-source change) :file))))
 
+(defun awaits-review-p (change)
+  "False once the person has kept CHANGE, or if it only set the agent's own printer variables."
+  (flet ((private-p (saved)
+           (and (eq (first (saved-key saved)) :variable)
+                (member (second (saved-key saved)) *private-variables*))))
+    (not (or (change-accepted change)
+             (and (change-cells change) (every #'private-p (change-cells change)))))))
+
 (defun change-title (change)
   (string-downcase (or (join-labels (mapcar #'definition-name (change-definitions change)))
                        (change-label change))))
 
 (defun left-behind (&optional session)
   "A summary of the changes that await the person's review: all, or those made in SESSION."
-  (let ((changes (remove-if (lambda (change)
-                              (or (change-accepted change)
-                                  (and session (not (eq session (change-session change))))))
-                            (reverse *changes*))))
+  (let ((changes (remove-if-not (lambda (change)
+                                  (and (awaits-review-p change)
+                                       (member session (list nil (change-session change)))))
+                                (reverse *changes*))))
     (list :changes (length changes) :unfiled (count-if #'unfiled-p changes)
           :text (join-labels (remove-duplicates (mapcar #'change-title changes)
                                                 :test #'string=)))))

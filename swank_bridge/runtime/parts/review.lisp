@@ -116,7 +116,7 @@
 (defun list-for-review (open-files)
   (let ((*read-files* (make-hash-table :test #'equal)))
     (loop for change in *changes*
-          unless (change-accepted change)
+          when (awaits-review-p change)
             collect (change-record change open-files))))
 
 ;;; Taking back
