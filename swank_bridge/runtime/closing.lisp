@@ -42,11 +42,23 @@ backtrace, which may compile, and if killed there it would say so in the person'
         (t (with-host-variables (host (:*log-output* (make-broadcast-stream)))
              (funcall original connection nil nil)))))
 
+(defun close-channels-once ()
+  "When SLY leaves, its REPL's thread and Slynk's own race to close the REPL's channel. The loser
+signals an error, which in Slynk's thread kills the Lisp."
+  (let ((lock (make-lock :name "swank-bridge channels")))
+    (eval `(defmethod ,(host-symbol :close-channel :slynk) :around (channel &key &allow-other-keys)
+             (call-with-lock-held
+              ,lock (lambda ()
+                      (when (member channel (,(host-symbol :channels :slynk)))
+                        (call-next-method))))))))
+
 (defun wrap-closing (host)
   (let* ((name (host-symbol :close-connection% host))
          (original (and name (fboundp name) (fdefinition name)))) ; a guest may be half loaded
     (when (and original (not (eq original (get name :swank-bridge-wrapper))))
       (handler-bind ((warning #'muffle-warning)) ; of a redefinition
+        (when (eq host :slynk)
+          (close-channels-once))
         (setf (fdefinition name)
               (lambda (&rest arguments) (apply #'close-carefully host original arguments))))
       (setf (get name :swank-bridge-wrapper) (fdefinition name)))))
