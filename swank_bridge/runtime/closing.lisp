@@ -52,7 +52,10 @@ signals an error, which in Slynk's thread kills the Lisp."
                       (when (member channel (,(host-symbol :channels :slynk)))
                         (call-next-method))))))))
 
-(defun wrap-closing (host)
+(defun wrap-closing ()
+  (call-with-lock-held *closing-lock* (lambda () (mapc #'wrap-closing-in (hosts)))))
+
+(defun wrap-closing-in (host)
   (let* ((name (host-symbol :close-connection% host))
          (original (and name (fboundp name) (fdefinition name)))) ; a guest may be half loaded
     (when (and original (not (eq original (get name :swank-bridge-wrapper))))

@@ -79,7 +79,7 @@
 ;;; The listener calls these two, by name, for the people who use the guest.
 
 (defun note-new-guest ()
-  (with-lock (*lock*) (wrap-closing *guest*))
+  (wrap-closing)
   (send-client-count))
 
 (defun note-closed-guest (connection)
@@ -133,9 +133,10 @@
     (disable-nagle (connection.socket-io connection))
     (when (and borrowed-listener *threads*)
       (reopen-listener connection))
+    (when *threads*
+      (wrap-closing))
     (with-lock (*lock*)
       (when *threads*
-        (mapc #'wrap-closing (hosts))
         (setf (session-ticker session) (spawn (lambda () (tick session))
                                               :name "swank-bridge ticker")
               (session-dispatcher session) (spawn (lambda () (serve-session session))
