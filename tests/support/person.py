@@ -75,7 +75,7 @@ class Person:
 @contextlib.contextmanager
 def open_person(home, project, ide="slime"):
     command = [*emacs_command(), "-L", ROOT / "elisp"]
-    command += ["-l", ROOT / "tests/elisp/support.el", "-l", HERE / "puppet.el"]
+    command += ["-l", HERE.parent / "elisp/support.el", "-l", HERE / "puppet.el"]
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(PATIENCE)
         serve = f'(progn (setq test-project "{project}") (puppet-serve {server.getsockname()[1]}))'
