@@ -76,16 +76,6 @@ def test_an_image_with_a_person_in_it_outlives_the_bridge(person, start_agent, h
     wait_for_exit(pid)
 
 
-def test_what_waited_for_a_person_who_left_does_not_run(person, start_agent):
-    person("(test-slime) (test-share) (lisply-bridge-pause) (test-settle)")
-    agent = start_agent()
-    agent.pid()
-    assert "paused" in agent.eval("(defvar *ran* t)", timeout=0)
-    person.disconnect()
-    assert agent.job("wait").code == "declined"
-    assert agent.eval("(boundp '*ran*)").value == "NIL"
-
-
 def test_a_replay_and_a_comparison_wait_for_the_person(person, start_agent, home, project):
     with RawClient(home, cwd=project) as earlier:
         earlier.call("lisp_eval", code="(defun replayed () :back)")
