@@ -263,6 +263,8 @@ def test_a_person_whose_connection_breaks_in_the_middle_of_a_message_can_return(
               (write-byte 48 stream))"""
     )
     pair.person("(test-await (null (ide-value slime-net-processes)))")
+    if pair.ide == "sly":  # It says goodbye on the dead connection, and ignores the error.
+        pair.person("(setq puppet-faults nil)")
     eventually(lambda: pair.agent.eval(f"{host}::*connections*").value == "NIL")
     pair.person("(test-share)")
     assert "3" in pair.person.repl("(+ 1 2)")

@@ -91,7 +91,8 @@ def open_person(home, project, ide="slime"):
                     link.settimeout(3 * PATIENCE)  # One line may wait more than once.
                     person = Person(channel)
                     yield person
-                    assert person("puppet-faults") == "nil"
+                    faults = person("puppet-faults")
+                    assert faults == "nil", faults
             finally:
                 pids = [json.loads(path.read_text())["pid"] for path in home.glob("images/*.json")]
                 emacs.terminate()

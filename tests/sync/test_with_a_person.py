@@ -71,7 +71,6 @@ def test_a_file_that_changed_before_we_came(app, person, start_agent):
 
 def test_the_persons_own_reload_is_noticed(app, person, start_agent):
     app.agent = start_agent()
-    app.eval("1")
     app.sed("a", "(list 1)", "(list 2)")
     later = (app.folder / "a.lisp").stat().st_mtime + 1
     os.utime(app.folder / "a.lisp", (later - 1, later - 1))
@@ -111,7 +110,6 @@ def test_a_library_outside_the_project_that_the_person_loaded(
 
 def test_what_the_person_has_loaded_by_hand_is_not_run_again(app, person, start_agent):
     app.agent, file = start_agent(), app.folder / "a.lisp"
-    app.eval("1")
     app.sed("a", "(list 1))", "(list 2))\n(push :once *table*)")
     later = file.stat().st_mtime + 5
     os.utime(file, (later, later))
