@@ -67,6 +67,8 @@
                  (:file "tool" :depends-on ("data"))
                  (:file "tracking" :depends-on ("projects" "results"))
                  (:file "undo")
+                 (:file "unused" :depends-on ("system" "uses"))
+                 (:file "uses" :depends-on ("sync" "xref"))
                  (:file "view")
                  (:file "watch" :depends-on ("notes"))
                  (:file "xref")
