@@ -4,7 +4,7 @@ A sandbox confines the Lisp, and would be worthless if the bridge read, wrote or
 Lisp's behalf. Tools reach the disk only through `Access`: the import rules enforce that.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,14 +49,32 @@ class Access:
             self._refuse("so only the project's files can be read.")
         return disk.read(path)
 
-    def project_files(self) -> Iterator[Path]:
-        return disk.project_files(disk.require_project(self.project))
+    def project_files(self, *, all_or_none: bool = False) -> Iterator[Path]:
+        return disk.project_files(disk.require_project(self.project), all_or_none=all_or_none)
+
+    def label(self, path: str | Path) -> str:
+        """Return a file's name from the project's folder, or in full if it is elsewhere."""
+        path = Path(path)
+        return str(path.relative_to(self.project or "") if self.has(path) else path)
+
+    def has(self, path: str | Path | None) -> bool:
+        return bool(path and self.project and Path(path).is_relative_to(self.project))
+
+    def require_writable(self) -> None:
+        self._refuse("so the project is read-only. Nothing was written.")
+        disk.require_project(self.project)
 
     def read_to_edit(self, name: str, *, may_be_new: bool) -> SourceFile:
-        self._refuse("so the project is read-only. Nothing was written.")
+        self.require_writable()
         return disk.read(disk.locate_writable(name, self.project), may_be_new=may_be_new)
 
     async def rewrite(
         self, name: str, change: Callable[[SourceFile], Edit], *, may_be_new: bool
     ) -> tuple[SourceFile, Edit]:
         return await disk.rewrite(lambda: self.read_to_edit(name, may_be_new=may_be_new), change)
+
+    async def rewrite_together(self, changes: Sequence[tuple[SourceFile, str]]) -> None:
+        self.require_writable()
+        for old, _ in changes:
+            disk.locate_writable(str(old.path), self.project)
+        await disk.rewrite_together(changes)

@@ -9,7 +9,7 @@ from swank_bridge.source.outlines import Definition, bare, name_of, outline, sig
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 from swank_bridge.source.tree import Node, parse
 
-__all__ = ["Definition", "find", "outline"]
+__all__ = ["Definition", "find", "matches", "outline"]
 
 _AT_LINE = re.compile(r"(?:(.*)\s)?(?:@|line )([0-9]{1,9})|([0-9]{1,9})", re.DOTALL)
 
@@ -19,7 +19,7 @@ def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
     words, line = name.strip(), None
     if at := _AT_LINE.fullmatch(words):
         words, line = at[1] or "", int(at[2] or at[3])
-    found = _matches(forms, words, syntax) if words else forms
+    found = matches(forms, words, syntax) if words else forms
     if line is not None:
         found = [one for one in found if _covers_line(one, line)]
         found = [one for one in found if one.node is not one.top] or found
@@ -60,7 +60,7 @@ def _covers_line(form: Definition, line: int) -> bool:
     return first <= line <= form.line + node.source.count("\n", node.body, node.end)
 
 
-def _matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Definition]:
+def matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Definition]:
     if exact := [one for one in forms if one.name and words in (one.label, one.full_label)]:
         return exact
     try:

@@ -4,11 +4,13 @@ Any Lisp file may be read. Only one inside the project may be written, once symb
 resolved. A write is atomic, and keeps the mode, the owner, the encoding and the byte order mark.
 """
 
+import contextlib
 import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import trio
@@ -21,7 +23,7 @@ from swank_bridge.source.emacs_locks import require_unlocked
 from swank_bridge.source.files import DIALECTS, SourceFile, decode
 
 _MAX_BYTES = 8_000_000
-_MAX_FOLDERS = 3_000
+_MAX_FOLDERS = 20_000
 
 
 def locate(name: str, project: Path | None) -> Path:
@@ -56,15 +58,28 @@ def locate_writable(name: str, project: Path | None) -> Path:
     return path
 
 
-def project_files(project: Path) -> Iterator[Path]:
+def project_files(project: Path, *, all_or_none: bool = False) -> Iterator[Path]:
     """Yield the project's Lisp files, nearest first, skipping hidden folders and node_modules."""
     folders = [project]
-    for folder in folders:
+    for count, folder in enumerate(folders):
+        if count == _MAX_FOLDERS:
+            if all_or_none:
+                raise BridgeError(
+                    "limit",
+                    f"The project has more than {_MAX_FOLDERS:,} folders, so its files cannot all "
+                    "be searched. lisp_image project can choose a smaller one.",
+                )
+            return
         _, subfolders, names = next(os.walk(folder), ("", [], []))
-        yield from (folder / n for n in sorted(names) if Path(n).suffix.lower() in DIALECTS)
-        for name in sorted(subfolders)[: _MAX_FOLDERS - len(folders)]:
+        yield from (folder / n for n in sorted(names) if _is_source(n))
+        for name in sorted(subfolders):
             if name[0] != "." and name != "node_modules" and not (folder / name).is_symlink():
                 folders.append(folder / name)
+
+
+def _is_source(name: str) -> bool:
+    """Emacs's lock for a.lisp is a link called .#a.lisp."""
+    return name.lower().endswith(tuple(DIALECTS)) and not name.startswith(".#")
 
 
 def read(path: Path, *, may_be_new: bool = False) -> SourceFile:
@@ -101,13 +116,44 @@ async def rewrite(
         return await trio.to_thread.run_sync(work)
 
 
+async def rewrite_together(changes: Sequence[tuple[SourceFile, str]]) -> None:
+    """Give each file its new text or, if one is no longer as it was read or fails, none."""
+
+    def work() -> None:
+        written: list[tuple[SourceFile, str]] = []
+        for old, _ in changes:
+            _require_writable(old.path)
+        try:
+            for old, text in changes:
+                _write(old, old.encode(text))
+                written.append((old, text))
+        except (OSError, BridgeError) as error:
+            for done, text in list(written):
+                with contextlib.suppress(OSError, BridgeError):
+                    _write(replace(done, text=text), done.encode(done.text))
+                    written.remove((done, text))
+            stuck = ", ".join(str(done.path) for done, _ in written)
+            rest = f"These could not be put back: {stuck}." if stuck else "No file is changed."
+            if isinstance(error, BridgeError):
+                raise BridgeError(error.code, f"{error.message} {rest}") from None
+            problem = f"{old.path} cannot be written: {error.strerror}. {rest}"
+            raise BridgeError("storage", problem) from None
+
+    async with exclusively(state_folder() / "edits.lock"):
+        await trio.to_thread.run_sync(work)
+
+
+def _require_writable(path: Path) -> None:
+    if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise BridgeError("bad-argument", f"{path} is read-only.")
+
+
 def _write(old: SourceFile, data: bytes) -> None:
     require_unlocked(path := old.path)
     if not path.exists():
         path.touch(exist_ok=False)  # Gives it the umask's mode, which is copied below.
     status = path.stat()
-    if not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
-        raise BridgeError("bad-argument", f"{path} is read-only.")
+    _require_writable(path)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     scratch = Path(name)
     try:

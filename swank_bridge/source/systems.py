@@ -1,13 +1,15 @@
 """The defsystem forms of an .asd file."""
 
+import re
 from itertools import pairwise
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.source.edits import Edit, blank_after_atom
+from swank_bridge.source.lists import gap_before, insert
 from swank_bridge.source.names import designated, tidy
 from swank_bridge.source.outlines import Definition
 from swank_bridge.source.tokens import COMMON_LISP
-from swank_bridge.source.tree import Node, column, newline_of, words
+from swank_bridge.source.tree import Node, newline_of, words
 
 
 def add_dependency(system: Definition, dependency: str) -> Edit:
@@ -16,12 +18,12 @@ def add_dependency(system: Definition, dependency: str) -> Edit:
     _, name, *options = system.node.items
     lists = [value for key, value in pairwise(options) if tidy(key, COMMON_LISP) == ":depends-on"]
     if not lists:
-        gap = _gap_before(options[0]) if options else newline_of(text) + "  "
-        addition = f":depends-on ({_spell(dependency, name)})"
+        gap = gap_before(options[0]) if options else newline_of(text) + "  "
+        addition = f":depends-on ({spell(dependency, name)})"
         if options:
             at = options[0].start
-            return _insert(text, at, at, blank_after_atom(text, at, COMMON_LISP) + addition + gap)
-        return _insert(text, name.end, name.end, gap + addition)
+            return insert(text, at, at, blank_after_atom(text, at, COMMON_LISP) + addition + gap)
+        return insert(text, name.end, name.end, gap + addition)
     needs = lists[0]
     is_empty = not needs.items and (needs.is_list or tidy(needs, COMMON_LISP) == "nil")
     if len(lists) > 1 or needs.guard or not (needs.is_list or is_empty) or _ends_in_prefix(needs):
@@ -31,16 +33,16 @@ def add_dependency(system: Definition, dependency: str) -> Edit:
         )
     if is_empty:
         if needs.is_list:
-            return _insert(text, needs.end - 1, needs.end - 1, _spell(dependency, name))
-        return _insert(text, needs.body, needs.end, f"({_spell(dependency, name)})")
+            return insert(text, needs.end - 1, needs.end - 1, spell(dependency, name))
+        return insert(text, needs.body, needs.end, f"({spell(dependency, name)})")
     if any(_needed(item) == dependency and not item.guard for item in needs.items):
         return Edit(text, needs.start, needs.start)
     last = needs.items[-1]
     model = next((item for item in reversed(needs.items) if not item.items), name)
-    addition = _gap_before(last) + _spell(dependency, model)
+    addition = gap_before(last) + spell(dependency, model)
     if ";" in text[last.end : needs.end]:  # The comment stays with the entry that it is about.
-        return _insert(text, needs.end - 1, needs.end - 1, _spell(dependency, model))
-    return _insert(text, last.end, last.end, addition)
+        return insert(text, needs.end - 1, needs.end - 1, spell(dependency, model))
+    return insert(text, last.end, last.end, addition)
 
 
 def _ends_in_prefix(node: Node) -> bool:
@@ -54,17 +56,8 @@ def _needed(entry: Node) -> str:
     return designated(entry.items[1] if versioned else entry, COMMON_LISP)
 
 
-def _spell(name: str, model: Node) -> str:
+def spell(name: str, model: Node) -> str:
     prefix = next((one for one in ("#:", ":") if model.text.startswith(one)), None)
-    return prefix + name if prefix else f'"{name}"'
-
-
-def _gap_before(node: Node) -> str:
-    text = node.source
-    if text[text.rfind("\n", 0, node.start) + 1 : node.start].strip():
-        return " "
-    return newline_of(text) + " " * column(text, node.start)
-
-
-def _insert(text: str, start: int, end: int, new: str) -> Edit:
-    return Edit(text[:start] + new + text[end:], start, start + len(new))
+    if prefix and re.fullmatch(r"[a-z0-9+*./@_-]+", name):
+        return prefix + name
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'

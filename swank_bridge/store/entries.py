@@ -20,6 +20,18 @@ class Patch(files.Stored):
     trail: str
 
 
+class Hunk(Patch):
+    at: int  # Where `new` starts, once the hunks before it have been made.
+
+
+class Renaming(files.Stored):
+    """Symbols of the package `home` were renamed, in all the files at once."""
+
+    home: str
+    names: tuple[tuple[str, str], ...]  # Old and new. The first is the one that was asked for.
+    hunks: tuple[tuple[str, tuple[Hunk, ...]], ...]  # For each file, by its full name.
+
+
 class Entry(files.Stored):
     label: str
     code: str  # Empty if there is nothing to evaluate.
@@ -33,6 +45,7 @@ class Entry(files.Stored):
     # "compiled", or "filed" if from a file's text, or "lost" if no code can make it again.
     how: str = ""
     patch: Patch | None = None
+    renaming: Renaming | None = None
     fatal: bool = False  # Whether replaying it has killed a Lisp.
 
     @property
@@ -44,6 +57,11 @@ class Entry(files.Stored):
     def yields_to_file(self) -> bool:
         """Whether it only records that a sync has put a file's version in the agent's place."""
         return self.how == "filed" and not (self.code or self.undo or self.patch)
+
+    @property
+    def patches(self) -> list[Patch]:
+        hunks = self.renaming.hunks if self.renaming else ()
+        return [self.patch] if self.patch else [one for _, some in hunks for one in some]
 
     @property
     def only_loads(self) -> bool:
@@ -67,7 +85,7 @@ def still_needed(entries: list[Entry]) -> list[Entry]:
     when the last version of some other definition was evaluated.
     """
     newest = {entry.id for entry in latest(entries)}
-    wanted = {one.id for one in entries[-limits.UNDOABLE_CHANGES :] if one.undo or one.patch}
+    wanted = {one.id for one in entries[-limits.UNDOABLE_CHANGES :] if one.undo or one.patches}
     wanted.update({entry.subject: entry.id for entry in reversed(entries)}.values())
     kept: list[Entry] = []
     superseded: set[tuple[str, str]] = set()  # Redefined before the next last version.
@@ -93,6 +111,6 @@ def numbered(entries: Iterable[Entry]) -> list[Entry]:
 
 def characters(entries: Iterable[Entry]) -> int:
     return sum(
-        len(one.code) + (len(one.patch.old) + len(one.patch.new) if one.patch else 0)
+        len(one.code) + sum(len(patch.old) + len(patch.new) for patch in one.patches)
         for one in entries
     )

@@ -121,8 +121,8 @@ class Change:
         return self.call.workspace.access(self.image)
 
     @property
-    def _path(self) -> str:
-        return str(self._access.read_to_edit(self.file, may_be_new=self.may_be_new).path)
+    def _path(self) -> Path:
+        return self._access.read_to_edit(self.file, may_be_new=self.may_be_new).path
 
     async def _meet_the_person(self) -> None:
         """Only a connection tells who is in an image that is not ours, and what they allow."""
@@ -136,22 +136,14 @@ class Change:
     async def _work(
         self, job: Job, on_written: Callable[[SourceFile, Edit, list[Entry]], None]
     ) -> Text:
-        job.wait_on(Wait.EMACS)
-        unsaved = await self._ask_everyone(EditorAction.UNSAVED, job)
-        job.wait_on(None)
-        if any(answer.unsaved for answer in unsaved):
-            raise BridgeError(
-                "declined",
-                f"The person has unsaved changes to {self.file} in Emacs, so nothing was written. "
-                "Ask them to save it, with lisp_editor ask.",
-            )
+        await require_saved(self.call, job, self._path, self.file)
         old, edit = await self._access.rewrite(self.file, self.make, may_be_new=self.may_be_new)
         changes = diff(old.text, edit.text, self.file)
         journalled = self.image.journal.added
         try:
             with trio.CancelScope(shield=True):
                 await trio.to_thread.run_sync(self.image.context.readings.note_edit, old, edit)
-            await self._refresh(job)
+            await refresh_buffers(self.call, [old.path])
             taken, outcome = await self._load(job, old, edit)
         except BridgeError as error:
             raise BridgeError(error.code, f"{error.message}\n{changes}".rstrip()) from None
@@ -163,23 +155,6 @@ class Change:
             on_written(old, edit, [entry for entry in new if entry.how == "filed"])
         lines = [changes or f"{self.file} has that already.", outcome]
         return Text(text="\n".join(filter(None, lines + self.remarks(old, edit) * taken)))
-
-    async def _ask_everyone(self, action: EditorAction, job: Job) -> list[EditorAnswer]:
-        answers = []
-        for image in list(self.call.workspace.images.values()):
-            try:
-                if image.pairing.present:
-                    answers.append(await image.pairing.ask(action, file=self._path))
-            except BridgeError as error:
-                if error.code not in ("bad-argument", "no-person"):  # Not shared, or just left.
-                    raise
-        return answers
-
-    async def _refresh(self, job: Job) -> None:
-        with trio.move_on_after(_REFRESH_SECONDS), contextlib.suppress(BridgeError):
-            await self._ask_everyone(EditorAction.REFRESH, job)
-            return
-        self.image.context.note(f"The person's Emacs may still show the old {self.file}.")
 
     async def _load(self, job: Job, old: SourceFile, edit: Edit) -> tuple[bool, str]:
         """Return whether the image took the new text, and what to say about it."""
@@ -221,6 +196,39 @@ class Change:
         code = loading.outcome.code if isinstance(loading.outcome, BridgeError) else None
         why = reply.body.partition("] ")[2] if reply.is_error else "Compiling was stopped."
         raise BridgeError(code or "compile-failed", f"{_NOT_IN_IMAGE}. {why}")
+
+
+async def require_saved(call: Call, job: Job, path: Path, name: str) -> None:
+    job.wait_on(Wait.EMACS)
+    unsaved = await _ask_everyone(call, EditorAction.UNSAVED, path)
+    job.wait_on(None)
+    if any(answer.unsaved for answer in unsaved):
+        raise BridgeError(
+            "declined",
+            f"The person has unsaved changes to {name} in Emacs, so nothing was written. "
+            "Ask them to save it, with lisp_editor ask.",
+        )
+
+
+async def refresh_buffers(call: Call, paths: list[Path]) -> None:
+    with trio.move_on_after(_REFRESH_SECONDS), contextlib.suppress(BridgeError):
+        for path in paths:
+            await _ask_everyone(call, EditorAction.REFRESH, path)
+        return
+    names = ", ".join(path.name for path in paths)
+    call.workspace.context.note(f"The person's Emacs may still show the old {names}.")
+
+
+async def _ask_everyone(call: Call, action: EditorAction, path: Path) -> list[EditorAnswer]:
+    answers = []
+    for image in list(call.workspace.images.values()):
+        try:
+            if image.pairing.present:
+                answers.append(await image.pairing.ask(action, file=str(path)))
+        except BridgeError as error:
+            if error.code not in ("bad-argument", "no-person"):  # Not shared, or just left.
+                raise
+    return answers
 
 
 def _region(old: SourceFile, edit: Edit, project: Path | None) -> Invocation[Compilation]:

@@ -1,9 +1,11 @@
 """Remembering an edit, and taking it out of a text that may have changed elsewhere since."""
 
 import bisect
+import itertools
+from collections.abc import Sequence
 
 from swank_bridge.source.edits import Edit
-from swank_bridge.store.entries import Patch
+from swank_bridge.store.entries import Hunk, Patch
 
 _CONTEXT = 120
 
@@ -44,3 +46,28 @@ def reversal(patch: Patch, text: str) -> Edit | None:
             rest = text[start + len(patch.new) :]
             return Edit(text[:start] + patch.old + rest, start, start + len(patch.old))
     return None
+
+
+def hunks_of(before: str, after: str) -> tuple[Hunk, ...]:
+    """Return each run of changed lines, between two texts that have as many lines."""
+    hunks, was, now = [], 0, 0
+    pairs = zip(before.split("\n"), after.split("\n"), strict=True)
+    for differs, run in itertools.groupby(pairs, lambda pair: pair[0] != pair[1]):
+        old, new = ("\n".join(lines) for lines in zip(*run, strict=True))
+        if differs:
+            lead, trail = after[max(0, now - _CONTEXT) : now], before[was + len(old) :][:_CONTEXT]
+            hunks.append(Hunk(lead=lead, old=old, new=new, trail=trail, at=now))
+        was, now = was + len(old) + 1, now + len(new) + 1
+    return tuple(hunks)
+
+
+def without_hunks(hunks: Sequence[Hunk], text: str) -> str | None:
+    """Return `text` with all of `hunks` taken out, or None if one is not there."""
+    for hunk in reversed(hunks):
+        if text.startswith(hunk.lead + hunk.new + hunk.trail, hunk.at - len(hunk.lead)):
+            text = text[: hunk.at] + hunk.old + text[hunk.at + len(hunk.new) :]
+        elif edit := reversal(hunk, text):
+            text = edit.text
+        else:
+            return None
+    return text

@@ -8,33 +8,36 @@ from swank_bridge.source import COMMON_LISP, Syntax, files, position, syntax_of
 from swank_bridge.source.definitions import Definition, find
 from swank_bridge.source.edits import diff, readable_forms
 from swank_bridge.source.indent import reindent
+from swank_bridge.source.listing import tree_text
 from swank_bridge.source.repair import apply_fixes, cannot_tell, find_fixes, swallowed_definition
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import Arguments, about, needed, tool
+from swank_bridge.toolkit.locating import file_with
 from swank_bridge.toolkit.reply import Reply, plural
 
 
 class SourceArguments(Arguments):
-    action: Literal["check", "repair", "format", "outline", "read"]
+    action: Literal["check", "repair", "format", "outline", "read", "parse"]
     code: Annotated[str | None, about("", max_length=limits.CODE_CHARACTERS)] = None
     file: str | None = None
-    name: Annotated[str | None, about("For read; as in lisp_edit")] = None
+    name: Annotated[str | None, about("As in lisp_edit; needs no file")] = None
 
 
 @tool(read_only=True)
 async def lisp_source(call: Call, arguments: SourceArguments) -> Reply:
     """Examine code or a file; nothing is evaluated or written. check finds the line of a missing
     or extra paren, repair gives a diff, format indents, read shows one definition."""
-    if (arguments.code is None) == (arguments.file is None):
-        hint = " lisp_xref finds a name's file." if arguments.name and not arguments.file else ""
-        raise BridgeError("bad-argument", f"Give either code or file.{hint}")
+    by_name = arguments.name and arguments.action in ("read", "parse")
+    if (arguments.code and arguments.file) or not (arguments.code or arguments.file or by_name):
+        raise BridgeError("bad-argument", "Give either code or file. For read, a name is enough.")
     image = call.workspace.current
     access = call.workspace.access(image)
 
     def work() -> str:
-        if arguments.file:
-            file = access.read(arguments.file)
-            answer = _examine(arguments, file.text, file.syntax, arguments.file)
+        if not arguments.code:
+            label = arguments.file or file_with(arguments.name or "", access)
+            file = access.read(label)
+            answer = _examine(arguments, file.text, file.syntax, label)
             if arguments.action in ("outline", "read"):
                 name = arguments.name if arguments.action == "read" else None
                 call.workspace.context.readings.note(file, name)
@@ -42,7 +45,7 @@ async def lisp_source(call: Call, arguments: SourceArguments) -> Reply:
         dialect = image.profile.dialect if image else "common-lisp"
         if dialect not in files.DIALECTS.values():
             raise BridgeError("unsupported", f"lisp_source does not read {dialect}.")
-        return _examine(arguments, arguments.code or "", syntax_of(dialect) or COMMON_LISP, "code")
+        return _examine(arguments, arguments.code, syntax_of(dialect) or COMMON_LISP, "code")
 
     with trio.move_on_at(call.deadline):
         return Reply(await trio.to_thread.run_sync(work, abandon_on_cancel=True))
@@ -73,7 +76,11 @@ def _examine(arguments: SourceArguments, text: str, syntax: Syntax, name: str) -
             return f"Nothing was written.\n{changes}" if changes else "It is indented already."
         case "outline":
             return "\n".join(map(_entry, forms)) or "; no forms"
+        case "parse" if not arguments.name:
+            return tree_text(text, syntax) or "; no forms"
     node = find(forms, needed(arguments.name, "name", "read"), syntax).node
+    if arguments.action == "parse":
+        return f"{name}\n{tree_text(text, syntax, node.start, node.end)}"
     line, column = position(text, node.start)
     return f"{name}:{line}:{column}\n" + text[node.start : node.end].replace("\r\n", "\n")
 

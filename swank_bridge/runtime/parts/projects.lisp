@@ -14,23 +14,30 @@
                            (string= name "node_modules"))))
                    (ignore-errors (uiop:subdirectories folder)))))
 
+(defparameter *most-folders* 20000)
+
 (defun project-systems (project)
-  "The .asd files under PROJECT, nearest first."
+  "The .asd files under PROJECT, nearest first, and a sentence if the search stopped short."
   (let ((level (and project (list (native-folder project))))
-        (room 3000))
-    (loop while level
-          append (loop for folder in (shiftf level '())
-                       while (>= (decf room) 0)
-                       for (files . subfolders)
-                         = (unless-changed *folder-listings* folder #'list-folder)
-                       append files into found
-                       append subfolders into next
-                       finally (setf level next)
-                               (return found)))))
+        (room *most-folders*))
+    (values (loop while level
+                  append (loop for folder in (shiftf level '())
+                               while (>= (decf room) 0)
+                               for (files . subfolders)
+                                 = (unless-changed *folder-listings* folder #'list-folder)
+                               append files into found
+                               append subfolders into next
+                               finally (setf level next)
+                                       (return found)))
+            (and (minusp room)
+                 (format nil "The search for .asd files stopped after ~:d folders. Evaluate ~
+                              (asdf:load-asd FILE) for one that it missed." *most-folders*)))))
 
 (defun register-project (project)
   "Have ASDF find the project's systems, also for the agent's own code. Return their files."
-  (let ((files (project-systems project)))
+  (multiple-value-bind (files cut-short) (project-systems project)
+    (when cut-short
+      (tell *job* :note :text cut-short))
     (dolist (file (reverse files) files)
       (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))))
 
@@ -61,11 +68,34 @@
             (loop for file in files repeat 30 collect (pathname-name file))))
   (pathname-name (first files)))
 
+(defun refuse-missing (condition)
+  "CONDITION is ASDF's, about a system or a component that it cannot find."
+  (let* ((needed (uiop:symbol-call :asdf :missing-requires condition))
+         (name (if (typep needed '(or string symbol)) (asdf:coerce-name needed) (brief needed)))
+         (user (and (typep condition 'asdf:missing-dependency)
+                    (uiop:symbol-call :asdf :missing-required-by condition))))
+    (when (typep condition 'asdf:missing-component-of-version)
+      (refuse :not-found "~@[~a needs ~]~a in version ~a or later, and ASDF finds an older one. ~
+                          Install a newer one, or change the :version that is asked for."
+              (and user (asdf:component-name user)) name
+              (uiop:symbol-call :asdf :missing-version condition)))
+    (when (and user (not (typep user 'asdf:system)))
+      (refuse :not-found "In system ~a, ~a depends on ~a, which is not listed beside it. Mend ~
+                          its :depends-on."
+              (asdf:component-name (asdf:component-system user)) (asdf:component-name user) name))
+    (refuse :not-found "ASDF finds no system ~a~@[, which ~a depends on~].~a ~
+                        ~:[Install it, or put its folder in the project~;Try lisp_system ~
+                        quickload~]."
+            name (and user (asdf:component-name user))
+            (did-you-mean (near-names name (union (asdf:registered-systems) (findable-names)
+                                                  :test #'string=)))
+            (find-package :ql))))
+
 (defun require-system (name project)
   (let* ((files (register-project project))
          (name (string-downcase
                 (string-trim "\"" (string-left-trim "#:" (or name (only-name files)))))))
-    (or (find-system name)
+    (or (handler-bind ((asdf:missing-component #'refuse-missing)) (find-system name))
         ;; A system may be defined in a file that is named after another.
         (loop for file in files
                 thereis (progn (ignore-errors (find-system (pathname-name file)))
@@ -104,6 +134,26 @@
   (typecase component
     (asdf:parent-component (mapcan #'source-files (asdf:component-children component)))
     (asdf:cl-source-file (list component))))
+
+(defun system-parts (system)
+  "SYSTEM and, if it is package-inferred, the systems that stand for its files, in the order of a
+build. The second value is the names of the other systems that they depend on."
+  (let ((primary (asdf:primary-system-name (asdf:component-name system)))
+        (seen (list (asdf:component-name system)))
+        (parts '()) (needs '()))
+    (labels ((visit (system)
+               (dolist (name (dependencies system))
+                 (unless (member name seen :test #'string=)
+                   (push name seen)
+                   (let ((other (and (typep system 'asdf:package-inferred-system)
+                                     (string= primary (asdf:primary-system-name name))
+                                     (ignore-errors (find-system name)))))
+                     (if (typep other 'asdf:package-inferred-system)
+                         (visit other)
+                         (push name needs)))))
+               (push system parts)))
+      (visit system))
+    (values (reverse parts) (reverse needs))))
 
 (defun true-folder (project)
   "ASDF resolves links, and the name that the project has on another machine may go through one."

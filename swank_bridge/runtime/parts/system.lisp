@@ -50,6 +50,28 @@
           do (follow-folder (uiop:native-namestring (asdf:system-source-directory system)))
              (look)))
 
+(defun call-explaining-failure (function)
+  "Call FUNCTION, which has ASDF load. Where its debugger could offer nothing, say why it failed."
+  (handler-bind ((asdf:missing-component
+                   (lambda (condition)
+                     (unless (or *load-truename* *compile-file-truename*) ; a file may handle it
+                       (refuse-missing condition))))
+                 (uiop:compile-condition
+                   (lambda (condition)
+                     (when (typep condition 'error)
+                       (refuse :compile-failed "~a did not compile: the warnings above say why. ~
+                                                Mend it and load again. The files before it are ~
+                                                loaded."
+                               (failed-file condition))))))
+    (funcall function)))
+
+(defun failed-file (condition)
+  "UIOP's CONDITION has the component only among the arguments of its message."
+  (let ((file nil))
+    (map-tree (lambda (item) (when (typep item 'asdf:source-file) (setf file item)))
+              (uiop:symbol-call :uiop/lisp-build :compile-condition-context-arguments condition))
+    (if file (uiop:native-namestring (asdf:component-pathname file)) "A file")))
+
 (defun load-with-asdf (names graph)
   "Have ASDF load the systems NAMES, and nothing that is loaded already. Return its record."
   (let* ((own (loop for (nil system) in graph
@@ -68,7 +90,8 @@
          (nth-value 1 (call-collecting-notes
                        (lambda ()
                          (dolist (name names)
-                           (asdf:load-system name :force-not loaded :force forced)))
+                           (call-explaining-failure
+                            (lambda () (asdf:load-system name :force-not loaded :force forced)))))
                        :efficiency-notes nil :own-folders *roots*))
       (show-indentation nil)
       (call-with-ledger 20 #'take-note-of-job (constantly nil)))))
@@ -168,12 +191,13 @@ Return the counts of files and notes, and what was synced."
 (define-operation "system/describe" (system project)
   "Give the metadata, the dependencies and the files of SYSTEM."
   (let ((system (require-system system project)))
-    (list* :needs (dependencies system)
-           :files (loop for file in (source-files system)
-                        collect (uiop:native-namestring
-                                 (uiop:enough-pathname (asdf:component-pathname file)
-                                                       (asdf:system-source-directory system))))
-           (system-record system))))
+    (multiple-value-bind (parts needs) (system-parts system)
+      (list* :needs needs
+             :files (loop for file in (mapcan #'source-files parts)
+                          collect (uiop:native-namestring
+                                   (uiop:enough-pathname (asdf:component-pathname file)
+                                                         (asdf:system-source-directory system))))
+             (system-record system)))))
 
 (define-operation "system/graph" (system project)
   "List SYSTEM and all that it depends on, each with its direct dependencies."

@@ -1,3 +1,428 @@
-;;;; Finding every mention of a symbol in the project.
+;;;; Following a rename, which the bridge has made in the files.
+;;;;
+;;;; The new symbol takes over the old one's place in each package, and its value, class or generic
+;;;; function. The forms that mention it are then compiled again. The old symbol leaves its package
+;;;; and keeps its meaning, so that closures, data and running threads that have it go on working.
 
 (in-package #:swank-bridge-runtime)
+
+(defun slot-name-p (symbol)
+  (let ((seen (make-hash-table :test #'eq)))
+    (labels ((has-p (class)
+               (and (not (shiftf (gethash class seen) t))
+                    (or (find symbol (ignore-errors (mop :class-direct-slots class))
+                              :key #'slot-definition-name)
+                        (some #'has-p (class-direct-subclasses class))))))
+      (has-p (find-class t)))))
+
+(defun packages-with (symbol)
+  (remove-if-not (lambda (package) (eq symbol (find-symbol (symbol-name symbol) package)))
+                 (list-all-packages)))
+
+(defun status-in (package symbol)
+  (multiple-value-bind (found status) (find-symbol (symbol-name symbol) package)
+    (and (eq found symbol) status)))
+
+(defun movable-class (symbol)
+  "The class of that name, unless it is of a kind that has its name built in."
+  (let ((class (find-class symbol nil)))
+    (and class (not (typep class 'structure-class)) (not (subtypep class 'condition)) class)))
+
+;;; What may be renamed
+
+(defun require-free (name old)
+  "Refuse NAME if it means anything in a package that has OLD."
+  (dolist (package (packages-with old))
+    (multiple-value-bind (other status) (find-symbol name package)
+      (when (and status
+                 (or (meanings other) (definers other) (not (eq status :internal))
+                     (not (eq (symbol-package other) package))
+                     (and (not (eq package (symbol-package old))) (slot-name-p other))))
+        (refuse :bad-argument "The name is taken: package ~a has ~a~@[, a ~a~]. Choose another."
+                (package-name package) (brief other) (first (meanings other)))))))
+
+(defun require-as-filed (symbol)
+  "Compiling the files' forms again would cost whatever has been defined in their place."
+  (let ((keys (loop for (entry) in (mentioners symbol)
+                    append (remove-if-not (lambda (key)
+                                            (and (member (first key) '(:function :macro :method))
+                                                 (eq (entry-state entry) :loaded)
+                                                 (present-p key) (redefined-p key entry)))
+                                          (entry-keys entry)))))
+    (when keys
+      (refuse :busy "The image has another version than the files of ~a, which a rename would ~
+                     replace. Put it in its file, or take it back, first."
+              (list-text keys #'key-label)))))
+
+(defun derived-names (symbol to)
+  "(old new) for the name of each function that DEFSTRUCT has named after SYMBOL."
+  (loop with name = (symbol-name symbol)
+        for entry in (entries-defining `(:structure ,symbol))
+        for form = (defining-form `(:structure ,symbol) entry)
+        for options = (mapcar (lambda (one) (first (uiop:ensure-list one)))
+                              (rest (uiop:ensure-list (second form))))
+        append (loop for (kind function) in (direct-keys form)
+                     for old = (symbol-name function)
+                     for prefix = (find-if (lambda (one) (equal old (uiop:strcat one name)))
+                                           '("MAKE-" "COPY-"))
+                     when (and (eq kind :structure-function)
+                               (not (mentions-any-p (list function) (second form)))
+                               (or prefix (equal old (uiop:strcat name "-P"))
+                                   (not (member :conc-name options))))
+                       collect (list old (if prefix
+                                             (uiop:strcat prefix to)
+                                             (uiop:strcat to (subseq old (length name))))))))
+
+(defun structure-that-names (symbol)
+  "The entry of a DEFSTRUCT that has put the name SYMBOL together, or NIL."
+  (find-if (lambda (entry) (not (member symbol (mentioned-symbols entry))))
+           (entries-defining `(:structure-function ,symbol))))
+
+(defun require-movable (symbol)
+  "Refuse if the image cannot follow a rename of SYMBOL without harm."
+  (unless (some (lambda (one) (followed-path-p (tracked-path (entry-file (car one)))))
+                (mentioners symbol))
+    (refuse :not-found "No loaded file of the project has ~a. Load it with lisp_system load, or ~
+                        give compile=false to change only the files." (brief symbol)))
+  (let ((others (loop for (entry) in (and (entries-defining `(:structure ,symbol))
+                                          (mentioners symbol))
+                      for parts = (loop for (key . form) in (entry-definitions entry)
+                                        when (and (eq (first key) :structure)
+                                                  (not (eq (second key) symbol)))
+                                          collect form)
+                      when (tree-has-p (lambda (item)
+                                         (and (consp item)
+                                              (loop for (key next) on item
+                                                      thereis (and (member key '(:include :type))
+                                                                   (mentions-any-p (list symbol)
+                                                                                   next)))))
+                                       parts)
+                        collect entry)))
+    (when others
+      (refuse :unsupported "The structures ~a are built on it, and their instances would stop ~
+                            working. Give compile=false, and then restart the image."
+              (list-text others #'entry-label)))))
+
+(define-operation "uses/plan" (home name to compile project)
+  "Refuse unless the symbol NAME of the package HOME can be called TO, and with COMPILE in the image
+too. List the names that go with it."
+  (with-ledger (project)
+    (let* ((symbol (require-symbol-in home name))
+           (names (cons (list name to) (derived-names symbol to))))
+      (uiop:if-let (entry (structure-that-names symbol))
+        (refuse :unsupported "~a gets its name from the structure ~a. Rename that, or patch its ~
+                              slot or :conc-name and the places that lisp_xref uses lists."
+                (brief symbol) (placed-label entry)))
+      (when compile
+        (require-movable symbol)
+        (loop for (old new) in names
+              do (require-free new (require-symbol-in home old))
+                 (require-as-filed (require-symbol-in home old))))
+      (list :names (loop for (old new) in names collect (list :old old :new new))))))
+
+;;; The symbols
+
+(defun successor (old name)
+  "The symbol to be called NAME. If OLD has come from one of that name, data may still have it."
+  (let* ((home (symbol-package old))
+         (former (get old 'renamed-from))
+         (present (multiple-value-bind (symbol status) (find-symbol name home)
+                    (and status (eq (symbol-package symbol) home) symbol))))
+    (cond ((and former (string= former name) (null (symbol-package former))
+                (not (and present (slot-name-p present))))
+           former)
+          (present)
+          (t (make-symbol name)))))
+
+(defun hand-over-packages (old new stays)
+  "Put NEW wherever OLD is, and take OLD out. If it STAYS, then only in its own package."
+  (let* ((home (symbol-package old))
+         (places (loop for package in (cons home (remove home (packages-with old)))
+                       collect (list package (status-in package old)
+                                     (member old (package-shadowing-symbols package))))))
+    (loop for (package) in places
+          for other = (find-symbol (symbol-name new) package)
+          when (and other (not (eq other new)) (eq (symbol-package other) package))
+            do (unintern other package))
+    (loop for (package status shadows) in places
+          do (cond (shadows (shadowing-import (list new) package))
+                   ((not (eq status :inherited)) (import (list new) package))))
+    (loop for (package status) in places
+          when (eq status :external)
+            do (export (list new) package)
+               (unexport (list old) package))
+    (loop for (package) in (reverse places)
+          unless (and stays (eq package home)) do (unintern old package))))
+
+(defun function-names (old new) `((,old ,new) ((setf ,old) (setf ,new))))
+
+(defun hand-over-meaning (old new)
+  "Until its forms are compiled NEW means what OLD does, so the order of the files is no matter."
+  (loop for (from to) in (function-names old new)
+        do (cond ((or (not (fboundp from)) (gethash `(:structure-function ,old) *entries-by-key*)))
+                 ((macro-p from) (setf (macro-function to) (macro-function from)))
+                 (t (setf (fdefinition to) (fdefinition from))
+                    (when (generic-named to)
+                      (reinitialize-instance (generic-named to) :name to)))))
+  (when (and (global-value old) (not (constantp old)))
+    (setf (symbol-value new) (first (global-value old))))
+  (let ((class (movable-class old)))
+    (when (and class (eq (class-name class) old))
+      (setf (find-class old) nil
+            (class-name class) new
+            (find-class new) class
+            (find-class old) class))))
+
+(defun retire-symbol (old new keys)
+  "Have OLD lead to NEW. If it is still in its package, as a slot's name, remove its KEYS instead."
+  (cond ((symbol-package old)
+         (dolist (key keys)
+           (when (and (eq (key-symbol key) old) (not (member (first key) '(:method :slot-reader))))
+             (remove-definition key)))
+         (mapc #'fmakunbound (list old `(setf ,old)))
+         (ignore-errors (makunbound old))
+         (let ((class (find-class new nil)))
+           (setf (find-class old) nil)
+           (when (movable-class new)
+             (setf (find-class new) class))))
+        (t (loop for (from to) in (function-names old new)
+                 when (and (fboundp from) (fboundp to) (not (macro-p from))
+                           (not (generic-named from)) (not (find `(:structure-function ,old) keys
+                                                                 :test #'equal)))
+                   do (let ((to to))
+                        (setf (fdefinition from)
+                              (lambda (&rest arguments) (apply (fdefinition to) arguments))))))))
+
+;;; The entries
+
+(defun holds-name-p (form olds)
+  "True if what evaluating FORM has left behind is wrong once the symbols OLDS have other names."
+  (labels ((holds-p (item later)
+             (cond ((not (mentions-any-p olds item)) nil)
+                   ((symbolp item)
+                    (or (and (find-class item nil) (not (movable-class item)))
+                        (gethash `(:structure-function ,item) *entries-by-key*)
+                        (and later (or (boundp item) (symbol-package item)))))
+                   ((or (atom item) (not (sequence-size item)) (eq (first item) 'quote)) t)
+                   ((eq (first item) 'macrolet) (holds-p (cons 'progn (cddr item)) later))
+                   ((and (eq (first item) 'make-instance) (typep (second item) '(cons (eql quote))))
+                    (holds-p (cons (second (second item)) (cddr item)) later))
+                   (t (let ((later (or later (member (first item) '(lambda flet labels))
+                                       (typep item '(cons (eql function) (cons cons))))))
+                        (some (lambda (part) (holds-p part later)) item))))))
+    (holds-p (handler-case (handler-bind ((warning #'muffle-warning)) (macroexpand-all form))
+               (error () `',form))
+             nil)))
+
+(defun must-run-again-p (entry olds kept)
+  "ENTRY may hold data, so it is run only if it has to be. The variables KEPT never are."
+  (let ((*package* (entry-package entry)))
+    (cond ((or (recompilable-p entry) (defines-p entry :package :export)) nil)
+          ((and (defines-p entry :variable) (not (member (first (entry-form entry)) '(let let*))))
+           (loop for (key . form) in (entry-definitions entry)
+                   thereis (and (not (find-saved key kept)) (holds-name-p (third form) olds))))
+          (t (or (intersection olds (mapcar #'key-symbol (entry-keys entry)))
+                 (holds-name-p (entry-form entry) olds))))))
+
+(defun carry-over (old state entry again pairs)
+  "ENTRY is OLD, which had STATE, with the other names. With AGAIN it counts as an edit."
+  (let ((leftover (find (entry-form old) *leftovers*
+                        :key (lambda (one) (entry-form (leftover-entry one))))))
+    (when leftover
+      (setf (leftover-keys leftover)
+            (and again (remove-if (lambda (key) (mentions-any-p (mapcar #'car pairs) key))
+                                  (leftover-keys leftover))))
+      (setf *leftovers* (remove-if-not #'leftover-keys *leftovers*)))
+    (mark-checked entry)                ; it has not moved, and mentions nothing new
+    (unless again
+      (inherit entry old)
+      (setf (entry-value-from entry) (sublis pairs (entry-value-from old))
+            (entry-state entry) (if (or (recompilable-p old) (not (eq state :loaded))
+                                        (and (defines-p old :variable)
+                                             (not (member (first (entry-form old)) '(let let*)))))
+                                    :dirty
+                                    :loaded)))))
+
+(defun read-renamed (texts pairs kept)
+  "Read all files anew, some from TEXTS. Return (old . entry) for each entry that has changed."
+  (let ((before (loop for file in *tracked*
+                      unless (and (tracked-unread file) (not (assoc file texts)))
+                        collect (cons file (mapcar (lambda (entry) (cons entry (entry-state entry)))
+                                                   (tracked-entries file))))))
+    (loop for (file) in before do (setf (tracked-unread file) t))
+    (loop for (file . text) in texts do (setf (tracked-text file) text))
+    (read-changed-files)
+    (loop for (file . olds) in before
+          when (= (length olds) (length (tracked-entries file)))
+            append (loop for (old . state) in olds
+                         for entry in (tracked-entries file)
+                         when (and (eq (entry-state entry) :new) (not (eq state :new)))
+                           do (carry-over old state entry
+                                          (and (assoc file texts)
+                                               (mentions-any-p (mapcar #'cdr pairs)
+                                                               (entry-form entry))
+                                               (must-run-again-p old (mapcar #'car pairs) kept))
+                                          pairs)
+                           and collect (cons old entry)))))
+
+;;; The whole
+
+(defun lost-keys (changed olds)
+  "What the old entries among CHANGED defined under a name that a macro has made from OLDS."
+  (loop for (old) in changed
+        append (remove-if (lambda (key)
+                            (or (package-key-p key) (entries-defining key)
+                                (and (mentions-any-p olds key) (not (eq (first key) :test)))))
+                          (entry-keys old))))
+
+(defun mark-users-of-templates (entry symbols)
+  "If ENTRY quotes one of SYMBOLS, a macro may have put the old name into other code."
+  (map-tree (lambda (item)
+              (when (and (typep item '(cons symbol)) (eq (use-within item nil :now :now) :quoted)
+                         (mentions-any-p symbols item))
+                (return-from mark-users-of-templates
+                  (dolist (key (entry-keys entry)) (mark-dependants key :result nil entry)))))
+            (entry-form entry)))
+
+(defun apply-renamed (changed pairs)
+  "Compile the new entries among CHANGED. Return the outcome, and why it will not do, if so."
+  (let* ((entries (mapcar #'cdr changed))
+         (warned (remove-if-not #'entry-warned entries))
+         (names (loop for (old . new) in pairs append (list (symbol-name old) (symbol-name new))))
+         (undefined nil)
+         (outcome
+           (handler-bind ((warning
+                            (lambda (warning)
+                              (let ((text (one-line (report warning 200))))
+                                (when (and (text-at-p "undefined" text 0)
+                                           (some (lambda (name) (word-in-text-p name text)) names))
+                                  (setf undefined text))))))
+             (dolist (entry entries)
+               (mark-users-of-templates entry (mapcar #'cdr pairs)))
+             (apply-changes :wanted-p (lambda (file) (find file entries :key #'entry-file))
+                            :run-p (lambda (entry) (member entry entries))))))
+    (values outcome
+            (findings-text
+             (problems-text (outcome-failed outcome))
+             (and undefined (format nil "The compiler found an ~a" undefined))
+             (finding (set-difference (remove-if-not #'entry-warned entries) warned)
+                      "The compiler warns of ~a" #'placed-label)))))
+
+(defun rename-symbols (pairs texts &key kept (accept (constantly nil)))
+  "Give each (old . new) of PAIRS its new name, and each (file . text) of TEXTS its new text.
+ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcome."
+  (let ((olds (mapcar #'car pairs)))
+    (loop for (old . new) in pairs
+          do (hand-over-packages old new (slot-name-p old))
+             (setf (get new 'renamed-from) old)
+             (hand-over-meaning old new))
+    (let* ((changed (read-renamed texts pairs kept))
+           (keys (mapcan (lambda (pair) (entry-keys (car pair))) changed))
+           (new (cdr (first pairs)))
+           (borrowed (cell-state (list :function new))))
+      (multiple-value-bind (outcome fault) (apply-renamed changed pairs)
+        (let ((lost (lost-keys changed olds)))
+          (funcall accept
+                   (or fault
+                       (findings-text (problems-text (remove-if-not #'tracked-problem
+                                                                    (mapcar #'car texts))))
+                       (findings-text
+                        (finding (remove-if-not (lambda (key) (mentioners (key-symbol key))) lost)
+                                 "A macro names ~a after it, and other code uses that" #'key-label))
+                       (and (not (definers new)) (equal borrowed (cell-state (list :function new)))
+                            "No definition spells its name, so a macro may put that together.")))
+          (let ((*outcome* outcome))
+            (mapc #'remove-key (remove-if-not #'present-p lost))))
+        (loop for (old . new) in pairs do (retire-symbol old new keys))
+        outcome))))
+
+(defun stragglers (pairs)
+  "The functions that are still compiled with an old name, though their source does not show it."
+  (loop for (old . new) in pairs
+        append (loop for (from) in (all-references old)
+                     for symbol = (first (referrer from))
+                     when (and symbol (symbol-package symbol) (not (eq symbol new))
+                               (not (intersection (definers symbol)
+                                                  (mapcar #'car (mentioners new)))))
+                       collect (string-downcase (brief symbol)))))
+
+(defun renamed-text (outcome pairs)
+  (let ((run (outcome-compiled outcome)))
+    (findings-text
+     (format nil "Compiled ~d form~:p"
+             (length (remove-duplicates (append run (outcome-recompiled outcome)))))
+     (finding (remove-if (lambda (entry) (defines-p entry :variable)) run)
+              "Ran again, since it had the old name in it: ~a" #'placed-label)
+     (finding (outcome-reset outcome) "Reset ~a" #'key-label)
+     (finding (outcome-removed outcome) "Removed ~a" #'key-label)
+     (finding (loop for (nil . new) in pairs
+                    when (and (find-class new nil) (not (movable-class new))) collect new)
+              "Instances from before are not of the type ~(~a~)" #'brief)
+     (finding (remove-if-not #'symbol-package (mapcar #'car pairs))
+              "A slot still has the name ~(~a~), so a closure from before cannot use its old meaning"
+              #'brief)
+     (finding (stragglers pairs) "Still compiled with the old name: ~a" #'identity))))
+
+(defun catch-up (files)
+  "Sync each of FILES, (name before after), to its old text. Return those followed, as such lists."
+  (let ((followed (loop for (name . texts) in files
+                        for file = (tracked-file (uiop:parse-native-namestring name))
+                        when file collect (cons file texts))))
+    (loop for (file before) in followed
+          do (setf (tracked-text file) before (tracked-unread file) t))
+    (say :note (outcome-text (apply-changes :wanted-p (lambda (file) (assoc file followed)))))
+    (require-loadable (remove-if-not #'tracked-problem (mapcar #'first followed)))
+    followed))
+
+(defun keep-variables (change)
+  "Renaming back undoes all but what was assigned. Keep that, for the operation undo/change."
+  (when (setf (change-cells change)
+              (remove-if-not (lambda (saved)
+                               (and (eq (first (saved-key saved)) :variable) (saved-before saved)))
+                             (change-cells change)))
+    (setf (change-session change) (session))))
+
+(defun put-back (pairs texts change)
+  "A rename has failed, or has been cancelled. CHANGE has the variables that it had reset."
+  (call-without-failing
+   (lambda ()
+     (rename-symbols (loop for (old . new) in pairs when (symbol-package new) collect (cons new old))
+                     texts :kept change :accept (lambda (fault) (say :drift fault)))
+     (dolist (saved (change-cells change))
+       (restore-cell (saved-key saved) (saved-before saved) (saved-extra saved))))))
+
+(defun rename-or-put-back (pairs files kept)
+  "FILES lists (file before after). Return the outcome and the change, or else refuse."
+  (let ((*in-debugger* nil) change outcome)
+    (flet ((texts (which) (mapcar #'cons (mapcar #'first files) (mapcar which files)))
+           (accept (fault) (when fault (refuse :compile-failed "~a" fault))))
+      (#+sbcl sb-ext:without-package-locks #-sbcl progn
+       (unwind-protect
+            (setf outcome (call-recording-change
+                           (lambda () (rename-symbols pairs (texts #'third)
+                                                      :kept kept :accept #'accept))
+                           (lambda (made) (keep-variables (setf change made)))
+                           :in-files t))
+         (setf *watched-until* 0)
+         (when (and change (not outcome))
+           (put-back pairs (texts #'second) change)))))
+    (values outcome change)))
+
+(define-operation "uses/rename" (home names files undoing project)
+  "Rename NAMES, each (old new), in the package HOME. FILES lists (name before after) for each file
+that the bridge has changed. If that fails, the image is put back. UNDOING is the id of the change
+that an earlier rename gave, if this one takes that back."
+  (with-ledger (project)
+    (let ((files (catch-up files))
+          (pairs (loop for (name to) in names
+                       for old = (require-symbol-in home name)
+                       do (unless undoing (require-free to old))
+                          (require-as-filed old)
+                       collect (cons old (successor old to))))
+          (earlier (find undoing *changes* :key #'change-id :test #'equal)))
+      (multiple-value-bind (outcome change)
+          (rename-or-put-back pairs files (or earlier (make-change)))
+        (when (and (change-cells change) (not undoing))
+          (keep-change change))
+        (say :drift (residue-text))
+        (list :text (renamed-text outcome pairs) :undo (change-id change))))))

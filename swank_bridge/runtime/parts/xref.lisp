@@ -67,19 +67,12 @@ specializers as a list."
     (when (and (symbolp symbol) (fboundp symbol))
       (list symbol (source-date (or (macro-function symbol) (fdefinition symbol)))))))
 
-(define-operation "xref/find" (symbol kind)
-  "List the definitions of SYMBOL, or its cross-references of KIND, with their locations."
-  (let* ((name (require-name symbol))
-         (found '())
+(defun references-record (name finder)
+  (let* ((found '())
          (places (places (lambda ()
-                           (setf found (references name kind))
-                           (when (eq found :not-implemented)
-                             (refuse :unsupported "This Lisp cannot find ~(~a~)." kind))
-                           (loop for (from location) in found
+                           (loop for (from location) in (setf found (funcall finder))
                                  repeat *most-references*
                                  collect (cons location (referrer from)))))))
-    (unless (or found (defined-p (name-symbol name)) (fboundp name))
-      (refuse-name name "~a is not defined." (brief name)))
     (list :name (brief name)
           :references (loop for (from) in found
                             for place in places
@@ -88,3 +81,135 @@ specializers as a list."
                                                     (brief (tidy-label from) 160))
                                           :place place))
           :omitted (- (length found) (length places)))))
+
+(define-operation "xref/find" (symbol kind)
+  "List the definitions of SYMBOL, or its cross-references of KIND, with their locations."
+  (let* ((name (require-name symbol))
+         (record (references-record
+                  name (lambda ()
+                         (let ((found (references name kind)))
+                           (when (eq found :not-implemented)
+                             (refuse :unsupported "This Lisp cannot find ~(~a~)." kind))
+                           found)))))
+    (unless (or (getf record :references) (defined-p (name-symbol name)) (fboundp name))
+      (refuse-name name "~a is not defined." (brief name)))
+    record))
+
+;;; For the bridge's search of the source
+
+(defun require-symbol-in (home name)
+  (multiple-value-bind (symbol status) (find-symbol name (require-package home))
+    (if status
+        symbol
+        (refuse :not-found "The image has no symbol ~a in ~a. Load its system first." name home))))
+
+(defun all-references (symbol)
+  (loop for (name . kinds) in `((,symbol :callers :macroexpands :references :binds :sets
+                                         ,@(and (find-class symbol nil) '(:specializes)))
+                                ((setf ,symbol) :callers))
+        append (loop for kind in kinds
+                     for found = (and (or (symbolp name) (fboundp name)) (references name kind))
+                     when (listp found) append found)))
+
+(define-operation "xref/all" (home name)
+  "List the cross-references of every kind to the symbol NAME of the package HOME."
+  (let ((symbol (require-symbol-in home name)))
+    (references-record symbol (lambda () (all-references symbol)))))
+
+(defun meanings (symbol)
+  (remove nil (list (cond ((macro-function symbol) "macro")
+                          ((or (fboundp symbol) (fboundp `(setf ,symbol))) "function"))
+                    (and (or (boundp symbol) (nth-value 1 (macroexpand-1 symbol))
+                             #+sbcl (eq (sb-int:info :variable :kind symbol) :special))
+                         "variable")
+                    (cond ((find-class symbol nil) "class")
+                          ((cell-state `(:fact ,symbol ,#+sbcl '(:type :expander)
+                                                        #+ecl 'si::deftype-definition
+                                                        #+clisp 'sys::deftype-expander
+                                                        #-(or sbcl ecl clisp) nil))
+                           "type")))))
+
+(defun local-nicknames (package)
+  (let ((function (some (lambda (name)
+                          (and (find-package name) (find-symbol "PACKAGE-LOCAL-NICKNAMES" name)))
+                        '("SB-EXT" "EXT" "CCL"))))
+    (and function (fboundp function) (funcall function package))))
+
+(defun package-record (package names)
+  (list :name (package-name package)
+        :nicknames (package-nicknames package)
+        :local-nicknames (loop for (nickname . other) in (local-nicknames package)
+                               collect (list :old nickname :new (package-name other)))
+        :symbols (loop for name in names
+                       for (symbol status) = (multiple-value-list (find-symbol name package))
+                       when (and status (symbol-package symbol))
+                         collect (list :name name :home (package-name (symbol-package symbol))
+                                       :external (eq status :external)
+                                       :meanings (and (eq (symbol-package symbol) package)
+                                                      (meanings symbol))))))
+
+(define-operation "xref/packages" (names)
+  "List the packages, each with the symbols that it has for the strings NAMES."
+  (list :current (package-name *package*)
+        :packages (loop for package in (list-all-packages)
+                        unless (or (our-package-p package) (eq package (find-package :keyword)))
+                          collect (package-record package names))))
+
+;;; What macros make of a name
+
+(defun note-expanded-roles (form note)
+  "Call NOTE on each symbol that FORM, which is fully expanded, has as a variable or after #'."
+  (labels ((walk-all (forms)
+             (loop for rest on forms do (walk (car rest))))
+           (walk (item)
+             (cond ((symbolp item) (funcall note item "variable"))
+                   ((not (typep item '(cons t list))))
+                   ((member (first item) '(quote declare go #+sbcl sb-int:quasiquote)))
+                   ((typep item '(cons (eql function) (cons symbol)))
+                    (funcall note (second item) "function"))
+                   ((typep item '(cons (eql function) (cons (cons (eql setf))))))
+                   ((member (first item) '(flet labels))
+                    (dolist (function (second item)) (walk-all (rest function)))
+                    (walk-all (cddr item)))
+                   ((eq (first item) 'tagbody) (walk-all (remove-if #'atom (rest item))))
+                   ((member (first item) '(block return-from the macrolet
+                                           #+sbcl sb-int:named-lambda #+sbcl sb-ext:truly-the
+                                           #+sbcl sb-kernel:the*))
+                    (walk-all (cddr item)))
+                   (t (walk-all item)))))
+    (walk form)))
+
+(defun expanded-roles (symbol text)
+  "TEXT is a form that has #:|1|, #:|2| and so on in place of SYMBOL. Find what each becomes."
+  (let ((form (let ((*read-eval* nil)) (read-from-string text)))
+        (roles '()))
+    (flet ((note (item role)
+             (let ((known (assoc item roles)))
+               (when (and known (not (equal (cdr known) "function")))
+                 (setf (cdr known) role)))))
+      (map-tree (lambda (item)
+                  (when (and (symbolp item) (null (symbol-package item))
+                             (plusp (length (string item))) (every #'digit-char-p (string item)))
+                    (push (list item) roles)
+                    (setf (macro-function item)
+                          (lambda (call environment)
+                            (declare (ignore environment))
+                            (note item "function")
+                            (cons symbol (rest call))))))
+                form)
+      (note-expanded-roles (macroexpand-all form) #'note))
+    (loop for (item . role) in roles
+          when role collect (list :number (parse-integer (string item)) :role role))))
+
+(define-operation "xref/roles" (home name forms)
+  "Expand FORMS, each (package text), to tell which mentions of a symbol are of a function and which
+of a variable. One that cannot be expanded tells nothing."
+  (let ((symbol (require-symbol-in home name)))
+    (list :roles (loop for (package text) in forms
+                       append (let* ((*package* (or (find-package package) *package*))
+                                     (*readtable* (or (second (assoc *package* *package-syntax*))
+                                                      *readtable*))
+                                     (*error-output* (make-broadcast-stream))
+                                     (*standard-output* *error-output*))
+                                (handler-bind ((warning #'muffle-warning))
+                                  (ignore-errors (expanded-roles symbol text))))))))

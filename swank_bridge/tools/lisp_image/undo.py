@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from pathlib import Path
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
@@ -14,7 +13,7 @@ from swank_bridge.protocol.records import Text
 from swank_bridge.source.edits import Edit
 from swank_bridge.source.files import SourceFile
 from swank_bridge.store.entries import Entry, Patch
-from swank_bridge.toolkit import patches
+from swank_bridge.toolkit import patches, renaming
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.editing import Change
 from swank_bridge.toolkit.reply import Reply, plural, shorten
@@ -92,6 +91,8 @@ async def _undo(call: Call, image: Image, job: Job, change: list[Entry]) -> str:
         assert edited.file and edited.patch
         text, reversal = await _edit_back(call, image, job, edited.file, edited.patch)
         said.append(text)
+    elif change[0].renaming:
+        said.append(await renaming.take_back(call, image, job, change[0]))
     elif change[0].life != image.life:
         said.append("It was not in the image, and will not be replayed.")
     elif _is_plain_load(change):
@@ -102,12 +103,12 @@ async def _undo(call: Call, image: Image, job: Job, change: list[Entry]) -> str:
         job.retract_drift()
         taking_back = operations.UNDO(id=one, edited=bool(edited), reversal=reversal)
         result = await image.runner.ask(taking_back, within=job)
-        if not (result.kept or edited):
+        if not (result.kept or edited or change[0].renaming):
             raise BridgeError(
                 "limit", "The image no longer keeps what it replaced. lisp_image forget drops it."
             )
         said = [*(_less_resets(text, result.text) for text in said), result.text]
-    image.journal.drop(change, undone=not edited)
+    image.journal.drop(change, undone=not (edited or change[0].renaming))
     return "\n".join(filter(None, said)) or "It had changed nothing that can be put back."
 
 
@@ -128,12 +129,7 @@ async def _edit_back(
     call: Call, image: Image, job: Job, file: str, patch: Patch
 ) -> tuple[str, str | None]:
     """Return what was done, and the id of the change that compiling the old text made."""
-    project = call.workspace.access(image).project
-    name = (
-        str(Path(file).relative_to(project))
-        if project and Path(file).is_relative_to(project)
-        else file
-    )
+    name = call.workspace.access(image).label(file)
 
     def make(now: SourceFile) -> Edit:
         if edit := patches.reversal(patch, now.text):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from swank_bridge.jobs.job import Request, plain_text
 from swank_bridge.profile import Capability
-from swank_bridge.protocol import operations
+from swank_bridge.protocol import operations, uses
 from swank_bridge.protocol.invocation import Operation
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Compilation, Record, System, Systems
@@ -14,24 +14,34 @@ from swank_bridge.toolkit.clean import Clean, refuse_clean_unless, run_clean
 from swank_bridge.toolkit.declaration import InImage, about, needed, tool
 from swank_bridge.toolkit.reply import Reply, plural, shorten
 from swank_bridge.toolkit.results import tally_text
-from swank_bridge.tools.lisp_system.add_dependency import add_dependency
-from swank_bridge.tools.lisp_system.dependencies import graph_text, why_text
+from swank_bridge.tools.lisp_system.dependencies import graph_text, unused_text, why_text
+from swank_bridge.tools.lisp_system.editing import add_dependency, add_file
 
 
 class SystemArguments(InImage):
     action: Literal[
-        "load", "sync", "list", "describe", "graph", "why", "search", "quickload", "add_dependency"
+        "load",
+        "sync",
+        "list",
+        "describe",
+        "graph",
+        "why",
+        "search",
+        "quickload",
+        "add_dependency",
+        "add_file",
+        "unused",
     ]
     system: Annotated[str | None, about("Default: the project's")] = None
-    dependency: Annotated[str | None, about("For why and add_dependency")] = None
+    dependency: Annotated[str | None, about("For add_file, a file to follow")] = None
+    file: str | None = None
     clean: Clean = False
 
 
 @tool()
 async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
-    """Work with ASDF systems; the project's are found by themselves. sync applies changed files to
-    the image; graph names cycles; why tells how system needs dependency; search and quickload use
-    Quicklisp."""
+    """Work with ASDF systems. sync applies changed files to the image; why tells how system needs
+    dependency; unused names needless ones; search and quickload use Quicklisp."""
     refuse_clean_unless("load", arguments.action, arguments.clean)
     image, action = call.workspace.image(arguments.image), arguments.action
     system = None if action == "list" else arguments.system
@@ -41,6 +51,10 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
         image.require(Capability.SYSTEMS)
         dependency = needed(arguments.dependency, "dependency", action)
         return await add_dependency(call, image, system or "", dependency)
+    if action == "add_file":
+        image.require(Capability.SYSTEMS)
+        file = needed(arguments.file, "file", action)
+        return await add_file(call, image, system, file, arguments.dependency)
     operation, render = _OPERATIONS[action]
     if action == "why":
         render = partial(why_text, needed(arguments.dependency, "dependency", action))
@@ -106,5 +120,6 @@ _OPERATIONS: dict[str, tuple[Operation[Record], Callable[[Any], str]]] = {
     "describe": (operations.DESCRIBE_SYSTEM, _describe_text),
     "graph": (operations.GRAPH_SYSTEM, graph_text),
     "why": (operations.GRAPH_SYSTEM, graph_text),
+    "unused": (uses.UNUSED, unused_text),
     "search": (operations.SEARCH_SYSTEMS, plain_text),
 }

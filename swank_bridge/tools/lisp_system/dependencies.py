@@ -3,6 +3,7 @@
 from collections import deque
 
 from swank_bridge.protocol.records import Graph, Node
+from swank_bridge.protocol.uses import Unused, UnusedDependency
 from swank_bridge.toolkit.reply import plural
 
 
@@ -42,3 +43,27 @@ def why_text(dependency: str, graph: Graph) -> str:
         return f"{root} does not need {goal}{doubt}."
     others = [name for name, node in nodes.items() if goal in node.needs and name != path[-2]]
     return " -> ".join(path) + f"\nIt is also needed by: {', '.join(others)}" * bool(others)
+
+
+def unused_text(found: Unused) -> str:
+    if not found.unused:
+        return f"{found.name} uses each of its dependencies ({found.count})."
+    lines = [
+        f"{found.name} has no symbol of {len(found.unused)} of its {found.count} dependencies:"
+    ]
+    lines += [f"  {one.name}: {_verdict(one)}" for one in found.unused]
+    caveat = (
+        "One may still be needed for its methods or features: remove it, and test with clean=true."
+    )
+    return "\n".join([*lines, caveat])
+
+
+def _verdict(one: UnusedDependency) -> str:
+    said = ["unused" if one.has_package else "cannot tell, since it has no package of its own"]
+    if one.named_by:
+        said.append(f"the defpackage at {', '.join(one.named_by)} names it")
+    if one.brings:
+        said.append(f"only it brings {', '.join(one.brings)}, which the files do use")
+    if one.used_by:
+        said.append(f"{', '.join(one.used_by)} uses it, and does not list it")
+    return "; ".join(said)
