@@ -148,13 +148,14 @@ def test_a_slot_that_another_package_reads_stays_in_reach(make_system):
 def test_a_structure_takes_its_functions_along(make_system):
     app = make_system(
         exports="#:point-x",
-        a="(defstruct (point (:copier clone)) x)\n(defstruct base)\n(defstruct (sub (:include base)))",
-        tests=check("(let ((p (clone (make-point :x 1)))) (and (point-p p) (= 1 (point-x p))))"),
+        a="(defstruct (point (:copier clone)) x)\n"
+        "(defstruct base)\n(defstruct (sub (:include base)))",
+        tests=check("(and (point-p (make-point)) (= 1 (point-x (clone (make-point :x 1)))))"),
     ).load()
     assert "gets its name from the structure point" in rename(app, "point-x", "across")
     assert "compile=false" in rename(app, "base", "root")
     assert "point-x to spot-x" in renamed(app, "point", "spot")
-    assert "(clone (make-spot :x 1)))) (and (spot-p p) (= 1 (spot-x p)))" in text(app, "tests")
+    assert "(spot-p (make-spot)) (= 1 (spot-x (clone (make-spot :x 1))))" in text(app, "tests")
     assert passes(app) and undo(app) and passes(app)
 
 
@@ -245,7 +246,7 @@ def test_files_keep_their_bytes_and_their_alignment(make_system):
 def test_only_the_files_and_an_undo_in_a_later_session(make_system, start_agent):
     app = make_system(agent=start_agent(), a="(defun f () 1)", tests=check("(= 1 (f))"))
     before = files(app)
-    assert "Load its system" in rename(app, "f", "new") or pytest.fail("no remedy")
+    assert "Load its system" in rename(app, "f", "new")
     assert "the image is not" in rename(app, "f", "new", compile=False)
     assert "0 failed" in app.agent.image("restart", replay=True, timeout=300) and passes(app)
     assert undo(app) and files(app) == before and passes(app)

@@ -50,12 +50,21 @@
           do (follow-folder (uiop:native-namestring (asdf:system-source-directory system)))
              (look)))
 
-(defun call-explaining-failure (function)
-  "Call FUNCTION, which has ASDF load. Where its debugger could offer nothing, say why it failed."
+(defun call-explaining-failure (function files)
+  "Call FUNCTION, which has ASDF load FILES. Where a debugger would be no help, say why it failed."
   (handler-bind ((asdf:missing-component
                    (lambda (condition)
                      (unless (or *load-truename* *compile-file-truename*) ; a file may handle it
                        (refuse-missing condition))))
+                 (file-error
+                   (lambda (condition)
+                     (let ((file (find (file-error-pathname condition) files
+                                       :key #'asdf:component-pathname :test #'uiop:pathname-equal)))
+                       (when (and file (not (probe-file (asdf:component-pathname file))))
+                         (refuse :not-found "~a lists ~a, which does not exist. Create it, or take ~
+                                             it out of the .asd."
+                                 (asdf:component-name (asdf:component-system file))
+                                 (uiop:native-namestring (asdf:component-pathname file)))))))
                  (uiop:compile-condition
                    (lambda (condition)
                      (when (typep condition 'error)
@@ -67,10 +76,12 @@
 
 (defun failed-file (condition)
   "UIOP's CONDITION has the component only among the arguments of its message."
-  (let ((file nil))
-    (map-tree (lambda (item) (when (typep item 'asdf:source-file) (setf file item)))
-              (uiop:symbol-call :uiop/lisp-build :compile-condition-context-arguments condition))
-    (if file (uiop:native-namestring (asdf:component-pathname file)) "A file")))
+  (let* ((action (first (uiop:symbol-call :uiop/lisp-build :compile-condition-context-arguments
+                                          condition)))
+         (file (and (consp action) (cdr action))))
+    (if (typep file 'asdf:component)
+        (uiop:native-namestring (asdf:component-pathname file))
+        "A file")))
 
 (defun load-with-asdf (names graph)
   "Have ASDF load the systems NAMES, and nothing that is loaded already. Return its record."
@@ -91,7 +102,8 @@
                        (lambda ()
                          (dolist (name names)
                            (call-explaining-failure
-                            (lambda () (asdf:load-system name :force-not loaded :force forced)))))
+                            (lambda () (asdf:load-system name :force-not loaded :force forced))
+                            files)))
                        :efficiency-notes nil :own-folders *roots*))
       (show-indentation nil)
       (call-with-ledger 20 #'take-note-of-job (constantly nil)))))

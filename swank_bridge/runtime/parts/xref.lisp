@@ -98,10 +98,11 @@ specializers as a list."
 ;;; For the bridge's search of the source
 
 (defun require-symbol-in (home name)
-  (multiple-value-bind (symbol status) (find-symbol name (require-package home))
+  (multiple-value-bind (symbol status) (and (find-package home) (find-symbol name home))
     (if status
         symbol
-        (refuse :not-found "The image has no symbol ~a in ~a. Load its system first." name home))))
+        (refuse :not-found "The image has no symbol ~a in ~a. Load its system first, or give ~
+                            compile=false to change only the files." name home))))
 
 (defun all-references (symbol)
   (loop for (name . kinds) in `((,symbol :callers :macroexpands :references :binds :sets
@@ -161,6 +162,8 @@ specializers as a list."
   "Call NOTE on each symbol that FORM, which is fully expanded, has as a variable or after #'."
   (labels ((walk-all (forms)
              (loop for rest on forms do (walk (car rest))))
+           (walk-bindings (list)
+             (dolist (one list) (if (consp one) (walk-all one) (walk one))))
            (walk (item)
              (cond ((symbolp item) (funcall note item "variable"))
                    ((not (typep item '(cons t list))))
@@ -169,12 +172,15 @@ specializers as a list."
                     (funcall note (second item) "function"))
                    ((typep item '(cons (eql function) (cons (cons (eql setf))))))
                    ((member (first item) '(flet labels))
-                    (dolist (function (second item)) (walk-all (rest function)))
+                    (dolist (function (second item)) (walk (cons 'lambda (rest function))))
                     (walk-all (cddr item)))
+                   ((member (first item) '(lambda let let*))
+                    (walk-bindings (second item))
+                    (walk-all (cddr item)))
+                   #+sbcl ((eq (first item) 'sb-int:named-lambda) (walk (cons 'lambda (cddr item))))
                    ((eq (first item) 'tagbody) (walk-all (remove-if #'atom (rest item))))
                    ((member (first item) '(block return-from the macrolet
-                                           #+sbcl sb-int:named-lambda #+sbcl sb-ext:truly-the
-                                           #+sbcl sb-kernel:the*))
+                                           #+sbcl sb-ext:truly-the #+sbcl sb-kernel:the*))
                     (walk-all (cddr item)))
                    (t (walk-all item)))))
     (walk form)))
