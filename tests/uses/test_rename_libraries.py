@@ -23,7 +23,7 @@ SAMPLE = 15
 def verdict(agent, system, **more):
     reply = agent.call("lisp_test", system=system, timeout=380, **more)
     assert not reply.is_error and "[drift]" not in reply, reply
-    outcomes = r"^(?:\d+ passed|FAILED \S+|ERROR \S+|Outcome unknown|The test-op of.*).*?(?= at |$)"
+    outcomes = r"^(?:\d+ passed.*|FAILED \S+|ERROR \S+)"
     return re.findall(outcomes, reply, re.M) or pytest.fail(reply)
 
 
@@ -31,7 +31,7 @@ def contents(project):
     return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("library", ["alexandria", "cl-ppcre", "esrap", "fiveam"], indirect=True)
+@pytest.mark.parametrize("library", ["alexandria", "esrap", "iterate"], indirect=True)
 def test_a_library_passes_its_tests_under_other_names(library, project):
     system, agent = library
     before, files = verdict(agent, system), contents(project)

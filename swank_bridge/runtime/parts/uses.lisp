@@ -346,6 +346,7 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
         append (loop for (from) in (all-references old)
                      for symbol = (first (referrer from))
                      when (and symbol (symbol-package symbol) (not (eq symbol new))
+                               (not (our-package-p (symbol-package symbol)))
                                (not (intersection (definers symbol)
                                                   (mapcar #'car (mentioners new)))))
                        collect (string-downcase (brief symbol)))))
@@ -358,7 +359,7 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
      (finding (remove-if (lambda (entry) (defines-p entry :variable)) run)
               "Ran again, since it had the old name in it: ~a" #'placed-label)
      (finding (outcome-reset outcome) "Reset ~a" #'key-label)
-     (finding (outcome-removed outcome) "Removed ~a" #'key-label)
+     (finding (outcome-removed outcome) "Named after it, and so renamed too: ~a" #'key-label)
      (finding (loop for (nil . new) in pairs
                     when (and (find-class new nil) (not (movable-class new))) collect new)
               "Instances from before are not of the type ~(~a~)" #'brief)
