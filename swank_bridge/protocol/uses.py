@@ -4,7 +4,7 @@ from typing import Literal
 
 from swank_bridge.protocol.capabilities import Capability
 from swank_bridge.protocol.invocation import Operation
-from swank_bridge.protocol.records import Record, References, Text
+from swank_bridge.protocol.records import FileName, Record, References, Text
 
 
 class NamePair(Record):
@@ -44,7 +44,15 @@ class RenamePlan(Record):
     names: tuple[NamePair, ...]  # The symbol, and the functions that defstruct named after it.
 
 
+class LooseDefinition(Record):
+    label: str
+    code: str
+    package: str
+    file: FileName
+
+
 class Renamed(Text):
+    loose: tuple[LooseDefinition, ...] = ()  # Those in files that no system lists.
     undo: str | None = None  # The id of a change, if it has reset any variable.
 
 

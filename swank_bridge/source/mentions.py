@@ -51,6 +51,6 @@ class Mention:
     variables: tuple["Mention", ...] = ()  # All the variables of the name that are in scope.
 
 
-def as_word(name: str, flags: int = re.IGNORECASE) -> re.Pattern[str]:
+def as_word(name: str) -> re.Pattern[str]:
     """Match the name where it is not part of a longer one."""
-    return re.compile(rf"(?<![\w*+%&<=-]){re.escape(name)}(?![\w*+%=>-]|\.\w)", flags)
+    return re.compile(rf"(?<![\w*+%&<=-]){re.escape(name)}(?![\w*+%=>-]|\.\w)", re.IGNORECASE)

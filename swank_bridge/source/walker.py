@@ -269,7 +269,12 @@ class _Walker:
         self._throughout(node, scope, role, self.data)
 
     def type(self, node: Node, scope: _Scope) -> None:
-        self._throughout(node, scope, Role.TYPE, self.type)
+        steps: dict[str, _Step] = {
+            "eql": self.form,
+            "member": self.data,
+            "satisfies": self.function,
+        }
+        self._throughout(node, scope, Role.TYPE, steps.get(operator_of(node), self.type))
 
     def declaration(self, node: Node, scope: _Scope) -> None:
         steps: dict[str, tuple[_Step, ...]] = {

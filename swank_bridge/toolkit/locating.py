@@ -22,7 +22,7 @@ def file_with(name: str, access: Access) -> str:
     words = [word.rpartition(":")[2] for word in re.findall(r"[^\s()'\"#|]+", name.lower())]
     found: list[tuple[str, Definition]] = []
     for file in _files(access):
-        if any(word in file.text.lower() for word in words[:2]):
+        if all(word in file.text.lower() for word in words[:2]):
             label = access.label(file.path)
             forms = _forms(file, label, words)
             found += [(label, form) for form in matches(forms, name.strip(), file.syntax)]

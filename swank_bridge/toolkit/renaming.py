@@ -126,6 +126,11 @@ class Rename:
         life = (self.image.life or "") * self.in_image
         entry = Entry(label=self.label, code="", package=self.home, life=life, undo=done.undo)
         self.image.record(entry.model_copy(update={"renaming": renaming}))
+        journal = self.image.journal
+        number, added = journal.entries[-1].number, journal.added
+        for one in done.loose:
+            self.image.record(Entry(**one.model_dump(), life=life, how="filed"))
+        journal.amend({one.id: {"number": number} for one in journal.since(added)})
 
 
 async def take_back(call: Call, image: Image, job: Job, entry: Entry) -> str:
@@ -149,6 +154,10 @@ async def take_back(call: Call, image: Image, job: Job, entry: Entry) -> str:
             raise BridgeError("busy", f"{old} has been defined again since. Undo that first.")
     in_image = bool(found.meanings(Symbol(renaming.home, renaming.names[0][1])))
     back = [(new, old) for old, new in renaming.names]
+    if in_image:  # The ledger must have seen the files before they change.
+        name, project = back[0][0], str(access.project)
+        looking = uses.PLAN_RENAME(home=renaming.home, name=name, to=back[0][1], project=project)
+        await image.runner.ask(looking, within=job)
     rename = Rename(call, image, renaming.home, back, texts, in_image, entry.undo or "")
     done = await rename.carry_out(job)
     return f"Put the old name back in {plural(len(texts), 'file')}. {done.text}".strip()

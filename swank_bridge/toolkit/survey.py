@@ -1,9 +1,10 @@
 """Searching the project's source for a symbol, with the image to say which symbol a name is."""
 
+import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import trio
@@ -14,7 +15,7 @@ from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
 from swank_bridge.profile import Capability
 from swank_bridge.protocol import uses
-from swank_bridge.source import COMMON_LISP, position
+from swank_bridge.source import COMMON_LISP, find_problem, position
 from swank_bridge.source.edits import readable_forms
 from swank_bridge.source.files import SourceFile
 from swank_bridge.source.mentions import AS_TEXT, Mention, Role, as_word
@@ -24,9 +25,13 @@ from swank_bridge.source.symbols import Spelling, Symbol, read_symbol, written
 from swank_bridge.source.walker import mentions_of
 from swank_bridge.toolkit.reply import shorten
 
-_MAKES_A_PACKAGE = re.compile("|".join(DEFINERS), re.IGNORECASE)
+_MAKES_A_PACKAGE = re.compile(rf"[(:](?:{'|'.join(DEFINERS)})\s")
 _DEFINES_A_VARIABLE = re.compile(
     r"def(var|parameter|constant|global)|define-(constant|symbol-macro)"
+)
+_BEFORE_A_DEFINED_NAME = (
+    r"""(?:(?<![^\n])\([^\s()]++|(?:def|test|:reader|:writer|:accessor)[^\s()]*+)"""
+    r"""\s++\(?(?:setf\s++)?(?:[^\s():]*+:++)?["|]?"""
 )
 _NOT_THE_GLOBAL = (
     Role.LOCAL_FUNCTION,
@@ -55,6 +60,19 @@ class Hit:
     def line(self) -> int:
         return position(self.file.text, self.mention.start)[0]
 
+    @cached_property
+    def file_name(self) -> str:
+        return str(self.file.path)
+
+    @cached_property
+    def form_lines(self) -> range:
+        """Return the lines of its top-level form."""
+        top, text, at = self.mention.top, self.file.text, self.mention.start
+        start, end = (top.start, top.end) if top else (at, at)
+        return range(
+            self.line - text.count("\n", start, at), self.line + text.count("\n", at, end) + 1
+        )
+
     @property
     def place(self) -> str:
         return f"{self.label}:{self.line}"
@@ -71,38 +89,48 @@ class Hit:
 
 @dataclass
 class Sources:
-    """The project's Common Lisp files that have one of some names, or make a package."""
+    """The project's Common Lisp files that have one of some names, and all its defpackage forms."""
 
     access: Access
-    files: list[tuple[SourceFile, list[Definition]]] = field(default_factory=list)
-    unsearched: list[str] = field(default_factory=list)  # Why, for each file that may have one.
+    files: list[SourceFile] = field(default_factory=list)
+    package_forms: list[tuple[SourceFile, Definition]] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)  # What is wrong with those that have a name.
+    unread: list[str] = field(default_factory=list)  # Why others could not be looked into.
 
-    def read(self, names: Iterable[str], instead: Mapping[Path, SourceFile]) -> None:
-        words, seen = [as_word(name) for name in names], set()
+    @property
+    def unsearched(self) -> list[str]:
+        return self.broken + self.unread
+
+    def read(self, wanted: Callable[[str], object], instead: Mapping[Path, SourceFile]) -> None:
+        """Take in the files whose text, in lower case, is `wanted`."""
+        files: dict[Path, SourceFile] = {}
         for path in self.access.project_files(all_or_none=True) if self.access.project else ():
-            has_name = path.suffix.lower() != ".el" and path.exists()
             try:
-                if not has_name or (file := self.access.read(path)).path in seen:
-                    continue
-                seen.add(file.path)
-                file = instead.get(file.path, file)
-                has_name = any(word.search(file.text) for word in words)
-                if has_name or _MAKES_A_PACKAGE.search(file.text):
-                    self.add(file)
+                if path.suffix.lower() != ".el" and path.exists():
+                    file = self.access.read(path)
+                    files[file.path] = instead.get(file.path, file)
             except BridgeError as error:
-                self.unsearched += [shorten(error.message, 200)] * has_name
+                self.unread.append(shorten(error.message, 200))
+        for file in files.values():
+            if wanted(text := file.text.lower()):
+                self._add(file)
+            if any(one in text for one in DEFINERS) and _MAKES_A_PACKAGE.search(text):
+                with contextlib.suppress(BridgeError):
+                    self.package_forms += [(file, form) for form in _package_forms(file.text)]
 
-    def add(self, file: SourceFile) -> None:
-        forms = readable_forms(file.text, COMMON_LISP, self.access.label(file.path))
-        self.files.append((file, forms))
+    def _add(self, file: SourceFile) -> None:
+        try:
+            if find_problem(file.text, COMMON_LISP):
+                readable_forms(file.text, COMMON_LISP, self.access.label(file.path))
+            self.files.append(file)
+        except BridgeError as error:
+            self.broken.append(shorten(error.message, 200))
 
-    def package_forms(self) -> list[tuple[SourceFile, Definition]]:
-        return [
-            (file, form)
-            for file, forms in self.files
-            for form in forms
-            if form.operator in DEFINERS and form.node.items[1:]
-        ]
+
+@lru_cache(maxsize=200)
+def _package_forms(text: str) -> list[Definition]:
+    forms = readable_forms(text, COMMON_LISP, "")
+    return [form for form in forms if form.operator in DEFINERS and form.node.items[1:]]
 
 
 class Survey:
@@ -112,7 +140,7 @@ class Survey:
         known = listed.packages if listed else ()
         self.sources = sources
         self.current = listed.current if listed else USER
-        forms = [form.node for _, form in sources.package_forms()]
+        forms = [form.node for _, form in sources.package_forms]
         self.packages = Packages([_loaded(package) for package in known], forms)
         self._in_image = {
             Symbol(one.home, one.name): one.meanings
@@ -132,7 +160,7 @@ class Survey:
     def hits(self, name: str) -> list[Hit]:
         """Return every place that has the name, whichever symbol it is there."""
         if name not in self._hits:
-            hits = [hit for file, _ in self.sources.files for hit in self._hits_in(file, name)]
+            hits = [hit for file in self.sources.files for hit in self._hits_in(file, name)]
             variables = {symbol for symbol, are in self._in_image.items() if "variable" in are} | {
                 hit.symbol
                 for hit in hits
@@ -172,9 +200,9 @@ class Survey:
     def _hits_in(self, file: SourceFile, name: str) -> list[Hit]:
         label = self.sources.access.label(file.path)
         try:
-            mentions = mentions_of(name, file.text) if as_word(name).search(file.text) else []
-        except RecursionError:
-            self.sources.unsearched.append(f"{label} nests too deep.")
+            mentions = mentions_of(name, file.text) if name.lower() in file.text.lower() else []
+        except (RecursionError, ValueError):
+            self.sources.broken.append(f"{label} nests too deep, or ends in a prefix.")
             return []
         return [Hit(file, label, one, self._resolve(file, one, name), one.role) for one in mentions]
 
@@ -259,11 +287,21 @@ def spelling_of(text: str) -> Spelling:
 
 
 async def read_sources(
-    access: Access, names: list[str], instead: Mapping[Path, SourceFile] | None = None
+    access: Access,
+    names: list[str],
+    instead: Mapping[Path, SourceFile] | None = None,
+    *,
+    only_defining: bool = False,
 ) -> Sources:
     """`instead` has texts that stand in for those on disk."""
+    lead = _BEFORE_A_DEFINED_NAME * only_defining
+    words = {name.lower(): re.compile(lead + as_word(name.lower()).pattern) for name in names}
+
+    def wanted(text: str) -> bool:
+        return any(name in text and word.search(text) for name, word in words.items())
+
     sources = Sources(access)
-    await trio.to_thread.run_sync(sources.read, names, instead or {}, abandon_on_cancel=True)
+    await trio.to_thread.run_sync(sources.read, wanted, instead or {}, abandon_on_cancel=True)
     return sources
 
 

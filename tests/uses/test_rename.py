@@ -97,6 +97,18 @@ def test_local_bindings_keep_the_name(make_system):
     assert lines == UNSHADOWED.splitlines() and passes(app)
 
 
+KINDS = """(defconstant +k+ 3)
+(deftype small () '(integer 0 9))
+(declaim (inline twice) (ftype (function (small) t) twice))
+(defun twice (x) (* x 2))
+(defun place (x) (car x))
+(defsetf place (x) (v) `(setf (car ,x) ,v))
+(define-condition oops (error) ((why :initarg :why :reader why)))
+(define-symbol-macro three 3)
+(defmethod m ((x (eql +k+))) (twice +k+))
+(defun all (&aux (c (list 1)))
+  (setf (place c) three)
+  (list c (m 3) (typep 1 'small) (handler-case (error 'oops :why 1) (oops (oops) (why oops)))))"""
 LIVE = """(defparameter *table* (make-hash-table))
 (defclass item () ((name :initarg :name :accessor name) (size :initform 1 :reader item-size)))
 (defstruct box (item nil :type (or null item)))
@@ -200,9 +212,10 @@ def test_what_is_refused_changes_nothing(make_system):
     "code",
     [
         "(defun f () 1)\n(defmacro m (x) (assert (string= x :f)) (list x))\n(defun g () (m f))",
+        '(defun f () 1)\n(defmacro m () (list (intern "F")))\n(defun g () (m))',
         '(macrolet ((m () `(defun ,(intern "F") () 1))) (m))\n(defun g () (f))',
     ],
-    ids=["a macro refuses the new name", "a macro makes the name"],
+    ids=["a macro refuses the new name", "a macro makes a call", "a macro makes the definition"],
 )
 def test_a_rename_that_the_image_cannot_follow_is_taken_back(make_system, code):
     app = make_system(
@@ -250,6 +263,19 @@ def test_only_the_files_and_an_undo_in_a_later_session(make_system, start_agent)
     assert "the image is not" in rename(app, "f", "new", compile=False)
     assert "0 failed" in app.agent.image("restart", replay=True, timeout=300) and passes(app)
     assert undo(app) and files(app) == before and passes(app)
+    loose = "(defun cl-user::aa () 1)\n(defun cl-user::bb () (cl-user::aa))"
+    app.agent.call("lisp_edit", action="append", file="loose.lisp", code=loose)
+    assert not rename(app, "cl-user::aa", "cc").is_error
+    app.agent.image("restart", replay=True, timeout=300)
+    assert app.agent.eval("(bb)").value == "1"
+    assert undo(app) and app.agent.eval("(aa)").value == "1"
+
+
+def test_each_kind_of_definition(make_system):
+    app = make_system(exports="#:oops", a=KINDS, tests=check("(equal '((3) 6 t 1) (all))")).load()
+    for name in "+k+", "small", "twice", "place", "oops", "three":
+        assert "though" not in renamed(app, name, f"{name}2")
+    assert passes(app) and "(:export #:oops2)" in (app.folder / "package.lisp").read_text()
 
 
 @pytest.mark.parametrize("lisp", ["ecl", "clisp"])

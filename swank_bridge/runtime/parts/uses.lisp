@@ -254,7 +254,12 @@ too. List the names that go with it."
                         collect (cons file (mapcar (lambda (entry) (cons entry (entry-state entry)))
                                                    (tracked-entries file))))))
     (loop for (file) in before do (setf (tracked-unread file) t))
-    (loop for (file . text) in texts do (setf (tracked-text file) text))
+    (loop for (file . text) in texts
+          do (setf (tracked-text file) text)
+             ;; The ledger takes #:A and #:A2 for one gensym, and would see no change in these.
+             (dolist (entry (tracked-entries file))
+               (when (and (direct-keys (entry-form entry)) (defines-p entry :package))
+                 (setf (entry-form entry) (subseq (entry-form entry) 0 2)))))
     (read-changed-files)
     (loop for (file . olds) in before
           when (= (length olds) (length (tracked-entries file)))
@@ -288,6 +293,23 @@ too. List the names that go with it."
                   (dolist (key (entry-keys entry)) (mark-dependants key :result nil entry)))))
             (entry-form entry)))
 
+(defun stragglers (pairs)
+  "The functions that are compiled with an old name, though their source does not show it."
+  (loop for (old . new) in pairs
+        append (loop for (from) in (all-references old)
+                     for symbol = (first (referrer from))
+                     when (and symbol (symbol-package symbol) (not (member symbol (list old new)))
+                               (not (our-package-p (symbol-package symbol)))
+                               (not (intersection (definers symbol)
+                                                  (mapcar #'car (mentioners new)))))
+                       collect symbol)))
+
+(defun mark-stragglers (pairs)
+  "If a macro puts an old name together, compiling its users again shows that."
+  (dolist (entry (mapcan #'definers (stragglers pairs)))
+    (unless (some (lambda (key) (redefined-p key entry)) (entry-keys entry))
+      (mark-dirty entry))))
+
 (defun apply-renamed (changed pairs)
   "Compile the new entries among CHANGED. Return the outcome, and why it will not do, if so."
   (let* ((entries (mapcar #'cdr changed))
@@ -303,6 +325,7 @@ too. List the names that go with it."
                                   (setf undefined text))))))
              (dolist (entry entries)
                (mark-users-of-templates entry (mapcar #'cdr pairs)))
+             (mark-stragglers pairs)
              (apply-changes :wanted-p (lambda (file) (find file entries :key #'entry-file))
                             :run-p (lambda (entry) (member entry entries))))))
     (values outcome
@@ -340,17 +363,6 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
         (loop for (old . new) in pairs do (retire-symbol old new keys))
         outcome))))
 
-(defun stragglers (pairs)
-  "The functions that are still compiled with an old name, though their source does not show it."
-  (loop for (old . new) in pairs
-        append (loop for (from) in (all-references old)
-                     for symbol = (first (referrer from))
-                     when (and symbol (symbol-package symbol) (not (eq symbol new))
-                               (not (our-package-p (symbol-package symbol)))
-                               (not (intersection (definers symbol)
-                                                  (mapcar #'car (mentioners new)))))
-                       collect (string-downcase (brief symbol)))))
-
 (defun renamed-text (outcome pairs)
   (let ((run (outcome-compiled outcome)))
     (findings-text
@@ -366,7 +378,21 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
      (finding (remove-if-not #'symbol-package (mapcar #'car pairs))
               "A slot still has the name ~(~a~), so a closure from before cannot use its old meaning"
               #'brief)
-     (finding (stragglers pairs) "Still compiled with the old name: ~a" #'identity))))
+     (finding (stragglers pairs) "Still compiled with the old name: ~(~a~)"
+              #'brief))))
+
+(defun loose-records (outcome)
+  "The definitions of OUTCOME that no system has, and that a replay must therefore be given."
+  (loop for entry in (sort (remove-duplicates (append (outcome-compiled outcome)
+                                                      (outcome-recompiled outcome) '()))
+                           #'entry<)
+        for file = (entry-file entry)
+        for label = (let ((*package* (entry-package entry))) (definition-label (entry-form entry)))
+        when (and label (not (tracked-component file)))
+          collect (list :label label :file (tracked-name file)
+                        :package (package-name (entry-package entry))
+                        :code (subseq (tracked-read-text file)
+                                      (entry-start entry) (entry-end entry)))))
 
 (defun catch-up (files)
   "Sync each of FILES, (name before after), to its old text. Return those followed, as such lists."
@@ -391,7 +417,10 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
   "A rename has failed, or has been cancelled. CHANGE has the variables that it had reset."
   (call-without-failing
    (lambda ()
-     (rename-symbols (loop for (old . new) in pairs when (symbol-package new) collect (cons new old))
+     (loop for (old . new) in (setf pairs (remove-if-not #'symbol-package pairs :key #'cdr))
+           for namesake = (find-symbol (symbol-name old) (symbol-package new))
+           when namesake do (mark-stragglers (acons namesake new '())))
+     (rename-symbols (loop for (old . new) in pairs collect (cons new old))
                      texts :kept change :accept (lambda (fault) (say :drift fault)))
      (dolist (saved (change-cells change))
        (restore-cell (saved-key saved) (saved-before saved) (saved-extra saved))))))
@@ -427,8 +456,9 @@ that an earlier rename gave, if this one takes that back."
                                           (successor old to)))))
           (earlier (find undoing *changes* :key #'change-id :test #'equal)))
       (multiple-value-bind (outcome change)
-          (rename-or-put-back pairs files (or earlier (make-change)))
+          (call-saying-new-drift
+           (lambda () (rename-or-put-back pairs files (or earlier (make-change)))))
         (when (and (change-cells change) (not undoing))
           (keep-change change))
-        (say :drift (residue-text))
-        (list :text (renamed-text outcome pairs) :undo (change-id change))))))
+        (list :text (renamed-text outcome pairs) :undo (change-id change)
+              :loose (loose-records outcome))))))

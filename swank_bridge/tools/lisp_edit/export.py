@@ -37,7 +37,7 @@ async def export(call: Call, image: Image, name: str, file: str | None, *, compi
             "bad-argument", f"Those are of {' and '.join(sorted(packages))}. Give one package's."
         )
     package = packages.pop()
-    files = [one for one, form in found.sources.package_forms() if _makes(form, package)]
+    files = [one for one, form in found.sources.package_forms if _makes(form, package)]
     if not (file or files):
         raise BridgeError("not-found", f"No file of the project has a defpackage of {package}.")
 

@@ -94,10 +94,10 @@ async def _plan(
 
 
 def _require_own(found: Survey, symbol: Symbol) -> None:
-    if found.sources.unsearched:
-        why = found.sources.unsearched[0]
+    if found.sources.broken:
+        why = found.sources.broken[0]
         raise BridgeError(
-            "syntax", f"A file that may have it cannot be searched. Mend it first. {why}"
+            "syntax", f"A file that has the name cannot be searched. Mend it first. {why}"
         )
     hits = found.uses_of(symbol)
     if not hits:
@@ -183,7 +183,8 @@ class _Plan:
             hit.role is Role.DEFINITION and hit.mention.operator == "defstruct" for hit in hits
         ):
             lines.append("Not changed: the uses of any functions that defstruct names after it.")
-        return "\n".join(lines + [f"{lead}: {places_text(some)}" for lead, some in self._doubts()])
+        lines += [f"{lead}: {places_text(some)}" for lead, some in self._doubts()]
+        return "\n".join(lines + [f"Not searched: {why}" for why in found.sources.unread[:5]])
 
     def _doubts(self) -> list[tuple[str, list[Hit]]]:
         doubts: dict[str, list[Hit]] = {}

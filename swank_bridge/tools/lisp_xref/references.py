@@ -6,6 +6,7 @@ import re
 from swank_bridge.errors import BridgeError
 from swank_bridge.protocol.records import Place, Reference, References
 from swank_bridge.source import position
+from swank_bridge.source.edits import readable_forms
 from swank_bridge.source.mentions import Role
 from swank_bridge.source.outlines import Definition
 from swank_bridge.source.symbols import designated_name
@@ -13,6 +14,7 @@ from swank_bridge.toolkit.reply import plural, shorten
 from swank_bridge.toolkit.survey import Hit, places_text, read_sources, spelling_of
 from swank_bridge.tools.lisp_xref.search import Question, is_in_form_of
 
+_MOST_COMPARED = 200  # With more references, the reply is not worth a search of the source.
 _ASSIGNS = re.compile(r".*f(?<!^if)|.*setq?|push(new)?|pop")
 _VARIABLE = (Role.VARIABLE, Role.QUOTED)
 # For each kind, the mentions that may be one.
@@ -37,6 +39,8 @@ async def references_text(question: Question, kind: str) -> str:
     references, more = found.references, ""
     if is_searched and kind == "definitions":
         references += await _written_definitions(question, found)
+    elif is_searched and kind in _ROLES and len(references) > _MOST_COMPARED:
+        more = "Top-level forms and tests are left out: kind=uses has them."
     elif is_searched and kind in _ROLES:
         more = await _unseen_text(question, kind, found)
     return "\n".join(filter(None, [_listing(question, kind, found, references), more]))
@@ -68,10 +72,12 @@ async def _from_source_alone(question: Question, kind: str, error: BridgeError) 
     raise error
 
 
-async def _uses(question: Question, symbol: str | None) -> list[Hit]:
+async def _uses(
+    question: Question, symbol: str | None, *, only_defining: bool = False
+) -> list[Hit]:
     with contextlib.suppress(BridgeError):
         spelling = spelling_of(symbol or question.symbol)
-        found = await question.survey(spelling)
+        found = await question.survey(spelling, only_defining=only_defining)
         if not (symbol or spelling.package):  # Then it may be any package's.
             return [hit for hit in found.hits(spelling.name) if hit.is_use]
         return found.uses_of(found.identify(spelling))
@@ -103,7 +109,7 @@ async def _unseen_text(question: Question, kind: str, found: References) -> str:
 
 async def _written_definitions(question: Question, found: References) -> tuple[Reference, ...]:
     """Return those of the source's definitions that the image has not listed."""
-    hits = await _uses(question, found.name if found.references else None)
+    hits = await _uses(question, found.name if found.references else None, only_defining=True)
     if question.symbol.lstrip().startswith("("):  # Of (setf name), which the image knows.
         hits = hits * (not found.references)
     chosen = [hit for hit in hits if hit.role is Role.DEFINITION]
@@ -135,8 +141,8 @@ async def _named_by_text(question: Question) -> list[Reference]:
     with contextlib.suppress(BridgeError):
         return [
             _reference(str(file.path), file.text, form.node.body, form.operator)
-            for file, forms in (await read_sources(question.access, [name])).files
-            for form in forms
+            for file in (await read_sources(question.access, [name], only_defining=True)).files
+            for form in readable_forms(file.text, file.syntax, "")
             if has_name(form) and form.node.items[1].text[0] in '":'
         ]
     return []

@@ -7,7 +7,6 @@ from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.records import Reference, References
-from swank_bridge.source import position
 from swank_bridge.source.symbols import Spelling, Symbol
 from swank_bridge.toolkit.survey import Hit, Survey, read_sources, spelling_of, survey
 from swank_bridge.wire import Keyword
@@ -25,8 +24,8 @@ class Question:
         finding = operations.XREF(symbol=self.symbol, kind=Keyword(kind))
         return await self.image.runner.ask(finding, self.package, self.job)
 
-    async def survey(self, spelling: Spelling) -> Survey:
-        sources = await read_sources(self.access, [spelling.name])
+    async def survey(self, spelling: Spelling, *, only_defining: bool = False) -> Survey:
+        sources = await read_sources(self.access, [spelling.name], only_defining=only_defining)
         return await survey(self.image, sources, [spelling.name], self.job, self.package)
 
     async def search(self, symbol: str | None = None) -> tuple[Survey, Symbol]:
@@ -51,11 +50,10 @@ class Question:
 def is_in_form_of(reference: Reference, hit: Hit) -> bool:
     """Whether the image's reference comes from the top-level form that the hit is in."""
     place, top = reference.place, hit.mention.top
-    if top is None or place.file != str(hit.file.path):
+    if top is None or place.file != hit.file_name:
         return False
     if place.stale or not place.line:
         names = reference.name.upper().replace("(", " ").replace(")", " ").split()
         head = top.text[:200].upper().replace("(", " ").replace(")", " ").split()[1:3]
         return bool({one.rpartition(":")[2] for one in names} & {*head})
-    first = position(top.source, top.start)[0]
-    return first <= place.line <= first + top.source.count("\n", top.start, top.end)
+    return place.line in hit.form_lines
