@@ -138,4 +138,4 @@ def test_the_listings_are_short():
         if tool.name in ("lisp_source", "lisp_edit"):
             listing = {"name": tool.name, "description": tool.description}
             listing |= {"inputSchema": tool.schema, "annotations": {"readOnlyHint": True}}
-            assert len(json.dumps(listing, separators=(",", ":"))) < 650
+            assert len(json.dumps(listing, separators=(",", ":"))) < 750

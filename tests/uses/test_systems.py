@@ -81,9 +81,13 @@ def test_unused(system):
 @pytest.mark.parametrize(
     ("name", "code", "said"),
     [
-        ("needy", "not-found", "inherted, which needy depends on. Did you mean inherited?"),
+        (
+            "needy",
+            "not-found",
+            "inherted, which needy depends on, was not found. Did you mean inherited?",
+        ),
         ("greedy", "not-found", "greedy needs idle in version 9"),
-        ("early", "not-found", "no system no-such-tool"),
+        ("early", "not-found", "System no-such-tool"),
         ("lost", "not-found", "lost.lisp, which does not exist"),
         ("unread", "compile-failed", "NO-SUCH-PACKAGE does not exist"),
         ("warned", "compile-failed", "warned.lisp did not compile"),

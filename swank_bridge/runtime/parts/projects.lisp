@@ -83,7 +83,7 @@
       (refuse :not-found "In system ~a, ~a depends on ~a, which is not listed beside it. Mend ~
                           its :depends-on."
               (asdf:component-name (asdf:component-system user)) (asdf:component-name user) name))
-    (refuse :not-found "ASDF finds no system ~a~@[, which ~a depends on~].~a ~
+    (refuse :not-found "System ~a~@[, which ~a depends on,~] was not found.~a ~
                         ~:[Install it, or put its folder in the project~;Try lisp_system ~
                         quickload~]."
             name (and user (asdf:component-name user))

@@ -376,7 +376,7 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
                     when (and (find-class new nil) (not (movable-class new))) collect new)
               "Instances from before are not of the type ~(~a~)" #'brief)
      (finding (remove-if-not #'symbol-package (mapcar #'car pairs))
-              "A slot still has the name ~(~a~), so a closure from before cannot use its old meaning"
+              "A slot keeps the symbol ~(~a~), so old closures that use its definition fail"
               #'brief)
      (finding (stragglers pairs) "Still compiled with the old name: ~(~a~)"
               #'brief))))
