@@ -273,7 +273,7 @@ def _role(
         return Role.BINDING if is_variable else Role.LOCAL_VARIABLE  # As in (with-x (name) ...).
     # A macro's local function may be for the code that the macro is given, where it cannot be told
     # from the global one. The two then keep one name.
-    if any(not one.in_template for one in binders):
+    if any(one.role is Role.WORD or not one.in_template for one in binders):
         return Role.WORD if binders[-1].role is Role.WORD else Role.LOCAL_FUNCTION
     return Role.CALL if hit.role is Role.LOCAL_FUNCTION and hit.mention.in_template else hit.role
 

@@ -2,6 +2,11 @@
 
 import pytest
 
+from swank_bridge.errors import BridgeError
+from swank_bridge.images.access import Access
+from swank_bridge.store.entries import Entry, Renaming
+from swank_bridge.store.files import line, parse
+from swank_bridge.toolkit.patches import hunks_of, without_hunks
 from tests.support.machine import need
 from tests.sync.conftest import System, check, drift, is_green
 
@@ -74,14 +79,15 @@ SHADOWS = """(defun sum (x) (+ x 100))
 (defmacro with-it ((var) &body body) `(let ((,var 1)) ,@body))
 (defmacro binding (form (var) &body body) `(let ((,var ,form)) ,@body))
 (defmacro named (name) `(function ,name))
-(defun a (sum) (sum sum))
+(defmacro early (x) `(block sum (return-from sum ,x)))
+(defun a (sum) (early (sum sum)))
 (defun b () (flet ((sum (x) (sum (return-from sum x)))) (funcall #'sum (sum 1))))
 (defun c () (loop for x in '(1) sum (sum x)))
 (defun d () (with-it (sum) (sum sum)))
 (defun e () (binding (sum 1) (sum) (funcall (named sum) sum)))
 (defun f (&key (sum (sum 1))) (cond (sum (block sum (return-from sum sum)))))"""
 UNSHADOWED = """(defun total (x) (+ x 100))
-(defun a (sum) (total sum))
+(defun a (sum) (early (total sum)))
 (defun b () (flet ((sum (x) (total (return-from sum x)))) (funcall #'sum (sum 1))))
 (defun c () (loop for x in '(1) sum (total x)))
 (defun d () (with-it (sum) (total sum)))
@@ -93,7 +99,7 @@ def test_local_bindings_keep_the_name(make_system):
     results = "(equal '(101 1 101 101 201 5) (list (a 1) (b) (c) (d) (e) (f :sum 5)))"
     app = make_system(a=SHADOWS, tests=check(results)).load()
     assert "A local function keeps the name" in renamed(app, "sum", "total")
-    lines = [line for line in text(app, "a").splitlines() if "defmacro" not in line]
+    lines = [one for one in text(app, "a").splitlines() if "defmacro" not in one]
     assert lines == UNSHADOWED.splitlines() and passes(app)
 
 
@@ -256,7 +262,7 @@ def test_files_keep_their_bytes_and_their_alignment(make_system):
     assert (app.folder / "b.lisp").read_bytes() == expected.encode("latin-1")
 
 
-def test_only_the_files_and_an_undo_in_a_later_session(make_system, start_agent):
+def test_only_the_files_and_what_a_restart_brings_back(make_system, start_agent):
     app = make_system(agent=start_agent(), a="(defun f () 1)", tests=check("(= 1 (f))"))
     before = files(app)
     assert "Load its system" in rename(app, "f", "new")
@@ -269,6 +275,25 @@ def test_only_the_files_and_an_undo_in_a_later_session(make_system, start_agent)
     app.agent.image("restart", replay=True, timeout=300)
     assert app.agent.eval("(bb)").value == "1"
     assert undo(app) and app.agent.eval("(aa)").value == "1"
+
+
+async def test_no_file_is_changed_unless_all_can_be(project, home, monkeypatch):
+    monkeypatch.setenv("SWANK_BRIDGE_HOME", str(home))
+    access = Access(project, all_confined=False)
+    for name in "a.lisp", "b.lisp":
+        (project / name).write_text("(old)")
+    changes = [(access.read(name), "(new)") for name in ("a.lisp", "b.lisp")]
+    (project / "b.lisp").write_text("(theirs)")
+    with pytest.raises(BridgeError, match="No file is changed"):
+        await access.rewrite_together(changes)
+    assert [file.path.read_text() for file, _ in changes] == ["(old)", "(theirs)"]
+
+
+def test_a_stored_rename_takes_out_the_right_lines():
+    before, after = "(f)\n(g)\n" * 40 + "(new)\n", "(new)\n(g)\n" * 40 + "(new)\n"
+    renaming = Renaming(home="P", names=[("F", "NEW")], hunks=[("a", hunks_of(before, after))])
+    entry = Entry(label="RENAME", code="", package="P", life="", renaming=renaming)
+    assert without_hunks(parse(Entry, line(entry).encode()).patches, after) == before
 
 
 def test_each_kind_of_definition(make_system):

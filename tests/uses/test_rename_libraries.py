@@ -31,7 +31,9 @@ def contents(project):
     return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("library", ["alexandria", "esrap", "iterate"], indirect=True)
+@pytest.mark.parametrize(
+    "library", ["alexandria", "esrap", "iterate", "split-sequence"], indirect=True
+)
 def test_a_library_passes_its_tests_under_other_names(library, project):
     system, agent = library
     before, files = verdict(agent, system), contents(project)

@@ -105,12 +105,18 @@ specializers as a list."
                             compile=false to change only the files." name home))))
 
 (defun all-references (symbol)
-  (loop for (name . kinds) in `((,symbol :callers :macroexpands :references :binds :sets
-                                         ,@(and (find-class symbol nil) '(:specializes)))
-                                ((setf ,symbol) :callers))
-        append (loop for kind in kinds
-                     for found = (and (or (symbolp name) (fboundp name)) (references name kind))
-                     when (listp found) append found)))
+  "Each kind costs a pass over all the code, so only those that can apply are asked for."
+  (let ((is-variable (member "variable" (meanings symbol) :test #'string=)))
+    (loop for (applies name . kinds)
+            in `((,(macro-function symbol) ,symbol :macroexpands)
+                 (,(if (fboundp symbol) (not (macro-function symbol)) (not is-variable))
+                  ,symbol :callers)
+                 (,(fboundp `(setf ,symbol)) (setf ,symbol) :callers)
+                 (,is-variable ,symbol :references :binds :sets)
+                 (,(find-class symbol nil) ,symbol :specializes))
+          append (loop for kind in (and applies kinds)
+                       for found = (references name kind)
+                       when (listp found) append found))))
 
 (define-operation "xref/all" (home name)
   "List the cross-references of every kind to the symbol NAME of the package HOME."

@@ -7,23 +7,20 @@ says that it defines or binds something. No macro is expanded, so no code runs.
 import bisect
 import copy
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from swank_bridge.source.foreign import lex
 from swank_bridge.source.mentions import Mention, Role, as_word
 from swank_bridge.source.names import is_definer
 from swank_bridge.source.symbols import (
     designated_name,
-    designator,
     operator_of,
-    read_symbol,
-    split_prefixes,
     word,
 )
+from swank_bridge.source.symbols import designator as designator
+from swank_bridge.source.symbols import read_symbol as read_symbol
+from swank_bridge.source.symbols import split_prefixes as split_prefixes
 from swank_bridge.source.tokens import COMMENTS, COMMON_LISP, Kind
 from swank_bridge.source.tree import Node, parse
 from swank_bridge.source.walker.definitions import DefinitionWalker
