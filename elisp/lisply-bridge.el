@@ -2052,27 +2052,40 @@ With a prefix argument, ask for the words TEXT to send instead."
   (pcase-let ((`(,lead ,old ,new ,trail) patch))
     (list lead new old trail)))
 
+(defun lisply-bridge--coding (file)
+  "Return the coding system that FILE is in."
+  (with-temp-buffer
+    (when (file-exists-p file) (insert-file-contents file))
+    (or buffer-file-coding-system 'utf-8)))
+
+(defun lisply-bridge--write (file text)
+  "Give FILE this TEXT, in its own encoding, and bring its buffer in step."
+  (let ((coding-system-for-write (lisply-bridge--coding file)))
+    (write-region text nil file nil 0))
+  (when-let* ((buffer (find-buffer-visiting file)))
+    (with-current-buffer buffer (lisply-bridge--reread))))
+
 (defun lisply-bridge--rewrite (edits)
-  "Make and save all of EDITS, each (FILE . PATCH), or else none."
-  (let (texts)
+  "Make and save all of EDITS, each (FILE . PATCH), or else none.
+Return (FILE OLD-TEXT NEW-TEXT) for each file."
+  (let ((files (mapcar (lambda (file) (make-list 3 file)) (seq-uniq (mapcar #'car edits)))))
+    (dolist (texts files)
+      (let* ((file (car texts))
+             (buffer (find-buffer-visiting file)))
+        (when (and buffer (buffer-modified-p buffer))
+          (user-error "Save %s first" (buffer-name buffer)))
+        (unless (file-writable-p file)
+          (user-error "%s is read-only" file))
+        (setcdr texts (make-list 2 (lisply-bridge--file-text file)))))
     (pcase-dolist (`(,file . ,patch) edits)
-      (when-let* ((buffer (find-buffer-visiting file))
-                  ((buffer-modified-p buffer)))
-        (user-error "Save %s first" (buffer-name buffer)))
       (cl-callf (lambda (text)
-                  (or (lisply-bridge--patched (or text (lisply-bridge--file-text file)) patch)
+                  (or (lisply-bridge--patched text patch)
                       (user-error "That form has changed in %s since, so all is left as it is"
                                   (file-name-nondirectory file))))
-          (alist-get file texts nil nil #'equal))
-      (unless (file-writable-p file)
-        (user-error "%s is read-only" file)))
-    (pcase-dolist (`(,file . ,text) texts)
-      (with-temp-buffer
-        (when (file-exists-p file) (insert-file-contents file)) ; for its encoding
-        (let ((coding-system-for-write (or buffer-file-coding-system 'utf-8)))
-          (write-region text nil file nil 0)))
-      (when-let* ((buffer (find-buffer-visiting file)))
-        (with-current-buffer buffer (lisply-bridge--reread))))))
+          (nth 2 (assoc file files))))
+    (pcase-dolist (`(,file ,_ ,text) files)
+      (lisply-bridge--write file text))
+    files))
 
 (defun lisply-bridge--scratch-copy (name text)
   "Return a new Lisp buffer with this NAME and TEXT."
@@ -2322,6 +2335,13 @@ It is of CHANGES.  Each point stays on its change, so keys hit that."
                          (format "*%s*" (plist-get change :title))
                          (mapconcat (lambda (one) (plist-get one :code)) definitions "\n\n")))))))
 
+(defun lisply-bridge--as-lisp-reads (texts)
+  "Return TEXTS, a file and versions of it, with the Lisp's name and line endings."
+  (let* ((coding (lisply-bridge--coding (car texts)))
+         (ending (if (eq 1 (coding-system-eol-type coding)) "\r\n" "\n")))
+    (cons (lisply-bridge--their-file (car texts))
+          (mapcar (lambda (text) (string-replace "\n" ending text)) (cdr texts)))))
+
 (defun lisply-bridge--revert (changes &optional said)
   "Take back each change in turn, and then show what became of it.
 CHANGES are still to do, and SAID has a line for each of the others."
@@ -2331,22 +2351,22 @@ CHANGES are still to do, and SAID has a line for each of the others."
                      (cdr changes) (cons (string-trim (apply #'format (concat "%s: " format)
                                                              (plist-get change :title) arguments))
                                          said)))))
-      (if-let* ((problem (condition-case problem
-                             (ignore (lisply-bridge--rewrite
-                                      (mapcar (pcase-lambda (`(,file . ,patch))
-                                                (cons file (lisply-bridge--reversed patch)))
-                                              (lisply-bridge--edits-of change))))
-                           (error problem))))
-          (funcall next "Not reverted. %s." (error-message-string problem))
-        (lisply-bridge--review
-         (list :revert (plist-get change :id))
-         (lambda (answer)
-           (funcall next "%s" (if answer
-                                  (concat "Reverted. " (car answer))
-                                "The image no longer has this change.")))
-         (lambda (problem)
-           (funcall next "Not reverted in the image%s. %s"
-                    (if (plist-get change :patches) ", though its file is" "") problem))))
+      (pcase (condition-case problem
+                 (lisply-bridge--rewrite (mapcar (pcase-lambda (`(,file . ,patch))
+                                                   (cons file (lisply-bridge--reversed patch)))
+                                                 (lisply-bridge--edits-of change)))
+               (error (error-message-string problem)))
+        ((and (pred stringp) why) (funcall next "Not reverted. %s." why))
+        (files
+         (lisply-bridge--review
+          (list :revert (plist-get change :id) (mapcar #'lisply-bridge--as-lisp-reads files))
+          (lambda (answer)
+            (funcall next "%s" (if answer
+                                   (concat "Reverted. " (car answer))
+                                 "The image no longer has this change.")))
+          (lambda (why)
+            (pcase-dolist (`(,file ,text) files) (lisply-bridge--write file text))
+            (funcall next "Not reverted. %s" why)))))
     (let ((text (string-join (reverse said) "\n")))
       (lisply-bridge--open-entry (lisply-bridge--link-person lisply-bridge--reviewed)
                                  :kind "revert" :text text)

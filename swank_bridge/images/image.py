@@ -1,6 +1,7 @@
 """One named image: its connection, its jobs, its person, and what is remembered when it dies."""
 
 import contextlib
+import secrets
 from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
@@ -159,14 +160,24 @@ class Image:
 
     def note_edit(self, entry: Entry) -> None:
         """Let the image keep a journalled edit, so that a person can take it back without us."""
-        if (patch := entry.patch) and entry.file and (backend := self.runner.backend):
+        if entry.patches and entry.undo and (backend := self.runner.backend):
+            renaming = entry.renaming
+            edits = renaming.hunks if renaming else [(entry.file or "", entry.patches)]
             self.pairing.tell_runtime(
                 ToRuntime.EDITED,
                 id=entry.undo,
                 label=entry.label,
-                file=backend.paths.to_image(entry.file),
-                patch=[patch.lead, patch.old, patch.new, patch.trail],
+                patches=[
+                    [backend.paths.to_image(file), one.lead, one.old, one.new, one.trail]
+                    for file, some in edits
+                    for one in some
+                ],
+                renaming=[renaming.home, *map(list, renaming.names)] if renaming else None,
             )
+
+    def new_edit_id(self) -> str | None:
+        """Return a name for a change of which the image knows only through `note_edit`."""
+        return f"edit/{secrets.token_hex(6)}" if self.connected else None
 
     def _drop_reverted(self) -> None:
         entries = self.journal.entries

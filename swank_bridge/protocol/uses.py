@@ -74,10 +74,10 @@ PACKAGES = Operation("xref/packages", "names", PackageList, Capability.SYSTEMS)
 ALL_REFERENCES = Operation("xref/all", "home name", References, Capability.SYSTEMS)
 ROLES = Operation("xref/roles", "home name forms", ExpandedRoles, Capability.SYSTEMS)
 PLAN_RENAME = Operation(
-    "uses/plan", "home name to compile project", RenamePlan, Capability.SYSTEMS, "project"
+    "renamable/plan", "home name to compile project", RenamePlan, Capability.SYSTEMS, "project"
 )
 # Each of `files` starts with the image's own name for the file.
 RENAME = Operation(
-    "uses/rename", "home names files undoing project", Renamed, Capability.SYSTEMS, "project"
+    "rename/apply", "home names files undoing project", Renamed, Capability.SYSTEMS, "project"
 )
 UNUSED = Operation("unused/dependencies", "system project", Unused, Capability.SYSTEMS, "project")

@@ -21,6 +21,7 @@
   label                                 ; if it has no definitions
   replaced                              ; what it replaced and whose that was, in words
   (patches '())                         ; (file lead old new trail), for each edit in it
+  renaming                              ; (package (old new) ...), if it is a rename
   accepted                              ; whether the person has chosen to keep it
   (cells '())                           ; SAVED, for each cell that it changed
   (watched (make-hash-table :test #'equal)) ; while it is open: SAVED, by key

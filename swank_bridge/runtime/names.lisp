@@ -37,6 +37,10 @@
         (eql 0 (search "SWANK" name))
         (eql 0 (search "SLYNK" name)))))
 
+(defun status-in (package symbol)
+  (multiple-value-bind (found status) (find-symbol (symbol-name symbol) package)
+    (and (eq found symbol) status)))
+
 (defun external-p (symbol)
   (and (symbol-package symbol)
        (eq :external (nth-value 1 (find-symbol (symbol-name symbol) (symbol-package symbol))))))

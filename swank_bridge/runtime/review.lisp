@@ -6,12 +6,15 @@
 
 (defun find-change (id) (find id *changes* :key #'change-id :test #'equal))
 
-(defun note-edit (session &key id label file patch)
-  "Record that the change ID has made PATCH in FILE, so that a person can take that back when the
-bridge has gone. Without such a change, make one called LABEL."
+(defun note-edit (session &key id label patches renaming)
+  "Record that the change ID has made PATCHES in files, so that a person can take that back when the
+bridge has gone. An edit that defined nothing has no change yet."
   (unless (find-change id)
-    (keep-change (make-change :id id :label label :session session)))
-  (push (cons file patch) (change-patches (find-change id))))
+    (keep-change (make-change :id id :session session)))
+  (let ((change (find-change id)))
+    (setf (change-label change) label
+          (change-patches change) (reverse patches)
+          (change-renaming change) renaming)))
 
 (defun unfiled-p (change)
   (not (or (change-patches change) (eq (change-source change) :file))))

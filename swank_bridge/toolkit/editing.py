@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -101,7 +100,7 @@ class Change:
         """Make one change of the edit and the `entries` that compiling it gave."""
         patch = patch_of(old.text, edit) if edit.text != old.text else None
         file = str(old.path)
-        undo = f"edit/{secrets.token_hex(6)}" if patch and self.image.connected else None
+        undo = self.image.new_edit_id() if patch else None
         if entries:
             first, common = entries[0], {"file": file, "number": entries[0].number}
             own = common | {"patch": patch, "undo": first.undo or undo}

@@ -55,7 +55,8 @@ class Rename:
         for old, text in self.texts:
             self._access.read_to_edit(str(old.path), may_be_new=False).encode(text)
         changes = await trio.to_thread.run_sync(self._diff)
-        request = Request[Any](changes, kind=Activity.EDIT, file=str(self.texts[0][0].path))
+        file, risky = str(self.texts[0][0].path), self.undoing is None
+        request = Request[Any](changes, risky=risky, kind=Activity.EDIT, file=file)
         await self.image.runner.await_consent(job, request)
         for old, _ in self.texts:
             await require_saved(self.call, job, old.path, self._access.label(old.path))
@@ -124,8 +125,12 @@ class Rename:
         hunks = [(str(old.path), patches.hunks_of(old.text, text)) for old, text in self.texts]
         renaming = Renaming(home=self.home, names=tuple(self.names), hunks=tuple(hunks))
         life = (self.image.life or "") * self.in_image
-        entry = Entry(label=self.label, code="", package=self.home, life=life, undo=done.undo)
-        self.image.record(entry.model_copy(update={"renaming": renaming}))
+        undo = done.undo or (self.image.new_edit_id() if self.in_image else None)
+        entry = Entry(
+            label=self.label, code="", package=self.home, life=life, undo=undo, renaming=renaming
+        )
+        self.image.record(entry)
+        self.image.note_edit(entry)
         journal = self.image.journal
         number, added = journal.entries[-1].number, journal.added
         for one in done.loose:

@@ -46,7 +46,9 @@ def test_one_key_has_the_agent_mend_the_live_stack(lead):
 def test_a_request_comes_with_the_next_reply_and_only_once(lead):
     (lead.project / "a.lisp").write_text('(in-package :cl-user)\n\n(defun greet () "λ ~a \\"")\n')
     lead.person(f'(find-file "{lead.project}/a.lisp") (search-forward "greet")')
-    lead.person('(set-buffer "a.lisp") (lisply-bridge-send "Say \\"it\\" 100% louder, λ") (test-settle)')
+    lead.person(
+        '(set-buffer "a.lisp") (lisply-bridge-send "Say \\"it\\" 100% louder, λ") (test-settle)'
+    )
     lead.person.sees("no agent has taken it yet")
     reply = lead.agent.eval("(+ 1 2)")
     assert reply.startswith('=> 3\n[request] Say "it" 100% louder, λ\npoint: ')

@@ -82,6 +82,25 @@ def test_edits_are_reverted_after_the_agent_has_left(lead, file):
         assert "FEE" not in agent.image("changes").partition("earlier")[0]
 
 
+def test_a_rename_is_one_change_to_revert(lead, file):
+    person, agent = lead.person, lead.agent
+    (folder := lead.project / "till").mkdir()
+    files = {
+        "till.asd": '(defsystem "till" :serial t :components ((:file "a") (:file "b")))\n',
+        "a.lisp": "(defpackage :till (:use :cl))\n(in-package :till)\n(defun net () 5)\n",
+        "b.lisp": "(in-package :till)\n(defun gross () (* 2 (net)))\n",
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    agent.call("lisp_system", action="load", system="till", timeout=300)
+    agent.call("lisp_edit", action="rename", name="till::net", to="base", timeout=300)
+    assert "rename net to base [in till/b.lisp; in till/a.lisp]" in listing(person)
+    assert "rename net" not in press(person, "r", "rename net")
+    assert {name: (folder / name).read_text() for name in files} == files
+    reply = agent.eval('(list (till::gross) (till::net) (find-symbol "BASE" :till))')
+    assert reply.value == "(10 5 NIL)" and "[drift]" not in reply
+
+
 def test_newer_work_of_the_persons_is_never_reverted(lead, file):
     person, agent = lead.person, lead.agent
     agent.call("lisp_edit", file=file.name, action="replace", name="fee", code="(defun fee () 2)")

@@ -78,8 +78,9 @@ def test_the_agents_macros_indent_and_its_features_show(pair):
     pair.person("(test-await (memq :agents (ide slime-lisp-features)))")
     pair.person(
         """(test-await (or (get 'with-agent 'common-lisp-indent-function)
-                           (gethash 'with-agent (or (bound-and-true-p common-lisp-system-indentation)
-                                                    sly-common-lisp-system-indentation))))"""
+                           (gethash 'with-agent
+                                    (or (bound-and-true-p common-lisp-system-indentation)
+                                        sly-common-lisp-system-indentation))))"""
     )
 
 

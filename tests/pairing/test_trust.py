@@ -10,7 +10,8 @@ from tests.support.agent import PROGRAM, environment, open_agent
 from tests.support.machine import eventually
 
 THEIRS = """(progn (defun theirs () 1) (defvar *theirs* (make-hash-table)) (defclass theirs () ())
-  (defmethod shape ((one theirs)) 1) (defpackage :theirs) (defmacro define-it (n) `(defun ,n ())))"""
+  (defmethod shape ((one theirs)) 1) (defpackage :theirs)
+  (defmacro define-it (n) `(defun ,n ())))"""
 
 
 @pytest.fixture
@@ -56,7 +57,8 @@ def test_the_careful_mode_asks_before_what_is_theirs_is_touched(careful):
 def test_the_careful_mode_lets_all_else_run(careful):
     reply = careful.agent.eval(
         """(defun own () (setf *theirs* 1)) (defun own () 2) (defparameter *own* 1) (setf *own* 2)
-           (defvar *theirs* 3) (defmethod shape ((n number)) n) (let ((*theirs* 1)) (setf *theirs* 2))
+           (defvar *theirs* 3) (defmethod shape ((n number)) n)
+           (let ((*theirs* 1)) (setf *theirs* 2))
            (macroexpand-1 '(defun theirs ())) (setf *print-length* nil) (list (theirs) (own))"""
     )
     assert reply.value == "(1 2)"

@@ -175,3 +175,10 @@ def test_a_definition_that_its_condition_passes_over_is_drift(make_system, text,
     app.sed("a", old, new)
     app.sed("a", ":old", ":new")
     assert drift(app.system("sync")).endswith("the image has the old version: k.")
+
+
+def test_an_export_that_differs_only_in_its_number_is_a_change(make_system):
+    app = make_system(a="(defpackage #:numbered (:export #:run2))").load()
+    app.sed("a", "run2", "run3")
+    app.system("sync")
+    assert app.eval('(nth-value 1 (find-symbol "RUN3" :numbered))').value == ":EXTERNAL"

@@ -65,6 +65,7 @@ def test_a_file_that_changed_before_we_came(app, person, start_agent):
         person.sees("This resets *table*")
         person(answer)
         held.result()
+        person("(test-await (not (lisply-bridge--entries :approval)))")
         assert app.eval("*table*").value == table
     assert "is not known" not in app.test()
 

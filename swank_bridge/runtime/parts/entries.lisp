@@ -30,10 +30,22 @@
 
 ;;; Comparing forms
 
-(defun similar-p (a b &optional (depth 0))
-  "True if A and B are what reading one text twice would give."
-  (flet ((similar (a b) (similar-p a b (1+ depth)))
-         (stem (symbol) (string-right-trim "0123456789" (symbol-name symbol))))
+(defun names-symbols-p (form)
+  "True if a symbol with no package is a name in FORM, and not a reader macro's gensym."
+  (and (typep form '(cons symbol))
+       (member (first form) '(:defpackage :define-package :in-package :export :shadow :intern
+                              :find-symbol :symbol-call :string :symbol-name)
+               :test #'string=)))
+
+(defun similar-p (a b &optional (depth 0) exact)
+  "True if A and B are what reading one text twice would give. Unless EXACT, two gensyms that
+differ only in their numbers are the same."
+  (setf exact (or exact (names-symbols-p a)))
+  (flet ((similar (a b) (similar-p a b (1+ depth) exact))
+         (stem (symbol)
+           (let* ((name (symbol-name symbol))
+                  (stem (string-right-trim "0123456789" name)))
+             (if (or exact (string= stem name)) name (format nil "~a0" stem)))))
     (loop repeat 1000000                ; a literal may be circular
           while (and (consp a) (consp b) (< depth 500))
           do (unless (similar (pop a) (pop b))

@@ -202,7 +202,7 @@ round settles one level of :INCLUDE."
                (forget-invalid-structure name))
              (when (and old (eq (eq kind :class) (typep old 'structure-class))
                         (leftover-type-p name))
-               (setf (find-class name) nil)
+               (#+sbcl sb-ext:without-package-locks #-sbcl progn (setf (find-class name) nil))
                (mapc #'strike-leftover `((:class ,name) (:structure ,name)))))
     (dolist (batch (batches chosen))
       (unless (member file (outcome-failed *outcome*))

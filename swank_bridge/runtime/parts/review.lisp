@@ -121,24 +121,31 @@
 
 ;;; Taking back
 
-(defun follow-reverted-file (file)
-  "Compile what has changed in FILE, and return the changes that this makes."
+(defun follow-reverted-file (file text)
+  "Compile what has changed in FILE, which now has TEXT. Return the changes that this makes."
   (require-part "compile")
   (let ((newest (first *changes*)))
-    (funcall 'compile/region-operation
-             :file file :text "" :start 0
-             :rest (funcall 'read-source (require-file file) nil))
+    (funcall 'compile/region-operation :file file :text "" :start 0 :rest text)
     (remove (session) (ldiff *changes* (member newest *changes*))
             :key #'change-session :test-not #'eq)))
 
-(defun revert-for-person (change)
-  "Emacs has already taken CHANGE's edits out of their files."
-  (let* ((*caveats* '())
-         (edited (and (change-patches change) (eq (change-source change) :file)))
-         (files (remove-duplicates (mapcar #'first (change-patches change)) :test #'string=)))
-    (dolist (reversal (and edited (mapcan #'follow-reverted-file files)))
-      (keep-what-reversal-replaced reversal change)
-      (pass-over reversal))
+(defun rename-back (change files)
+  (require-part "rename")
+  (destructuring-bind (home &rest names) (change-renaming change)
+    (when (find-symbol (second (first names)) home) ; or else only the files had the new name
+      (funcall 'rename/apply-operation :home home :names (mapcar #'reverse names) :files files
+                                       :undoing (change-id change)))))
+
+(defun revert-for-person (change files)
+  "Emacs has already taken CHANGE's edits out of FILES, each (name old-text new-text)."
+  (let ((*caveats* '())
+        (edited (and files (eq (change-source change) :file))))
+    (when (change-renaming change)
+      (rename-back change files))
+    (loop for (file nil text) in (and edited files)
+          do (dolist (reversal (follow-reverted-file file text))
+               (keep-what-reversal-replaced reversal change)
+               (pass-over reversal)))
     (when *follower*
       (require-part "revert"))
     (prog1 (undo change edited)
@@ -154,6 +161,6 @@
         (list-for-review subject)
         (let ((change (find-change subject)))
           (list (ecase command
-                  (:revert (revert-for-person change))
+                  (:revert (revert-for-person change (first more)))
                   (:keep (setf (change-accepted change) t))
                   (:written (setf (change-patches change) (first more)) t)))))))
