@@ -4,6 +4,7 @@
 """
 
 from swank_bridge.protocol import records as r
+from swank_bridge.protocol import uses
 from swank_bridge.protocol.capabilities import Capability as Can
 from swank_bridge.protocol.invocation import Operation
 
@@ -101,4 +102,6 @@ SERVE_COPY = Operation("copy/serve", "lifeline log listener secret", r.Copy, Can
 SIZE_CORE = Operation("copy/size", "", r.CoreSize, Can.COPY)
 SAVE_COPY = Operation("copy/save", "lifeline log file boot", r.Copy, Can.COPY)
 
-ALL: list[Operation[r.Record]] = [one for one in vars().values() if isinstance(one, Operation)]
+ALL: list[Operation[r.Record]] = [
+    one for one in [*vars().values(), *vars(uses).values()] if isinstance(one, Operation)
+]

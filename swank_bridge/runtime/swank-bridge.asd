@@ -60,6 +60,8 @@
                  (:file "tool" :depends-on ("data"))
                  (:file "tracking" :depends-on ("dependants" "projects"))
                  (:file "undo")
+                 (:file "unused" :depends-on ("system" "uses"))
+                 (:file "uses" :depends-on ("sync" "xref"))
                  (:file "view")
                  (:file "watch" :depends-on ("notes"))
                  (:file "xref")

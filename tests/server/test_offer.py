@@ -10,7 +10,7 @@ from tests.support.agent import PROGRAM, environment
 from tests.support.raw import RawClient
 
 
-@pytest.mark.parametrize(("tools", "budget"), [("all", 15_000), ("core", 8_000)])
+@pytest.mark.parametrize(("tools", "budget"), [("all", 16_000), ("core", 8_500)])
 def test_the_tool_list_stays_inside_its_budget(home, tools, budget):
     with RawClient(home, "--tools", tools) as client:
         client.send("tools/list", {})

@@ -1,0 +1,1 @@
+"""The operations, and their results, behind uses, rename and unused."""

@@ -1,0 +1,3 @@
+;;;; Finding the dependencies that a system does not use.
+
+(in-package #:swank-bridge-runtime)
