@@ -26,6 +26,7 @@ capabilities:
   - tests
   - measure
   - data
+  - probes
 
 notes: >-
   CLISP has no threads. A job waits while another computes. While one is stopped, later jobs run

@@ -27,6 +27,8 @@ capabilities:
   - tests
   - measure
   - data
+  - probes
+  - stop-threads
 
 notes: >-
   Code that you evaluate runs as bytecode, and shows its locals in the debugger.

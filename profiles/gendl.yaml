@@ -38,6 +38,9 @@ capabilities:
   - tests
   - measure
   - data
+  - probes
+  - stop-threads
+  - coverage
 
 notes: >-
   Define a type with (define-object table (base-object) :input-slots ((size 10 :settable))

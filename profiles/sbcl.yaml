@@ -38,6 +38,9 @@ capabilities:
   - tests
   - measure
   - data
+  - probes
+  - stop-threads
+  - coverage
   - copy
 
 notes: >-

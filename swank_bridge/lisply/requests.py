@@ -22,7 +22,7 @@ async def reach(call: Call, image: Image) -> None:
     """Wait until the image is connected: only then is it known which ways lead to it."""
     if not image.connected or image.runner.unreported_loss:
         job = image.runner.submit(operations.STATUS(), Request(internal=True))
-        await call.watch(job, on_cancel=lambda: image.runner.cancel(job))
+        await call.watch(job, on_cancel=lambda: image.runner.cancel(job), patient=True)
         image.runner.cancel(job)
         if isinstance(job.outcome, BridgeError):
             raise job.outcome

@@ -4,19 +4,42 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any
 
+import trio
 from pydantic import BeforeValidator, Field
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
-from swank_bridge.jobs.job import Request
+from swank_bridge.jobs.job import Request, State
+from swank_bridge.lisply.address import HttpAddress
 from swank_bridge.lisply.client import LisplyClient
 from swank_bridge.lisply.origins import Origins
+from swank_bridge.lisply.own_servers import choose_server, loopback_url, own_servers, server_named
 from swank_bridge.lisply.requests import perform, reach
 from swank_bridge.lisply.results import body_result, raw_result, tool_result
 from swank_bridge.protocol.records import Text
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import OR_AS_JSON, InImage, about, tool
 from swank_bridge.toolkit.reply import Reply
+
+_ASKING_SECONDS = 10
+_CONFIGURED = "`swank-bridge lisply`, or a profile with ports.http"
+_START_ONE = (
+    "Start one in it: on Linux, a local image's loopback servers are found. "
+    f"Any other needs {_CONFIGURED}."
+)
+
+
+def _new_stops(image: Image) -> Callable[[], str]:
+    """Return a function that names a thread that has stopped since now, as a handler's might."""
+    before = set(image.runner.jobs)
+
+    def obstacle() -> str:
+        for key, job in image.runner.jobs.items():
+            if key < 0 and key not in before and job.state is State.STOPPED:
+                return f"No response yet, and a thread has stopped as job {job.id}"
+        return ""
+
+    return obstacle
 
 
 def _as_text(given: object) -> object:
@@ -48,14 +71,48 @@ class WebTools:
     async def http_request(self, call: Call, arguments: HttpArguments) -> Reply:
         """Request a path from the Lisp's own web server. rawResponse adds status and headers."""
         method = arguments.method.strip().upper()
+        image = call.workspace.image(arguments.image)
+        client, path = await self._server_for(call, image, arguments.path.strip())
 
-        async def ask(client: LisplyClient) -> Text:
+        async def ask() -> Text:
             body = arguments.content or arguments.body
-            response = await client.fetch(method, arguments.path.strip(), arguments.headers, body)
+            response = await client.fetch(method, path, arguments.headers, body)
             return raw_result(response) if arguments.raw else body_result(response)
 
-        image = call.workspace.image(arguments.image)
-        return await self._ask(call, image, f"{method} {arguments.path}", ask)
+        call.obstacle = _new_stops(image)
+        request = Request[Text](f"{method} {arguments.path}", lambda result: result.text)
+        return await perform(call, image, request, ask)
+
+    async def _server_for(self, call: Call, image: Image, path: str) -> tuple[LisplyClient, str]:
+        """The profile's server comes first. A whole URL may name another that the image has."""
+        known = await self._known_server(call, image)
+        named = loopback_url(path)
+        if known and (named is None or named.address.port == known.address.port):
+            return known, path
+        servers: list[HttpAddress] = []
+        with trio.move_on_after(_ASKING_SECONDS) as asking:
+            servers = await own_servers(image)
+        if asking.cancelled_caught:
+            raise BridgeError("busy", f"Image {image.name} does not answer. Nothing was sent.")
+        if known and not (named and server_named(servers, named)):
+            return known, path
+        if not servers:
+            raise self._no_server(image)
+        target = choose_server(image, servers, path)
+        return LisplyClient(target.address), target.path
+
+    async def _known_server(self, call: Call, image: Image) -> LisplyClient | None:
+        call.workspace.access(image).require_network()
+        await reach(call, image)
+        return self._origins.client_of(image)
+
+    def _no_server(self, image: Image, remedy: str = _START_ONE) -> BridgeError:
+        origin = self._origins.of(image)
+        return BridgeError(
+            "unsupported",
+            f"Image {image.name} has no HTTP service that we know of. "
+            f"{origin.why_no_http if origin else remedy}",
+        )
 
     async def get_docs_list(self, call: Call, arguments: InImage) -> Reply:
         """List the documents that the backend offers."""
@@ -85,15 +142,7 @@ class WebTools:
         *,
         read_only: bool = False,
     ) -> Reply:
-        call.workspace.access(image).require_network()
-        await reach(call, image)
-        if (client := self._origins.client_of(image)) is None:
-            origin = self._origins.of(image)
-            why = "It needs `swank-bridge lisply`, or a profile with ports.http."
-            raise BridgeError(
-                "unsupported",
-                f"Image {image.name} has no HTTP service that we know of. "
-                f"{origin.why_no_http if origin else why}",
-            )
+        if (client := await self._known_server(call, image)) is None:
+            raise self._no_server(image, f"It needs {_CONFIGURED}.")
         request = Request[Text](title, lambda result: result.text, read_only=read_only)
         return await perform(call, image, request, lambda: ask(client))

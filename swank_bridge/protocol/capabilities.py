@@ -28,3 +28,6 @@ class Capability(StrEnum):
     DATA = "data"
     COPY = "copy"
     UNDO = "undo"
+    PROBES = "probes"
+    STOP_THREADS = "stop-threads"
+    COVERAGE = "coverage"

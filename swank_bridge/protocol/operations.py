@@ -10,6 +10,7 @@ from swank_bridge.protocol.invocation import Operation
 
 STATUS = Operation("status", "", r.Status)
 THREADS = Operation("threads", "", r.Threads, Can.THREADS)
+STOP_THREAD = Operation("stop-thread", "thread", r.StoppedThread, Can.STOP_THREADS)
 EVAL = Operation("eval", "code doubt", r.Values, follows=True)
 
 BACKTRACE = Operation("backtrace", "frame", r.Backtrace)
@@ -50,6 +51,14 @@ XREF = Operation(
 )
 VIEW = Operation("view/picture", "code doubt view width height", r.Picture, Can.VIEW, follows=True)
 MEASURE = Operation("measure/code", "kind code doubt functions", r.Text, Can.MEASURE, follows=True)
+
+ADD_PROBE = Operation(
+    "probe/add", "symbol code doubt stop debug", r.Probes, Can.PROBES, follows=True
+)
+LIST_PROBES = Operation("probe/list", "", r.Probes, Can.PROBES)
+SHOW_PROBE = Operation("probe/show", "symbol hit", r.Hits, Can.PROBES)
+CALL_PROBED = Operation("probe/call", "symbol hit", r.Repeated, Can.PROBES, follows=True)
+REMOVE_PROBE = Operation("probe/remove", "symbol", r.Probes, Can.PROBES)
 
 GET_DATA = Operation("data/get", "code doubt", r.Bulk, Can.DATA, follows=True)
 SET_DATA = Operation("data/set", "name bulk", r.Text, Can.DATA)
@@ -96,7 +105,9 @@ PREPARE_CLEAN = Operation(
 )
 
 LIST_TESTS = Operation("test/list", "system name project", r.Cases, Can.TESTS, "project")
-RUN_TESTS = Operation("test/run", "system name project", r.Run, Can.TESTS, "project")
+# `only` lists the `id` of some verdicts. Only a Lisp with systems heeds it, and `debug`.
+RUN_TESTS = Operation("test/run", "system name only debug project", r.Run, Can.TESTS, "project")
+COVER_TESTS = Operation("coverage/run", "system name only project", r.Run, Can.COVERAGE, "project")
 
 SERVE_COPY = Operation("copy/serve", "lifeline log listener secret", r.Copy, Can.COPY)
 SIZE_CORE = Operation("copy/size", "", r.CoreSize, Can.COPY)

@@ -84,3 +84,4 @@ class Activity(StrEnum):
     ALLOC = auto()
     TRACE = auto()
     MEMORY = auto()
+    PROBE = auto()

@@ -52,16 +52,7 @@ class Status(Record):
     package: str = ""
     people: int = 0
     agents: int = 1
-
-
-class Thread(Record):
-    id: int | None = None
-    name: str = ""
-    job: int | None = None
-
-
-class Threads(Record):
-    threads: tuple[Thread, ...] = ()
+    listeners: tuple[int, ...] = ()  # The ports on which it serves SWANK.
 
 
 class Copy(Record):
@@ -105,6 +96,43 @@ class Place(Record):
     def __str__(self) -> str:
         where = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
         return f"{where} (file changed since it was loaded)" if self.stale else where
+
+
+# Threads
+
+# How a job's line of progress begins when only the agent can end the job's wait for a lock.
+BLOCKED = "Blocked"
+
+
+class ThreadWait(Record):
+    """A wait for a lock that `thread` holds or, with no lock, for the end of `thread`."""
+
+    lock: str | None = None  # Its name, which may be empty.
+    thread: int | None = None
+    abandoned: bool = False  # The lock's holder has ended.
+    timed: bool = False
+
+
+class Thread(Record):
+    id: int | None = None
+    name: str = ""
+    job: int | None = None
+    service: bool = False  # It is the bridge's, SWANK's or the Lisp's own.
+    state: str = ""
+    wait: ThreadWait | None = None
+    frame: str = ""  # The innermost function of the user's.
+    place: Place = Place()
+
+
+class Threads(Record):
+    threads: tuple[Thread, ...] = ()
+    omitted: int = 0
+    deadlocks: tuple[tuple[int, ...], ...] = ()  # In each, every thread waits for the next.
+
+
+class StoppedThread(Record):
+    job: int
+    existing: bool = False  # The thread was running that job, and has been left alone.
 
 
 # The debugger
@@ -205,6 +233,50 @@ class Registration(Record):
     package: str
 
 
+# Probes
+
+
+class Probe(Record):
+    name: str
+    filter: str = ""
+    stop: bool = False
+    debuggable: bool = False  # Calls go to a version that was compiled for debugging.
+    debug_problem: Prose = ""  # Why they no longer do.
+    undefined: bool = False
+    inlined: bool = False
+    calls: int = 0
+    matched: int = 0
+    faults: int = 0  # How often the filter has failed.
+    fault: str = ""
+
+
+class Probes(Record):
+    probes: tuple[Probe, ...] = ()
+
+
+class Hit(Record):
+    """A call that a probe has kept, printed as its objects are now."""
+
+    number: int
+    handle: str
+    call: str
+    state: Literal["running", "returned", "unwound", "deep"]
+    values: tuple[str, ...] = ()
+    condition: str = ""
+    thread: str = ""  # Empty for a job's.
+    age: int = 0  # In seconds.
+
+
+class Hits(Record):
+    probe: Probe
+    hits: tuple[Hit, ...] = ()
+    parts: tuple[Part, ...] = ()  # If one hit was asked for.
+
+
+class Repeated(Values):
+    before: Hit
+
+
 # Compiling, and systems
 
 
@@ -290,6 +362,8 @@ class Failure(Record):
     actual: str = ""
     condition: str = ""  # Its type and its report.
     message: str = ""
+    site: int | None = None  # The same for errors of one type at one place, within a run.
+    frames: tuple[Frame, ...] = ()  # The project's, of the first such error.
 
 
 class Case(Record):
@@ -300,6 +374,7 @@ class Case(Record):
 
 class Verdict(Case):
     status: Literal["failed", "error", "skipped", "expected-failure"]
+    id: str = ""  # By which a later run, in any image, can select it.
     failures: tuple[Failure, ...] = ()
     omitted: int = 0  # Failures that were not sent.
     reason: str = ""  # Why it was skipped.
@@ -326,6 +401,21 @@ class Returned(Record):
     value: str
 
 
+class Gap(Record):
+    """A form that did not run, or a test that had only one outcome."""
+
+    line: int
+    source: str
+    why: Literal["never-called", "never-true", "never-false"] | None = None
+
+
+class FileCoverage(Record):
+    file: FileName
+    forms: int = 0
+    ran: int = 0
+    gaps: tuple[Gap, ...] = ()
+
+
 class Run(Selection):
     """It counts tests, not checks."""
 
@@ -334,3 +424,6 @@ class Run(Selection):
     unchecked: tuple[str, ...] = ()  # Those that passed without making a check.
     returned: tuple[Returned, ...] = ()  # Of an opaque run.
     drift: Prose = ""  # How the image differs from what the files would build.
+    ran: tuple[str, ...] = ()  # The id of each test, if only some were selected.
+    debugged: tuple[str, ...] = ()  # Tests that stopped in the debugger, and went on.
+    coverage: tuple[FileCoverage, ...] = ()

@@ -1,7 +1,7 @@
-;;;; Errors in threads that are not ours.
+;;;; Threads that are not ours: their errors, and stopping them on purpose.
 ;;;;
-;;;; They belong to the person, if there is one. If not, nobody would ever see them, so the
-;;;; thread becomes a stopped job of the newest session.
+;;;; Their errors belong to the person, if there is one. If not, nobody would ever see them, so
+;;;; the thread becomes a stopped job of the newest session.
 
 (in-package #:swank-bridge-runtime)
 
@@ -20,11 +20,15 @@ moment, so an entry there counts as a person only once it has stayed for five se
         until (or (> listed 25) (and (null *connections*) (some #'session-open *sessions*)))
         do (sleep 0.2)))
 
+(defun make-thread-job (session)
+  (let ((self (current-thread)))
+    (make-job :id (with-session (session) (decf (session-adopted session)))
+              :session session :thread self :package *package*
+              :progress (lambda () (format nil "thread ~a" (thread-name self))))))
+
 (defun adopt-thread (session condition)
   (let* ((self (current-thread))
-         (job (make-job :id (with-session (session) (decf (session-adopted session)))
-                        :session session :thread self :package *package*
-                        :progress (lambda () (format nil "thread ~a" (thread-name self)))))
+         (job (make-thread-job session))
          ;; A timer that the agent set goes off in the worker that set it.
          (owner (find-if (lambda (session) (leave-idle-workers session self)) *sessions*))
          (*foreign-restarts* '()))
@@ -89,3 +93,47 @@ It must run where *DEBUGGER-HOOK* is not bound. A hook of the image's own is lef
   (setf *connection-closed-hook* (remove 'rescue-stranded-threads *connection-closed-hook*))
   (when (eq *debugger-hook* #'background-hook)
     (install-debugger-globally #'swank-debugger-hook)))
+
+;;; Threads that are stopped on purpose
+;;;
+;;; Such a thread has met no error, so it is only borrowed: however its job ends, it goes on.
+
+(defun call-borrowing-thread (session function)
+  "Call FUNCTION, which calls PAUSE, with this thread as a job of SESSION until it goes on."
+  (let ((job (make-thread-job session))
+        (*foreign-restarts* '())
+        (values '()))
+    (setf (job-borrowed job) t)
+    (add-job job)
+    (tell job :adopted :thread (thread-title (current-thread)))
+    (call-as-job job
+                 (lambda ()
+                   (let ((*interruptible* t))
+                     (setf values (multiple-value-list
+                                   (call-with-stepper (lambda (condition)
+                                                        (when *job*
+                                                          (catch 'go-on (stop-job condition))))
+                                                      #'give-thread-back
+                                                      function))))
+                   '(:ended :released))
+                 :if-unwound :released)
+    (values-list values)))
+
+(defun give-thread-back ()
+  "End this thread's job, if it is borrowed, without unwinding it."
+  (let ((job *job*))
+    (when (and job (job-borrowed job))
+      (let ((*interruptible* nil))
+        (stop-stepping)
+        (setf (job-done job) t)
+        (remove-job job)
+        (tell job :done :ended :released))
+      (setf *job* nil))))
+
+(defun pause (condition)
+  "Wait in the debugger for CONDITION, and return when the agent lets the thread go on."
+  (catch 'go-on
+    (with-simple-restart (continue "Go on from where it was stopped.")
+      (stop-job condition)))
+  (unless (stepping-p)
+    (give-thread-back)))

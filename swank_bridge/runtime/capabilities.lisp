@@ -10,6 +10,9 @@
 (defun capabilities ()
   (append '("debugger" "input" "inspector" "describe" "macroexpand" "view" "measure" "data"
             "undo")
+          #+(or sbcl ecl clisp) '("probes")
+          #+sbcl '("coverage")
+          #+(or sbcl ecl) (and *threads* '("stop-threads"))
           (and (implemented-p 'frame-locals) '("frame-locals"))
           (and (implemented-p #+abcl 'frame-locals #-abcl 'eval-in-frame) '("frame-eval"))
           (and (implemented-p 'frame-restartable-p 'return-from-frame) '("frame-return"))

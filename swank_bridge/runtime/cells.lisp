@@ -202,9 +202,18 @@ Another metaclass may have options of its own."
 
 (defun macro-p (name) (and (symbolp name) (macro-function name)))
 
+(defvar *probe-wrappers* '()
+  "(wrapper . definition), in a Lisp where a probe must take the place of the function it watches.")
+
+(defun unprobed-definition (name)
+  (let ((function (fdefinition name)))
+    (or (cdr (assoc function *probe-wrappers*)) function)))
+
 (define-cell :function (name)
   :read (and (fboundp name)
-             (if (macro-p name) (list (macro-function name) :macro) (list (fdefinition name))))
+             (if (macro-p name)
+                 (list (macro-function name) :macro)
+                 (list (unprobed-definition name))))
   :extra #+sbcl (save-facts name '(:function :inlining-data) '(:function :source-transform)
                             '(:function :where-from) '(:function :type))
          #+clisp (and (symbolp name) (save-facts name 'sys::inline-expansion 'sys::definition))

@@ -7,6 +7,8 @@
 
 (defstruct stop
   level condition restarts frames callee
+  location                              ; the FRAME-LOCATION of frame 0
+  deeper                                ; whether the present command has opened another level
   (top (top-frame)))
 
 (defvar *stop* nil "This thread's innermost stop.")
@@ -17,6 +19,11 @@
 
 (define-condition interrupt (condition) ()
   (:report "Interrupted."))
+
+(define-condition probe-stop (condition)
+  ((text :initarg :text :reader probe-stop-text)
+   (next :initarg :next :initform nil :reader probe-stop-next)) ; the function about to be called
+  (:report (lambda (condition stream) (write-string (probe-stop-text condition) stream))))
 
 (defun debugger-hook (condition hook)
   (declare (ignore hook))
@@ -41,9 +48,9 @@
                       return name)))
     (symbol-name (if (and (eq name 'error) (typep condition 'simple-error)) 'simple-error name))))
 
-(defun condition-message (condition)
+(defun condition-message (condition &optional (limit 4000))
   "CONDITION's report. A short type error is put on one line, where SBCL would use four."
-  (let* ((text (report condition 4000))
+  (let* ((text (report condition limit))
          (line (and (typep condition 'type-error) (one-line text))))
     (if (and line (<= (length line) 100)) line text)))
 
@@ -53,7 +60,9 @@
         (frames (stop-frames stop)))
     `(:level ,(stop-level stop)
       :type ,(let ((name (class-name (class-of condition))))
-               (if (member name '(interrupt attempted-exit)) (symbol-name name) (brief name)))
+               (if (and (symbol-package name) (eq (symbol-package name) (symbol-package 'stop)))
+                   (symbol-name name)
+                   (brief name)))
       :standard-type ,(standard-type condition)
       :message ,(condition-message condition)
       :near ,(ignore-errors (near-matches condition))
@@ -73,6 +82,7 @@
                    :message "The stack of special bindings ran out, so no debugger could open.")))
   (let ((*interruptible* nil)
         (*break-on-signals* nil)
+        (*joining* nil)
         (*short-of-stack* (or *short-of-stack* (stack-exhausted-p condition)))
         (restarts (remove-if (lambda (restart) (member restart *foreign-restarts*))
                              (compute-restarts condition))))
@@ -85,12 +95,32 @@
              (multiple-value-bind (frames callee) (stack-frames)
                (serve-stop (make-stop :level (if *stop* (1+ (stop-level *stop*)) 1)
                                       :condition condition :restarts restarts
-                                      :frames frames :callee callee)))))))))))
+                                      :frames frames :callee callee
+                                      :location (and (plusp (length frames))
+                                                     (frame-location
+                                                      (frame-raw (aref frames 0)))))))))))))))
+
+(defun await-command (stop announce)
+  (setf (stop-deeper stop) nil)
+  (unwind-protect (await :command (lambda ()
+                                    (setf (job-waiting-stop *job*) stop)
+                                    (funcall announce)))
+    (setf (job-waiting-stop *job*) nil)))
+
+(defun answer-to-abort (stop command)
+  "Why the job is at STOP again, if the code of COMMAND itself took the restart that leads there."
+  (and command (getf (second command) :code) (not (stop-deeper stop))
+       (list :code :cancelled
+             :message (format nil "The code called ABORT, which here ends only that evaluation. ~
+                                   The job is still stopped: lisp_debug abort ends it, and ~
+                                   lisp_debug restart takes one of its own restarts."))))
 
 (defun serve-stop (stop)
   (when (> (stop-level stop) *most-levels*)
     (refuse :limit "That signalled an error too, and the debugger is ~d levels deep already: ~a"
             *most-levels* (report (stop-condition stop) 500)))
+  (when *stop*
+    (setf (stop-deeper *stop*) t))
   (let* ((job *job*)
          (*outer-stops* (cons *stop* *outer-stops*))
          (*stop* stop)
@@ -110,8 +140,12 @@
                  (format stream "Return to debugger level ~d." (stop-level stop)))))
       (unwind-protect
            (loop (catch stop
-                   (restart-case (setf answer (apply #'attempt (await :command #'announce)))
-                     (abort () :report describe-return))))
+                   (let ((command nil))
+                     (restart-case (setf command (await-command stop #'announce)
+                                         answer (apply #'attempt command))
+                       (abort ()
+                         :report describe-return
+                         (setf answer (answer-to-abort stop command)))))))
         (drop-handles-if (lambda (object)
                            (or (stack-allocated-p object) (find object (stop-frames stop)))))
         (tell job :resumed :level (stop-level stop))))))
@@ -190,6 +224,8 @@
         (push (end-threads-before-exit #'connection-threads) *unwrappers*)
         (dolist (name *exit-functions*)
           (push (wrap-function name #'guard-exit) *unwrappers*))
+        (dolist (name *thread-joiners*)
+          (push (wrap-function name #'note-joining) *unwrappers*))
         (loop for (name . position) in *thread-makers*
               do (push (wrap-function name (thread-marker position)) *unwrappers*))))))
 
@@ -282,12 +318,54 @@
     (retry-frame (frame-raw target) (frame-index target) arguments)
     (refuse :unsupported "Frame ~d cannot be retried. Try an outer one." frame)))
 
+(defvar *debuggable-version* (constantly nil)
+  "Set by the part \"probe-calls\": of a name, the function that a probe calls in its place.")
+
+(defun unsteppable-text (name)
+  (format nil "~a has no stepping points: it was not compiled for debugging, or it calls nothing. ~
+               lisp_probe add with debug=true recompiles it" (brief name)))
+
+(defun stepped-function (stop)
+  "The name of the user's function that STOP, a stepping point, is about to call, or NIL."
+  (let* ((text (stepped-call-text (stop-condition stop)))
+         (frames (stop-frames stop))
+         (*package* (or (and (plusp (length frames)) (frame-package (aref frames 0))) *package*))
+         (name (and (stringp text) (text-at-p "(" text 0)
+                    (catch 'refusal
+                      (require-symbol (subseq text 1 (position-if (lambda (character)
+                                                                    (or (char<= character #\Space)
+                                                                        (char= character #\))))
+                                                                  text)))))))
+    (and (symbolp name) (fboundp name) (not (macro-function name))
+         (eq (symbol-owner name) :user) name)))
+
+(defun require-stepping-points (stop)
+  "Refuse if stepping from STOP would only let the job run to its end."
+  (let ((next (and (typep (stop-condition stop) 'probe-stop)
+                   (probe-stop-next (stop-condition stop))))
+        (frames (stop-frames stop)))
+    (cond ((and next (steppable-p next)))
+          ((and (job-borrowed *job*) (not next))
+           (refuse :unsupported "Another thread can be stepped only from the start of a call. ~
+                                 lisp_probe add with stop=true and debug=true stops it there."))
+          ((and (or next (plusp (length frames)))
+                (or next (notany (lambda (frame) (steppable-p (frame-raw frame))) frames)))
+           (refuse :unsupported "~a~:[ for its next call~;~]. The job is still stopped; the ~
+                                 CONTINUE restart goes on."
+                   (unsteppable-text (if next (function-name next) (frame-name (aref frames 0))))
+                   next)))))
+
 (define-operation "step" (how)
   "Run to the next stepping point. HOW is :STEP, :NEXT or :OUT."
   (let ((continue (find 'continue (stop-restarts *stop*) :key #'restart-name)))
     (cond ((sldb-stepper-condition-p (stop-condition *stop*))
            (ecase how
-             (:step (sldb-step-into))
+             (:step (let ((name (stepped-function *stop*)))
+                      (when (and name (not (steppable-p (or (funcall *debuggable-version* name)
+                                                            (fdefinition name)))))
+                        (tell *job* :note :text (format nil "The call was stepped over. ~a."
+                                                        (unsteppable-text name)))))
+              (sldb-step-into))
              (:next (sldb-step-next))
              (:out (unless (find "STEP-OUT" (stop-restarts *stop*)
                                  :key #'restart-name :test #'string=)
@@ -295,6 +373,7 @@
                                             step out of. Take the STEP-CONTINUE restart."))
               (sldb-step-out))))
           (continue
+           (require-stepping-points *stop*)
            (activate-stepping 0)
            (invoke-restart continue))
           (t (refuse :bad-argument "Stepping goes on through a CONTINUE restart, and this stop ~

@@ -89,6 +89,7 @@
     (tell-person session '(:left))
     ;; SWANK would leave them running, or waiting in a debugger, for ever.
     (mapc #'cancel-job (session-jobs session))
+    (mapc #'funcall (shiftf (session-cleanups session) '()))
     (mapc #'wake (cons (session-ticker session) (session-idle-workers session)))
     (setf (session-objects session) '()
           (session-bindings session) '())
@@ -154,16 +155,6 @@
   "Give the current package, and count the people and agents in the image."
   (list :package (package-name *package*)
         :people (length *connections*)
+        :listeners (listener-ports)
         :agents (length (union (mapcar #'session-connection *sessions*)
                                (listener-value "*AGENTS*"))))) ; of other versions too
-
-(define-operation "threads" ()
-  "List the threads, each with the job of this session that it runs."
-  (unless *threads*
-    (refuse :unsupported "This Lisp has no threads."))
-  (list :threads (loop for thread in (all-threads)
-                       for job = (find thread (session-jobs (session)) :key #'job-thread)
-                       repeat 1000
-                       collect (list :id (thread-id thread)
-                                     :name (princ-to-string (thread-name thread))
-                                     :job (and job (not (eq job *job*)) (job-id job))))))

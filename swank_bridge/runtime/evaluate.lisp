@@ -170,5 +170,6 @@ Asking the reader is not enough: some only warn about a stray parenthesis."
                 (return (values-record values)))
               (setf values (evaluate-as-repl form (subseq code (form-start code start) end)))
               (keep-private-changes before)
+              (keep-probes)
               (setf start end)
               (incf done))))))

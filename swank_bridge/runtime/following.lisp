@@ -6,6 +6,8 @@
 (in-package #:swank-bridge-runtime)
 
 (defvar *follower* nil "Set by the part \"sync\": a function of a mode, a folder and an operation.")
+(defvar *probe-keeper* nil
+  "While there are probes, a function that puts each back if a redefinition has taken it off.")
 (defvar *change* nil "The change that this thread is making: see changes.lisp.")
 (defvar *evaluated* '()
   "(label form package) of the agent's definitions, until the ledger has them.")
@@ -66,13 +68,20 @@
         #-clisp ,form
      ,@cleanup))
 
+(defun keep-probes ()
+  (when (and *probe-keeper* (not *short-of-stack*))
+    (funcall *probe-keeper*)))
+
 (defun call-following-files (operation arguments)
   "Apply OPERATION to ARGUMENTS, less :SYNC and :ROOT, which say whether to follow files and whose."
   (destructuring-bind (&key sync root &allow-other-keys) arguments
     (let ((*change* nil)                ; in the debugger, that of the form that stopped
           (own (loop for (key value) on arguments by #'cddr
                      unless (member key '(:sync :root)) append (list key value))))
-      (flet ((run () (call-with-package-syntax (lambda () (apply operation own))))
+      (flet ((run ()
+               (keep-probes)
+               (multiple-value-prog1 (call-with-package-syntax (lambda () (apply operation own)))
+                 (keep-probes)))
              (wanted-p ()
                (or *follower*
                    (and root (anything-to-follow-p root)

@@ -10,14 +10,16 @@
   raw name
   owner)                                ; :USER, :SYSTEM or :HIDDEN
 
+(defvar *hidden-packages* '() "Those of a test framework, while it runs a test.")
+
 (defun symbol-owner (symbol)
   (let ((package (symbol-package symbol)))
     (cond ((or (null package) (keywordp symbol)) :system)
-          ((our-package-p package) :hidden)
+          ((or (our-package-p package) (member package *hidden-packages*)) :hidden)
           ((not (system-package-p package)) :user)
           ((some (lambda (word) (search word (symbol-name symbol)))
                  '("EVAL" "FOOMACROLET" "INTERRUPT" "SIGNAL-HANDLER" "RUN-HOOK" "DEBUGGER"
-                   "SINGLE-STEP" "COMPILE-IN-LEXENV"))
+                   "SINGLE-STEP" "COMPILE-IN-LEXENV" "ENCAPSULATION"))
            :hidden)
           (t :system))))
 
@@ -80,6 +82,15 @@
         ;; That half-made frame may be one of the Lisp's own, behind the few that signal the error.
         (coerce (if *short-of-stack* (nthcdr 8 frames) frames) 'vector))))
 
+(defun frame-label (name)
+  "NAME, a frame's. A local function that one of the Lisp's macros made goes by the one around it."
+  (let ((outer (and (consp name) (second (member :in name)))))
+    (brief (if (and outer (not (stringp outer)) (typep (second name) '(or string symbol))
+                    (second name) (not (eq (name-owner (second name)) :user)))
+               outer
+               name)
+           100)))
+
 (defun frame-call-text (frame limit)
   (let ((call (ignore-errors (frame-call-form (frame-raw frame)))))
     (if call
@@ -99,6 +110,13 @@
                                      (source-date (frame-raw frame)))))))
         (let ((form (frame-source-form (frame-raw frame))))
           (and form (list :source (brief form 100)))))))
+
+(defun location-place (location name)
+  "The place of a FRAME-LOCATION in the function NAME, if that came from a file."
+  (destructuring-bind (&optional finder file date)
+      (and location (ignore-errors (location-source location)))
+    (and file
+         (first (places (lambda () (list (list (ignore-errors (funcall finder)) name date))))))))
 
 (defun frame-record (frames number limit)
   (let ((frame (aref frames number)))

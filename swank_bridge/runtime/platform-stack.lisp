@@ -129,6 +129,41 @@
   (declare (ignorable frame))
   #+sbcl (ignore-errors (sb-debug::code-location-source-form (sb-di:frame-code-location frame) 0)))
 
+(defun frame-location (frame)
+  "Where in its code FRAME is, as an object that outlives the frame, or NIL."
+  (declare (ignorable frame))
+  #+sbcl (sb-di:frame-code-location frame))
+
+(defun location-source (location)
+  "(swank-location file date) of a FRAME-LOCATION. The first is a function, since it is slow."
+  (declare (ignorable location))
+  #+sbcl (let ((source (sb-di:code-location-debug-source location)))
+           (list (lambda () (funcall (host-symbol :code-location-source-location) location))
+                 (sb-c::debug-source-namestring source)
+                 (sb-c::debug-source-created source))))
+
+(defun steppable-p (function-or-frame)
+  "False if the code is known to have no stepping points."
+  (declare (ignorable function-or-frame))
+  #-sbcl t
+  #+sbcl (if (typep function-or-frame 'generic-function)
+             (loop for method in (generic-function-methods function-or-frame)
+                     thereis (steppable-p (or (sb-pcl::safe-method-fast-function method)
+                                              (sb-mop:method-function method))))
+             (handler-case
+                 (sb-di:do-debug-fun-blocks (block (if (functionp function-or-frame)
+                                                       (sb-di:fun-debug-fun function-or-frame)
+                                                       (sb-di:frame-debug-fun function-or-frame)))
+                   (sb-di:do-debug-block-locations (location block)
+                     (when (plusp (length (sb-di::compiled-code-location-step-info location)))
+                       (return-from steppable-p t))))
+               (serious-condition () nil))))
+
+(defun stepped-call-text (condition)
+  "The printed form that CONDITION, of a stepping point, is about to evaluate."
+  (declare (ignorable condition))
+  #+sbcl (sb-ext:step-condition-form condition))
+
 (defun lost-argument-p (argument)
   "True for what stands in a frame for an argument that the compiler did not keep."
   (declare (ignorable argument))

@@ -59,6 +59,11 @@
 (defun main-thread-p ()
   #+sbcl (sb-thread:main-thread-p))
 
+(defun ephemeral-p (thread)
+  "True for a thread that the Lisp has started for itself."
+  (declare (ignorable thread))
+  #+sbcl (sb-thread:thread-ephemeral-p thread))
+
 (defun exiting-p ()
   "True once any thread has begun to exit. It stays so if a cleanup form calls the exit off."
   #+sbcl (sb-thread:mutex-owner sb-impl::*exit-lock*) ; *EXIT-IN-PROGRESS* is one thread's
@@ -93,10 +98,12 @@ It puts the guard back when the page next to it is touched."
   #-(or (and sbcl sb-thread) (and ecl threads)) '()
   "Each function that starts a thread, and the position of the thread's function in its call.")
 
-(defun wrap-function (name wrapper)
-  "Have calls of NAME go to WRAPPER, with the original first. Return a function that undoes that."
-  #+sbcl (progn (sb-int:encapsulate name 'wrap-function wrapper)
-                (lambda () (sb-int:unencapsulate name 'wrap-function)))
+(defun wrap-function (name wrapper &optional (key 'wrap-function))
+  "Have calls of NAME go to WRAPPER, with the original first. Return a function that undoes that.
+KEY tells two wrappers of one function apart."
+  (declare (ignorable key))
+  #+sbcl (progn (sb-int:encapsulate name key wrapper)
+                (lambda () (sb-int:unencapsulate name key)))
   #-sbcl (let* ((original (fdefinition name))
                 (wrapped (lambda (&rest arguments) (apply wrapper original arguments))))
            (flet ((install (function)
@@ -153,7 +160,7 @@ NIL where we cannot tell, or where the Lisp survives running out."
 (defun debuggable (form)
   "FORM, made to keep its frames and locals, unless the image has declaimed a policy."
   #+sbcl (if (sb-c::policy sb-c::*policy* (and (= debug 1) (= speed 1)))
-             `(locally (declare (optimize (debug 3))) ,form)
+             `(locally (declare (optimize (debug 3))) (progn ,form)) ; or a DECLAIM is warned of
              form)
   #-sbcl form)
 

@@ -74,7 +74,7 @@
          (give-up "did not end"))))))
 
 (defun plain-p (object)
-  "True if OBJECT is a small tree, so that it needs no #1= labels and they would only be noise."
+  "True if OBJECT is a small tree of plain data."
   (let ((budget 5000))
     (labels ((walk (object depth)
                (and (plusp (decf budget))
@@ -88,8 +88,53 @@
                       (vector (every (lambda (item) (walk item (1+ depth))) object))))))
       (walk object 0))))
 
+(defun printing-ends-p (writer)
+  "True if WRITER soon comes to an end with nothing to stop it, and so has met no cycle."
+  (let ((*print-circle* nil) (*print-pretty* nil) (*print-readably* nil)
+        (*print-length* nil) (*print-level* nil))
+    (not (nth-value 1 (bounded-text 2000 writer)))))
+
+(defun cyclic-p (object)
+  "False if what is printed of OBJECT is known to have no cycle. Mere sharing needs no labels."
+  (let ((states (make-hash-table :test #'eq)) ; :OPEN while we are inside it
+        (budget 100000)
+        (width (or *print-length* most-positive-fixnum))
+        (deepest (min 200 (or *print-level* 200))))
+    (labels ((enter (item)
+               (when (or (eq (gethash item states) :open) (minusp (decf budget)))
+                 (return-from cyclic-p t))
+               (and (not (gethash item states)) (setf (gethash item states) :open)))
+             (walk-list (list depth)
+               (let ((entered (loop for rest = list then (cdr rest)
+                                    for index from 0 to width
+                                    while (if (consp rest) (enter rest) (walk rest depth))
+                                    collect rest
+                                    do (walk (car rest) (1+ depth)))))
+                 (dolist (rest entered) (setf (gethash rest states) :closed))))
+             (walk-parts (item depth)
+               (cond ((arrayp item)
+                      (dotimes (index (if (vectorp item)
+                                          (min width (length item))
+                                          (array-total-size item)))
+                        (walk (row-major-aref item index) (1+ depth))))
+                     ((printing-ends-p (lambda (stream) (prin1 item stream))))
+                     ((typep item 'structure-object)
+                      (dolist (slot (class-slots (class-of item)))
+                        (walk (slot-value item (slot-definition-name slot)) (1+ depth))))
+                     (t (return-from cyclic-p t))))
+             (walk (item depth)
+               (cond ((typep item '(or number character symbol pathname package
+                                    (and array (not (array t))))))
+                     ((> depth deepest) (when (= deepest 200) (return-from cyclic-p t)))
+                     ((consp item) (walk-list item depth))
+                     ((enter item)
+                      (walk-parts item depth)
+                      (setf (gethash item states) :closed)))
+               nil))
+      (walk object 0))))
+
 (defun write-safely (object stream)
-  (let ((*print-circle* (or *print-circle* (not (plain-p object))))
+  (let ((*print-circle* (or *print-circle* (and (not (plain-p object)) (cyclic-p object))))
         (*print-readably* nil)
         (*print-level* (or *print-level* 200)))
     (prin1 object stream)))
@@ -121,7 +166,7 @@
   "The report of OBJECT, a condition or a restart, in at most LIMIT characters."
   (guarded object
            (lambda ()
-             (let ((*print-circle* t)
+             (let ((*print-circle* (not (printing-ends-p (lambda (stream) (princ object stream)))))
                    (*print-length* 20)
                    (*print-level* 6)
                    (*print-right-margin* 200))

@@ -18,6 +18,7 @@
   (ticking nil)
   (pieces '())                          ; the pieces of the next job's :BULK argument
   (bindings '())                        ; the private variables that the agent has set
+  (cleanups '())                        ; functions to call when it closes
   (objects '())                         ; (handle . object), newest first
   (object-count 0))
 
@@ -37,6 +38,10 @@
   (undefined '())                       ; warnings about undefined functions, held back
   (files '())                           ; (path . :compiled or :loaded), until the ledger has them
   (package-named nil)                   ; whether the call chose its package
+  (borrowed nil)                        ; whether its thread must go on when the job is cancelled
+  (waiting-stop nil)                    ; the stop at which it waits for a command
+  (doing "")                            ; its last line of progress
+  last-wait told-wait                   ; what it waited for at the last tick, and what was told
   (done nil))
 
 (defvar *sessions* '())

@@ -23,6 +23,8 @@
 
 (defun tell (job kind &rest fields)
   "Send the bridge a message about JOB, behind all of the job's output so far."
+  (when (eq kind :doing)
+    (setf (job-doing job) (getf fields :text)))
   (with-lock ((job-lock job))
     (post (job-session job) (job-id job) `(,kind ,@(take-output job) ,@fields))))
 

@@ -32,15 +32,15 @@
          (setf outcome (catch job (guard-exits) (funcall function))
                returned t)
       (stop-stepping)
-      (setf (job-done job) t)
-      (remove-job job)
-      (show-features)
-      (when (and returned before-reply)
-        (funcall before-reply))
-      (cond ((and (not returned) (exiting-p)) ; the bridge should report the exit, not an abort
-             (flush job)
-             (sleep 0.05))
-            (t (apply #'tell job :done outcome))))))
+      (unless (shiftf (job-done job) t) ; a borrowed thread may have been given back
+        (remove-job job)
+        (show-features)
+        (when (and returned before-reply)
+          (funcall before-reply))
+        (cond ((and (not returned) (exiting-p)) ; the bridge should report the exit, not an abort
+               (flush job)
+               (sleep 0.05))
+              (t (apply #'tell job :done outcome)))))))
 
 (defun perform (operation arguments package current-package)
   (progv (cons '*image-syntax* *private-variables*)
@@ -143,18 +143,23 @@
   (queue-action job (lambda ()
                       (when level
                         (return-to-level level))
-                      (throw job '(:ended :cancelled)))))
+                      (cond ((not (job-borrowed job)) (throw job '(:ended :cancelled)))
+                            (*stop* (throw 'go-on nil))
+                            (t (give-thread-back))))))
 
 ;;; The ticker
 
 (defun tick (session)
-  "Send waiting output and enforce deadlines. After two seconds without a job, sleep until one."
+  "Send waiting output, enforce deadlines and tell of waits for locks. After two seconds without a
+job, sleep until there is one."
   (loop with idle = 0
         while (session-open session)
         do (sleep 0.05)
            (dolist (job (session-jobs session))
              (call-if-lock-is-free (job-lock job) (lambda () (flush job)))
-             (enforce-deadline job))
+             (enforce-deadline job)
+             (report-waiting job))
+           (keep-listening session)
            (setf idle (if (session-jobs session) 0 (1+ idle)))
            (when (and (> idle 40)
                       (with-session (session)

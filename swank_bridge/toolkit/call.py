@@ -1,6 +1,7 @@
 """One call of a tool: its deadline, its progress, and its wait for a job."""
 
 import math
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,11 +17,11 @@ from swank_bridge.jobs.job import Job, Known, Request, State
 from swank_bridge.profile import Capability
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.person import Activity, Wait
-from swank_bridge.protocol.records import Picture, Record
+from swank_bridge.protocol.records import BLOCKED, Picture, Record
 from swank_bridge.surrogates import scrub
 from swank_bridge.toolkit.manual import Description
 from swank_bridge.toolkit.overtime import CANCEL_SECONDS, TimeLimit
-from swank_bridge.toolkit.reply import Reply, shorten
+from swank_bridge.toolkit.reply import Reply, fold_repeats, shorten
 from swank_bridge.toolkit.stops import stop_text
 
 # Takes the seconds waited so far and a line about what is happening.
@@ -45,6 +46,8 @@ class Call:
     built_in: Mapping[str, Description] = field(default_factory=dict)  # The tools, by name.
     confined: bool = False  # Whether its job runs code in a sandbox, from an unconfined image.
     answer_within: float = math.inf  # The client waits no longer, whatever the timeout.
+    # Says why its job cannot go on, if that is so for a reason that the Lisp does not know.
+    obstacle: Callable[[], str] = str
 
     def __post_init__(self) -> None:
         self.started = trio.current_time()
@@ -78,7 +81,7 @@ class Call:
         if not (cancel_late and job.state is State.RUNNING):
             return self.report(job)
         why = self._too_late(", as on_timeout=cancel asks.")
-        if self.timeout < self._allowed:
+        if trio.current_time() < self.started + self._allowed:
             limit = TimeLimit(image, job, self.started + self._allowed, cancel, why)
             image.context.nursery.start_soon(limit.enforce)
             return self.report(job)
@@ -112,9 +115,11 @@ class Call:
     async def cancel(self, job: Job) -> Reply:
         self.image_of(job).runner.cancel(job)
         self.allow(trio.current_time() - self.started + CANCEL_SECONDS)
-        await self.watch(job)
+        await self.watch(job, patient=True)
         reply = self.report(job)
-        if job.state is State.RUNNING and self.timeout < self._allowed:
+        if job.outcome == Ended("released") and not job.persons:
+            reply.body = f"; job {job.id} is over: its thread goes on from where it was stopped"
+        elif job.state is State.RUNNING and self.timeout < self._allowed:
             reply.body += "\nIt was told to stop, and has not stopped yet."
         elif job.state is State.RUNNING:
             reply.body += (
@@ -123,9 +128,14 @@ class Call:
             )
         return reply
 
-    async def watch(self, job: Job, on_cancel: Callable[[], None] | None = None) -> None:
-        """Wait until the job settles or the deadline passes, sending progress meanwhile."""
-        await self._wait(job, on_cancel)
+    async def watch(
+        self, job: Job, on_cancel: Callable[[], None] | None = None, *, patient: bool = False
+    ) -> None:
+        """Wait until the job settles or the deadline passes, sending progress meanwhile.
+
+        Unless `patient`, stop waiting for a job that cannot go on until the agent acts.
+        """
+        await self._wait(job, on_cancel, patient)
         image = self.workspace.images.get(job.image)
         if job.state is State.RUNNING and image and (self.confined or image.origin.confined):
             await self._confine(image, job, on_cancel or partial(image.runner.cancel, job))
@@ -137,10 +147,25 @@ class Call:
         why = self._too_late(": in a sandbox none outlasts its call. Give a larger timeout.")
         limit = TimeLimit(image, job, self.started + self._allowed, cancel, why, may_kill=True)
         image.context.nursery.start_soon(limit.enforce)
+        if self._blocked(job):
+            return
         with job.watched(), trio.move_on_at(self.started + self.answer_within):
             await limit.over.wait()
 
-    async def _wait(self, job: Job, on_cancel: Callable[[], None] | None) -> None:
+    def _blocked(self, job: Job) -> str:
+        """Return why the job cannot go on until the agent acts, if that is so."""
+        doing = self.doing(job)
+        return doing if doing.startswith(BLOCKED) else self.obstacle()
+
+    def doing(self, job: Job) -> str:
+        """Return the job's line of progress, with our numbers for the jobs that it names."""
+        step = job.delegate if job.delegate and job.delegate.outcome is None else job
+        numbers = {str(one.key): one.id for one in self.workspace.jobs if one.image == job.image}
+        return re.sub(
+            r"(?<=job )-\d+", lambda key: str(numbers.get(key[0], "?")), step.doing or job.doing
+        )
+
+    async def _wait(self, job: Job, on_cancel: Callable[[], None] | None, patient: bool) -> None:
         told = 0
         try:
             with job.watched():
@@ -149,6 +174,8 @@ class Call:
                         min(self.deadline, trio.current_time() + _PROGRESS_SECONDS)
                     ):
                         await job.settled()
+                    if job.state is State.RUNNING and not patient and self._blocked(job):
+                        return
                     if self.progress and job.state is State.RUNNING:
                         printed = sum(text.length for text in job.output.values())
                         line, told = self._progress_line(job, printed > told), printed
@@ -175,12 +202,14 @@ class Call:
         image = self.workspace.images.get(job.image)
         if image and image.link.starting:
             return f"Starting {image.name}. {image.origin.latest_line()}".strip()
-        return _WAITS.get(job.waiting_on) or job.doing or f"Job {job.id} is running"
+        return _WAITS.get(job.waiting_on) or self.doing(job) or f"Job {job.id} is running"
 
     def report(self, job: Job) -> Reply:
         """Tell where the job stands, behind the output that has not been shown yet."""
         reply = self._state_reply(job)
         reply.output, reply.job = dict(job.take_output().items()), job.id
+        if "warnings" in reply.output:
+            reply.output["warnings"] = fold_repeats(reply.output["warnings"])
         reply.remarks = job.take_remarks()
         if job.state is State.DONE and not job.known:
             self.workspace.jobs.forget(job)
@@ -202,11 +231,14 @@ class Call:
             return Reply(
                 f"[running job={job.id}] {_WAITS[job.waiting_on]}. lisp_job can wait or cancel."
             )
+        if blocked := self._blocked(job):
+            way = "See lisp_image threads" if "in a deadlock" in blocked else "Deal with that first"
+            return Reply(f"[running job={job.id}] {blocked}. {way}; lisp_job can wait or cancel.")
         image = self.workspace.images.get(job.image)
         doing = (
             f"Image {job.image} is starting"
             if image and image.link.starting
-            else job.doing or "Still going"
+            else self.doing(job) or "Still going"
         )
         return Reply(
             f"[running job={job.id}] {doing} after {trio.current_time() - job.started:.1f} s. "
@@ -218,6 +250,10 @@ def debugger_reply(image: Image, job: Job, *, whole: bool = False) -> Reply:
     stop = job.stops[-1]
     can_retry = Capability.FRAME_RETRY in image.capabilities and stop.frames
     ways = "restart, abort, or fix the code and retry_frame" if can_retry else "restart or abort"
+    if stop.type == "PROBE-STOP":
+        ways = "restart CONTINUE. The probe stops each call until it is removed"
+    elif stop.type == "INTERRUPT" and job.key < 0:
+        ways = "restart CONTINUE lets the thread go on, and restart ABORT unwinds it"
     return Reply(
         f"[debugger job={job.id} level={stop.level}] {stop_text(stop, live=True, whole=whole)}\n"
         f"Go on with lisp_debug: {ways}.",

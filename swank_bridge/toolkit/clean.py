@@ -22,7 +22,7 @@ from swank_bridge.toolkit.declaration import about
 from swank_bridge.toolkit.reply import Reply
 from swank_bridge.toolkit.stops import stop_text
 
-Clean = Annotated[bool, about("Build from the files in a throwaway Lisp, with all warnings")]
+Clean = Annotated[bool, about("Build from the files in a throwaway Lisp")]
 
 _R = TypeVar("_R", bound=Record)
 _ASKING_SECONDS = 10

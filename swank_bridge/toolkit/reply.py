@@ -1,5 +1,7 @@
 """A tool's answer, and how it is fitted into one block of bounded text."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from swank_bridge import limits
@@ -75,6 +77,14 @@ def cut(text: str, room: int, store: TextStore) -> str:
         f"{head}\n[cut {len(text) - len(head) - len(tail):,} of {len(text):,} characters: "
         f"lisp_output handle={store.put(text)} offset={len(head)}]\n{tail}"
     )
+
+
+def fold_repeats(text: str) -> str:
+    """Give each line once, with a count. Indented lines belong to the one above them."""
+    counts = Counter(re.split(r"\n(?=\S)", text.rstrip("\n")))
+    if max(counts.values()) == 1:
+        return text
+    return "\n".join(f"{one} ({n:,} times)" if n > 1 else one for one, n in counts.items())
 
 
 def plural(count: int, noun: str) -> str:

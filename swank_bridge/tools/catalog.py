@@ -15,6 +15,7 @@ from swank_bridge.tools.lisp_job import lisp_job
 from swank_bridge.tools.lisp_macroexpand import lisp_macroexpand
 from swank_bridge.tools.lisp_measure import lisp_measure
 from swank_bridge.tools.lisp_output import lisp_output
+from swank_bridge.tools.lisp_probe import lisp_probe
 from swank_bridge.tools.lisp_source import lisp_source
 from swank_bridge.tools.lisp_system import lisp_system
 from swank_bridge.tools.lisp_test import lisp_test
@@ -41,6 +42,7 @@ TOOLS = (
     lisp_compile,
     lisp_system,
     lisp_test,
+    lisp_probe,
     lisp_measure,
     lisp_data,
     lisp_tool,

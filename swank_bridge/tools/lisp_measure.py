@@ -20,8 +20,8 @@ class MeasureArguments(InPackage):
 
 @tool()
 async def lisp_measure(call: Call, arguments: MeasureArguments) -> Reply:
-    """Time code, profile its CPU use or allocation, trace functions while it runs, or show memory
-    use. For true speeds, define functions with lisp_compile: lisp_eval compiles for debugging."""
+    """Time, profile or trace code, or show memory use. For true speeds, define functions with
+    lisp_compile, not lisp_eval."""
     image = call.workspace.image(arguments.image)
     if arguments.kind != "memory" and not arguments.code:
         raise BridgeError("bad-argument", f"The kind {arguments.kind} needs the argument code.")

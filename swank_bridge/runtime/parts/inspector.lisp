@@ -157,13 +157,16 @@ START and END that lists those parts. A part is (label value), or (label) if it 
              (funcall (deferred-function (second found))))
             (t (second found))))))
 
+(defun handle-of (object)
+  (or (car (rassoc object (session-objects (session)))) (hold object)))
+
 (defun inspection (object page)
   (multiple-value-bind (summary count parts) (object-parts object)
     (let ((pages (max 1 (ceiling count *page-size*)))
           (start (* (1- page) *page-size*)))
       (when (> page pages)
         (refuse :bad-argument "There is no page ~d: the last is ~d." page pages))
-      (list :handle (or (car (rassoc object (session-objects (session)))) (hold object))
+      (list :handle (handle-of object)
             :printed (if (frame-p object) (frame-call-text object 300) (brief object 300))
             :summary summary :page page :pages pages
             :parts (loop for (label . value) in (funcall parts start

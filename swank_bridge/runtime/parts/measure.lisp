@@ -39,23 +39,63 @@
   (and (typep name '(or string symbol)) (search "ALLOC-TRAMP" (string name))))
 
 #+sbcl
+(defun map-sampled-stacks (function)
+  "Call FUNCTION on the names of the functions in each sample, innermost first."
+  (let ((names (make-hash-table :test #'eq)))
+    (flet ((name (info)
+             (and info (or (gethash info names)
+                           (setf (gethash info names)
+                                 (sb-sprof::node-name (sb-sprof::make-node info)))))))
+      (sb-sprof:map-traces
+       (lambda (thread trace)
+         (declare (ignore thread))
+         (let ((stack '()))
+           (sb-sprof::map-trace-pc-locs (lambda (info offset)
+                                          (declare (ignore offset))
+                                          (push (name info) stack))
+                                        trace)
+           (funcall function stack)))
+       sb-sprof::*samples*))))
+
+#+sbcl
 (defun allocator-samples ()
   "Every allocation is sampled inside SBCL's allocator. Count those by the name of the function
 that asked. The call graph cannot tell: its edges leave out the calls of a recursive function."
   (let ((counts (make-hash-table :test #'equal)))
-    (flet ((name (info) (and info (sb-sprof::node-name (sb-sprof::make-node info)))))
-      (sb-sprof:map-traces
-       (lambda (thread trace)
-         (declare (ignore thread))
-         (let (caller callee)
-           (sb-sprof::map-trace-pc-locs (lambda (info offset)
-                                          (declare (ignore offset))
-                                          (shiftf caller callee info))
-                                        trace)
-           (when (allocator-p (name callee))
-             (incf (gethash (name caller) counts 0)))))
-       sb-sprof::*samples*))
+    (map-sampled-stacks (lambda (stack)
+                          (when (allocator-p (first stack))
+                            (incf (gethash (second stack) counts 0)))))
     counts))
+
+(defun profiled-label (name)
+  (if (stringp name) name (brief name 100)))
+
+#+sbcl
+(defun callers-text (name)
+  "Who called NAME in the samples that are its own: the nearest other function of the user's."
+  (let ((counts '()) (total 0))
+    (map-sampled-stacks
+     (lambda (stack)
+       (let ((stack (if (allocator-p (first stack)) (rest stack) stack)))
+         (when (equal (first stack) name)
+           (let ((caller (find-if (lambda (other)
+                                    (and other (not (equal other name))
+                                         (eq (name-owner other) :user)))
+                                  stack)))
+             (incf total)
+             (when caller
+               (incf (cdr (or (assoc caller counts :test #'equal)
+                              (first (push (cons caller 0) counts)))))))))))
+    (and counts
+         (format nil "~a is called from ~{~a~^, ~}" (profiled-label name)
+                 (loop for (caller . count) in (sort counts #'> :key #'cdr)
+                       repeat 3
+                       collect (format nil "~a ~d%"
+                                       (if (and (consp caller) (eq (first caller) 'lambda)
+                                                (not (member :in caller)))
+                                           "the measured code"
+                                           (profiled-label caller))
+                                       (round (* 100 count) total)))))))
 
 #+sbcl
 (defun profile-rows (graph)
@@ -73,10 +113,13 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
             when (or (>= self 1) (eq (name-owner name) :user))
               collect (format nil "~6,1f ~6,1f  ~a"
                               self (percent (sb-sprof::node-accrued-count node))
-                              (if (stringp name) name (brief name 100)))
+                              (profiled-label name))
                 into rows
+            when (and (>= self 10) (< (length hot) 3))
+              collect name into hot
             until (= (length rows) 15)
-            finally (return (values rows samples))))))
+            finally (return (values (append rows (remove nil (mapcar #'callers-text hot)))
+                                    samples))))))
 
 (defun measure-profile (function mode)
   (declare (ignorable function mode))

@@ -48,6 +48,17 @@
                    (list :message (brief-text failure *longest-test-text*
                                               (lambda (out) (describe-object failure out)))))))))
 
+(defun fiasco-recording-failure (type &rest options)
+  (let ((failure (apply #'make-condition type options)))
+    (cond ((fiasco::expected-p failure))
+          ((typep failure 'fiasco::unexpected-error) (test-failing (fiasco::error-of failure)))
+          (t (test-failing (lambda () (fiasco-failure failure)))))))
+
+(defmethod run-tests :around ((framework (eql :fiasco)) tests)
+  (declare (ignorable tests))
+  (call-observing 'fiasco::record-failure #'fiasco-recording-failure
+                  (lambda () (call-next-method))))
+
 (defmethod run-test ((framework (eql :fiasco)) test)
   (let ((fiasco::*context* nil)
         (fiasco::*debug-on-unexpected-error* nil)

@@ -43,16 +43,23 @@
                                 for words = (string-trim " " line)
                                 unless (string= words "") collect words)))
 
+(defun fiveam-check-failure (form reason)
+  (let* ((reason (or reason "No reason was given."))
+         (arguments (and (consp form) (fiveam-arguments reason))))
+    (list* :form (and form (not (typep form '(cons string))) (shown form)) ; as from FAIL
+           (if arguments
+               (call-failure form arguments)
+               (list :message (clipped (join-lines reason)))))))
+
 (defun fiveam-failure (result)
   (if (typep result 'fiveam::unexpected-test-failure)
       (error-failure (fiveam::actual-condition result))
-      (let* ((form (fiveam::test-expr result))
-             (reason (or (fiveam::reason result) "No reason was given."))
-             (arguments (and (consp form) (fiveam-arguments reason))))
-        (list* :form (and form (not (typep form '(cons string))) (shown form)) ; as from FAIL
-               (if arguments
-                   (call-failure form arguments)
-                   (list :message (clipped (join-lines reason))))))))
+      (fiveam-check-failure (fiveam::test-expr result) (fiveam::reason result))))
+
+(defun fiveam-adding-result (type &key condition test-expr reason &allow-other-keys)
+  (case type
+    (fiveam::unexpected-test-failure (when (typep condition 'condition) (test-failing condition)))
+    (fiveam::test-failure (test-failing (lambda () (fiveam-check-failure test-expr reason))))))
 
 (defun fiveam-verdict (results)
   (let ((checks (count-if #'fiveam::test-passed-p results))
@@ -75,8 +82,11 @@
              (when (member (fiveam::status object) '(:resolving :circular))
                (error "The test's dependencies cannot be resolved."))
              (fiveam-verdict (gethash object results))))
-      (loop for test in tests
-            collect (attempt-test test (lambda () (run (test-object test))))))))
+      (call-observing 'fiveam::add-result #'fiveam-adding-result
+                      (lambda ()
+                        (loop for test in tests
+                              collect (attempt-test test
+                                                    (lambda () (run (test-object test))))))))))
 
 (defun fiveam-remove-member (name suite)
   (let ((members (fiveam::tests suite)))

@@ -55,14 +55,30 @@ last run are the person's: bind them, never set them.")
     (or (test-package test)
         (and (symbolp name) (not (keywordp name)) (symbol-package name)))))
 
+(defun test-id (test)
+  "A name for TEST that is the same in another image."
+  (format nil "~@[~a~]::~a"
+          (and (test-home test) (package-name (test-home test))) (test-label test)))
+
+(defun framework-packages (framework)
+  (let ((name (fourth (assoc framework *frameworks*))))
+    (remove-if-not (lambda (package)
+                     (or (equal (package-name package) name)
+                         (and (eq framework :rove)
+                              (text-at-p "ROVE/" (package-name package) 0)
+                              (not (text-at-p "ROVE/TEST" (package-name package) 0)))))
+                   (list-all-packages))))
+
 (defun announce-test (test)
+  (setf *test-label* (test-label test))
   (tell *job* :doing :text (format nil "Testing ~a" (test-label test))))
 
 (defun attempt-test (test function)
   "The verdict that FUNCTION returns, or one on the error that the framework let through."
   (announce-test test)
   (let ((*package* (or (test-home test) *package*)))
-    (handler-case (funcall function)
+    (handler-case (handler-bind ((error #'test-failing))
+                    (funcall function))
       (serious-condition (condition)
         (verdict :failures (list (error-failure condition)))))))
 
@@ -100,8 +116,9 @@ last run are the person's: bind them, never set them.")
   (shown (if (= 1 (length values)) (first values) `(values ,@values))))
 
 (defun error-failure (condition)
-  (list :condition (format nil "~a: ~a" (brief (type-of condition))
-                           (report condition *longest-test-text*))))
+  (list* :condition (format nil "~a: ~a" (brief (type-of condition))
+                            (condition-message condition *longest-test-text*))
+         (site-fields condition)))
 
 (defun call-failure (call texts)
   "The expected and the actual of CALL, which was false when its arguments printed as TEXTS.

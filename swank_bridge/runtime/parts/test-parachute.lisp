@@ -25,7 +25,11 @@
   (when (eq :unknown (parachute:status result))
     (when (typep result 'parachute:test-result)
       (announce-test (make-test :name (parachute:name (parachute:expression result)))))
-    (handler-case (call-next-method)
+    (handler-case (multiple-value-prog1 (handler-bind ((error #'test-failing))
+                                          (call-next-method))
+                    (when (and (eq :failed (parachute:status result))
+                               (not (typep result 'parachute:parent-result)))
+                      (test-failing (lambda () (parachute-failure result report)))))
       ((or error storage-condition) (condition)
         (setf (gethash result (report-errors report)) condition
               (parachute:status result) :failed)

@@ -41,9 +41,14 @@
                                             *longest-test-text*)))))
       (list :message "It did not make the number of checks in its plan.")))
 
+(defclass observed-stats (rove/core/stats:stats) ())
+
+(defmethod rove/core/stats:record :before ((stats observed-stats) (result rove:failed-assertion))
+  (test-failing (or (rove:assertion-reason result) (lambda () (rove-failure result)))))
+
 (defun call-with-rove-results (function)
   "Call FUNCTION, and return the assertions that it made."
-  (let ((stats (make-instance 'rove/core/stats:stats))
+  (let ((stats (make-instance 'observed-stats))
         (rove:*debug-on-error* nil))
     (rove/reporter::invoke-reporter stats function)
     (rove-assertions stats)))

@@ -19,6 +19,7 @@
   (progv (list (rt-symbol framework :*test*) (rt-symbol framework :*in-test*))
       (list (test-name test) t)
     (handler-bind ((style-warning #'muffle-warning)
+                   (error #'test-failing)
                    #+sbcl (sb-ext:compiler-note #'muffle-warning))
       (multiple-value-list (eval form)))))
 
@@ -28,7 +29,11 @@
                                    (unless (rt-call framework :equalp-with-case actual expected)
                                      (list :actual (shown-values actual))))
                      (error (condition) (error-failure condition)))))
-      (and failure (list* :form (shown form) :expected (shown-values expected) failure)))))
+      (when failure
+        (let ((whole (list* :form (shown form) :expected (shown-values expected) failure)))
+          (unless (getf failure :condition)
+            (test-failing (constantly whole)))
+          whole)))))
 
 (defun rt-verdict (framework test)
   (let ((disabled (rt-symbol framework :has-disabled-note))

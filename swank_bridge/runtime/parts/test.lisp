@@ -4,6 +4,7 @@
 
 (defparameter *most-listed-tests* 5000)
 (defparameter *most-detailed-tests* 100)
+(defparameter *most-grouped-errors* 2000 "Beyond the detailed tests, those that give one error.")
 (defparameter *most-failures* 10 "Of one test.")
 
 (defun load-tests (systems project)
@@ -19,6 +20,7 @@
                     (with-ledger (project)
                       (prog1 (list (outcome-text (sync-now)))
                         (require-loadable (troubled-files)))))))
+      (keep-probes)
       (when (some #'identity done)
         (say :note (format nil "Synced with the files.~{~@[ ~a~]~}" done))))))
 
@@ -43,12 +45,16 @@
 (defun frameworks-of (tests)
   (remove-duplicates (mapcar #'test-framework tests) :from-end t))
 
-(defun choose-tests (system name project)
+(defun tests-among (ids tests)
+  (or (remove-if-not (lambda (test) (member (test-id test) ids :test #'string=)) tests)
+      (refuse :not-found "The tests that failed are no longer there. Nothing was run.")))
+
+(defun choose-tests (system name project &optional only)
   "Load what has changed. Return the tests, a record of where they are from and, if there are
-no tests but TEST-OP does something, the system to ask for that."
+no tests but TEST-OP does something, the system to ask for that. ONLY lists tests by TEST-ID."
   (let* ((system (if system (require-system system project) (only-system project)))
          (systems (and system (test-systems system project))))
-    (unless (or system name)
+    (unless (or system name only)
       (refuse :bad-argument "The project has no ASDF system. Give system, or the name of a ~
                              test or suite that is in the image."))
     (load-tests systems project)
@@ -58,16 +64,19 @@ no tests but TEST-OP does something, the system to ask for that."
           (refuse :unsupported "~a has no tests of a known framework, so they can only be run ~
                                 as a whole. Leave out name." (asdf:component-name system)))
         (multiple-value-bind (tests outside)
-            (if name (tests-named name all) (tests-of-test-op all systems))
+            (cond ((and only (not opaque))
+                   (tests-among only (if name (tests-named name all) all)))
+                  (name (tests-named name all))
+                  (t (tests-of-test-op all systems)))
           (values tests
                   (list :systems (mapcar #'asdf:component-name (or (rest systems) systems))
                         :frameworks (if opaque
                                         '("asdf:test-op")
                                         (loop for framework in (frameworks-of tests)
                                               collect (second (assoc framework *frameworks*))))
-                        :removed (and (not name) (mapcar #'test-label removed))
+                        :removed (and (not (or name only)) (mapcar #'test-label removed))
                         :outside (mapcar #'test-label outside)
-                        :unreached (and (not name) (not opaque) (other-test-systems systems))
+                        :unreached (and (not (or name only opaque)) (other-test-systems systems))
                         :opaque (and opaque t))
                   opaque))))))
 
@@ -87,24 +96,30 @@ no tests but TEST-OP does something, the system to ask for that."
   "The record of TEST's VERDICT, with at most ROOM of its failures."
   (destructuring-bind (&key status failures reason) verdict
     (list* :status (string-downcase status)
+           :id (test-id test)
            :reason reason
            :failures (loop for failure in failures repeat room collect failure)
            :omitted (max 0 (- (length failures) room))
            (test-record test))))
 
 (defun run-record (tests verdicts)
-  (loop with detailed = 0
+  (loop with detailed = 0 and grouped = 0 and sites = '()
         for test in tests
         for verdict in verdicts
+        for failures = (getf verdict :failures)
+        for site = (and (null (rest failures)) (getf (first failures) :site))
         if (eq :passed (getf verdict :status))
           count t into passed
           and when (zerop (getf verdict :checks)) collect (test-label test) into unchecked end
         else
           collect (verdict-record test verdict
-                                  (if (and (getf verdict :failures)
-                                           (<= (incf detailed) *most-detailed-tests*))
-                                      *most-failures*
-                                      0))
+                                  (cond ((null failures) 0)
+                                        ((member site sites)
+                                         (if (<= (incf grouped) *most-grouped-errors*) 1 0))
+                                        ((<= (incf detailed) *most-detailed-tests*)
+                                         (when site (push site sites))
+                                         *most-failures*)
+                                        (t 0)))
             into others
         finally (return (list :passed passed :verdicts others :unchecked unchecked))))
 
@@ -112,7 +127,9 @@ no tests but TEST-OP does something, the system to ask for that."
   (loop for framework in (frameworks-of tests)
         for own = (remove framework tests :key #'test-framework :test-not #'eq)
         append own into ordered
-        append (run-tests framework own) into verdicts
+        append (let ((*hidden-packages* (framework-packages framework)))
+                 (run-tests framework own))
+          into verdicts
         finally (return (run-record ordered verdicts))))
 
 (defun perform-test-op (system)
@@ -155,12 +172,33 @@ no tests but TEST-OP does something, the system to ask for that."
         (run-record (list test) (list verdict))
         (list :returned (reverse returned)))))
 
-(define-operation "test/run" (system name project)
-  "Load SYSTEM's tests and run them, or only those that NAME selects."
-  (multiple-value-bind (tests record opaque) (choose-tests system name project)
+(defun project-file-test ()
+  "A function that tells whether the file of a name is in one of the followed folders."
+  (let ((known (make-hash-table :test #'equal)))
+    (lambda (name)
+      (uiop:ensure-gethash name known
+                           (lambda () (followed-path-p (ignore-errors (probe-file name))))))))
+
+(defun run-chosen-tests (tests opaque debug)
+  (let ((*debug-tests* debug)
+        (*debugged-tests* '())
+        (*test-label* nil)
+        (*error-sites* (make-hash-table :test #'equal))
+        (*project-file-p* (project-file-test)))
+    (append (if opaque (run-test-op opaque) (run-by-framework tests))
+            (list :debugged (reverse *debugged-tests*)))))
+
+(define-operation "test/run" (system name only debug project)
+  "Load SYSTEM's tests and run them, or those that NAME selects and whose ids are among ONLY.
+With DEBUG, stop in a test when it fails."
+  (multiple-value-bind (tests record opaque) (choose-tests system name project only)
     (multiple-value-bind (drift unfiled)
         (with-ledger (project) (values (build-drift-text) (mapcar #'cdr (unfiled-functions))))
-      (prog1 (append (if opaque (run-test-op opaque) (run-by-framework tests))
-                     (list* :drift drift record))
-        ;; A fresh build has whatever its tests define too.
-        (call-with-ledger 0 (lambda () (accept-evaluated-functions unfiled)) (constantly nil))))))
+      (let ((run (run-chosen-tests tests opaque debug)))
+        ;; A fresh build has whatever its tests define too. But what was defined in a debugger is
+        ;; the agent's, and may be why the tests passed.
+        (if (getf run :debugged)
+            (setf drift (with-ledger (project) (build-drift-text)))
+            (call-with-ledger 0 (lambda () (accept-evaluated-functions unfiled)) (constantly nil)))
+        (append run
+                (list* :drift drift :ran (and (or name only) (mapcar #'test-id tests)) record))))))

@@ -28,6 +28,11 @@ _RELEASES = {
     "If it fails again, lisp_job list shows a new job",
 }
 
+_RAN_TO_END = (
+    "[note] It ran to its end, meeting no stepping point. Only code that is compiled for debugging "
+    "has them: see debug in lisp_probe."
+)
+
 
 class DebugArguments(InPackage):
     action: Literal[
@@ -46,22 +51,18 @@ class DebugArguments(InPackage):
         "take_over",
     ]
     job: Annotated[int | None, about("Default: the newest stopped")] = None
-    frame: Annotated[int | None, about("Default 0; for backtrace, the first", ge=0)] = None
+    frame: Annotated[int | None, about("Default 0", ge=0)] = None
     restart: Annotated[str | None, about("Number or name")] = None
     code: Annotated[
-        str | None,
-        about(
-            "For eval; the value for return or restart; new arguments, as a list, for retry_frame"
-        ),
+        str | None, about("For eval; a value for return or restart; retry_frame's argument list")
     ] = None
 
 
 @tool()
 async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
-    """Work in a stopped job, on its live stack. frame shows locals; eval runs code in a frame;
-    restart takes a restart; abort ends the job. To repair in place, redefine the function with
-    lisp_eval, then retry_frame: the original call goes on. show also repeats the last aborted
-    error. hand_over opens it in the person's Emacs; take_over accepts theirs."""
+    """Work on a stopped job's live stack. frame shows locals; eval runs code in a frame; abort
+    ends the job. To repair in place, redefine the function, then retry_frame. show also repeats the
+    last aborted error. hand_over opens it in the person's Emacs; take_over accepts theirs."""
     action = arguments.action
     try:
         job = await _find_job(call, arguments)
@@ -95,7 +96,10 @@ async def lisp_debug(call: Call, arguments: DebugArguments) -> Reply:
             if job.outcome == Ended("cancelled"):
                 reply.body = f"; job {job.id} aborted"
             return reply
+    stepping = bool(job.stops) and "STEP" in job.stops[-1].type
     reply = await call.command(job, *_command(image, job, arguments))
+    if action in ("step", "next", "out") and not stepping and job.has_result:
+        reply.remarks.append(_RAN_TO_END)
     # SWANK ends the person's own threads when they leave, which looks the same from here.
     if job.outcome == Ended("released") and (image.pairing.present or not job.persons):
         reply.body = f"; job {job.id} is over: {_RELEASES.get(action, _RELEASES['restart'])}"

@@ -1,10 +1,6 @@
 from typing import Annotated, Literal
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.images.image import Image
-from swank_bridge.jobs.job import Request
-from swank_bridge.protocol import operations
-from swank_bridge.protocol.records import Threads
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import InImage, about, needed, tool
 from swank_bridge.toolkit.reply import Reply
@@ -12,6 +8,7 @@ from swank_bridge.tools.lisp_image.changes import changes
 from swank_bridge.tools.lisp_image.copying import copy
 from swank_bridge.tools.lisp_image.lifecycle import bring_up, line, restart, stop
 from swank_bridge.tools.lisp_image.saved import checkpoint, forget_checkpoint, listing, restore
+from swank_bridge.tools.lisp_image.threads import threads
 from swank_bridge.tools.lisp_image.undo import forget, undo
 
 
@@ -90,16 +87,4 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
         case "forget":
             return Reply(forget(workspace.image(name), arguments.change))
         case "threads":
-            return await _threads(call, workspace.image(name))
-
-
-async def _threads(call: Call, image: Image) -> Reply:
-    def render(result: Threads) -> str:
-        numbers = {job.key: job.id for job in call.workspace.jobs if job.image == image.name}
-        return "\n".join(
-            f"{one.id}: {one.name}" + (f" (job={numbers[one.job]})" if one.job in numbers else "")
-            for one in result.threads
-        )
-
-    request = Request("list the threads", render, read_only=True, unseen=True)
-    return await call.run(image, operations.THREADS(), request)
+            return await threads(call, workspace.image(name))

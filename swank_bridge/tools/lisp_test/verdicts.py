@@ -1,46 +1,14 @@
+"""A run of tests, and a list of them, in words."""
+
 from collections import Counter
 from itertools import groupby
-from typing import Annotated, Any, Literal
 
 from swank_bridge.errors import BridgeError
-from swank_bridge.jobs.job import Request
-from swank_bridge.protocol import operations
-from swank_bridge.protocol.person import Activity
-from swank_bridge.protocol.records import Case, Cases, Returned, Run, Selection, Verdict
-from swank_bridge.toolkit.call import Call
-from swank_bridge.toolkit.clean import Clean, refuse_clean_unless, run_clean
-from swank_bridge.toolkit.declaration import InImage, about, tool
-from swank_bridge.toolkit.reply import Reply, plural, shorten
+from swank_bridge.protocol.records import Case, Cases, Failure, Returned, Run, Selection, Verdict
+from swank_bridge.toolkit.reply import plural, shorten
 
 _NAMES_CHARACTERS = 600
-
-
-class RunArguments(InImage):
-    action: Literal["run", "list"] = "run"
-    system: str | None = None
-    name: Annotated[str | None, about("Test, suite or prefix*")] = None
-    clean: Clean = False
-
-
-@tool()
-async def lisp_test(call: Call, arguments: RunArguments) -> Reply:
-    """Apply changed files and run a system's tests (default: the project's). Failures show
-    expected, actual and location; [drift], how the files differ."""
-    refuse_clean_unless("run", arguments.action, arguments.clean)
-    image = call.workspace.image(arguments.image)
-    project = call.workspace.access(image).project
-    operation = operations.RUN_TESTS if arguments.action == "run" else operations.LIST_TESTS
-    invocation = operation(
-        system=arguments.system, name=arguments.name, project=str(project) if project else None
-    )
-    request = Request[Any](
-        " ".join(filter(None, (arguments.action, "tests", arguments.system, arguments.name))),
-        _run_text if arguments.action == "run" else _list_text,
-        kind=Activity.TEST,
-    )
-    if arguments.clean:
-        return await run_clean(call, image, invocation, request)
-    return await call.run(image, invocation, request)
+_OTHER_MESSAGES = 2
 
 
 def _origin(chosen: Selection) -> str:
@@ -62,8 +30,12 @@ def _returned_text(one: Returned) -> str:
     return f"The test-op of {one.system} returned {one.value}{meaning}."
 
 
-def _run_text(run: Run) -> str:
-    return _verdict_text(run) + f"\n[drift] {run.drift}" * bool(run.drift)
+def run_text(run: Run, *, rerun: bool = False) -> str:
+    lines = [_verdict_text(run)]
+    lines += _names("Went on from the debugger, so run again to be sure", run.debugged)
+    if rerun and run.ran:
+        lines.append("Only the last failures were run.")
+    return "\n".join(lines) + f"\n[drift] {run.drift}" * bool(run.drift)
 
 
 def _verdict_text(run: Run) -> str:
@@ -76,9 +48,7 @@ def _verdict_text(run: Run) -> str:
     if not run.passed and not run.verdicts:
         raise BridgeError("not-found", f"No tests found{_origin(run)}. Nothing was run.")
     lines = [_counts(run) + _origin(run)]
-    for verdict in run.verdicts:
-        if verdict.status in ("failed", "error"):
-            lines += _verdict_lines(verdict)
+    lines += _failed_lines([one for one in run.verdicts if one.status in ("failed", "error")])
     skipped = [
         f"{one.name} ({one.reason})" if one.reason else one.name
         for one in run.verdicts
@@ -102,12 +72,43 @@ def _counts(run: Run) -> str:
     return text
 
 
-def _verdict_lines(verdict: Verdict) -> list[str]:
-    lines = [f"{verdict.status.upper()} {_located(verdict)}"]
-    for failure in verdict.failures:
-        lines += [f"  {key}: " + text.replace("\n", "\n    ") for key, text in failure if text]
-    if verdict.omitted:
-        lines.append(f"  {plural(verdict.omitted, 'failure')} not shown")
+def _failed_lines(verdicts: list[Verdict]) -> list[str]:
+    """Tests whose only failure is an error at one site are told together, and its frames once."""
+    groups: dict[object, list[Verdict]] = {}
+    for number, one in enumerate(verdicts):
+        site = one.failures[0].site if len(one.failures) == 1 and not one.omitted else None
+        groups.setdefault(site or ("alone", number), []).append(one)
+    lines: list[str] = []
+    sites: set[int | None] = set()
+    for first, *others in groups.values():
+        count = f"in {len(others) + 1:,} tests, such as " * bool(others)
+        lines.append(f"{first.status.upper()} {count}{_located(first)}")
+        for failure in first.failures:
+            lines += _failure_lines(failure, frames=failure.site not in sites)
+            sites.add(failure.site)
+        if first.omitted:
+            lines.append(f"  {plural(first.omitted, 'failure')} not shown")
+        if others:
+            lines += _others_lines(first, others)
+    return lines
+
+
+def _failure_lines(failure: Failure, *, frames: bool) -> list[str]:
+    texts = [(key, text) for key, text in failure if text and isinstance(text, str)]
+    lines = [f"  {key}: " + text.replace("\n", "\n    ") for key, text in texts]
+    for frame in failure.frames if frames else ():
+        where = f" at {frame.place}" if frame.place.file else ""
+        again = f", and {plural(frame.folded, 'more frame')} of it" * bool(frame.folded)
+        lines.append(f"  in {frame.call}{where}{again}")
+    return lines
+
+
+def _others_lines(first: Verdict, others: list[Verdict]) -> list[str]:
+    messages = list(dict.fromkeys(one.failures[0].condition for one in (first, *others)))[1:]
+    lines = _names("  the others", tuple(one.name for one in others))
+    lines += [f"  or: {shorten(one, 200)}" for one in messages[:_OTHER_MESSAGES]]
+    if more := len(messages[_OTHER_MESSAGES:]):
+        lines.append(f"  and {plural(more, 'more message')} from that place")
     return lines
 
 
@@ -119,7 +120,7 @@ def _names(lead: str, names: tuple[str, ...]) -> list[str]:
     return [f"{lead}: {shorten(', '.join(names), _NAMES_CHARACTERS)}"] if names else []
 
 
-def _list_text(found: Cases) -> str:
+def list_text(found: Cases) -> str:
     if found.opaque:
         return f"The tests cannot be listed, only run as a whole{_origin(found)}."
     if not found.tests:
