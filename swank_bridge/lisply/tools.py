@@ -21,7 +21,7 @@ from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import OR_AS_JSON, InImage, about, tool
 from swank_bridge.toolkit.reply import Reply
 
-_ASKING_SECONDS = 10
+_ASKING_SECONDS = 1  # At least, however short the timeout.
 _CONFIGURED = "`swank-bridge lisply`, or a profile with ports.http"
 _START_ONE = (
     "Start one in it: on Linux, a local image's loopback servers are found. "
@@ -90,7 +90,7 @@ class WebTools:
         if known and (named is None or named.address.port == known.address.port):
             return known, path
         servers: list[HttpAddress] = []
-        with trio.move_on_after(_ASKING_SECONDS) as asking:
+        with trio.move_on_at(max(call.deadline, trio.current_time() + _ASKING_SECONDS)) as asking:
             servers = await own_servers(image)
         if asking.cancelled_caught:
             raise BridgeError("busy", f"Image {image.name} does not answer. Nothing was sent.")

@@ -61,15 +61,22 @@
           while end
           finally (return text))))
 
+(defun probe-frame-p (frame)
+  "True for the frame in which a probe stops. It matters only until the call has begun."
+  (typep (frame-name frame) '(cons (eql :probe))))
+
 (defun stack-frames ()
   "The frames to show, as a vector, and the Lisp's own frame that the first of them called."
-  (let* ((frames (loop for raw in (raw-frames)
+  (let* ((frames (loop with users = nil
+                       for raw in (raw-frames)
                        for index from 0
                        for name = (or (frame-function-name raw) (name-in-printed-frame raw))
                        until (eq name 'attempt)
                        for owner = (name-owner name)
-                       unless (eq owner :hidden)
-                         collect (make-frame index raw name owner)))
+                       for frame = (make-frame index raw name owner)
+                       unless (or (eq owner :hidden) (and users (probe-frame-p frame)))
+                         collect frame
+                       do (setf users (or users (eq owner :user)))))
          (first (position :user frames :key #'frame-owner))
          ;; The frame in which the stack ran out is half made, and its locals are garbage.
          (first (or (and first *short-of-stack*
@@ -103,7 +110,7 @@
         (printed-frame (frame-raw frame) limit))))
 
 (defun frame-place (frame)
-  (when (eq (frame-owner frame) :user)
+  (when (and (eq (frame-owner frame) :user) (not (probe-frame-p frame)))
     (or (first (places (lambda ()
                          (list (list (ignore-errors (frame-source-location (frame-index frame)))
                                      (frame-name frame)

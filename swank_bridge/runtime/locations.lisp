@@ -99,7 +99,8 @@
     (destructuring-bind ((kind &optional where file &rest more) position hints) (rest location)
       (declare (ignore more))
       (case kind
-        (:file (file-place where position (getf hints :snippet) name date))
+        (:file (unless #+ecl (equal (pathname-type where) "fas") #-ecl nil ; which is no source
+                 (file-place where position (getf hints :snippet) name date)))
         (:buffer-and-file (file-place file position nil name nil))
         (:buffer (unless (equal where "*slime-repl*") ; ABCL's name for any code without a file
                    (list :file (format nil "<Emacs buffer ~a>" where))))))))

@@ -89,6 +89,12 @@
     ("sleeping" "NANOSLEEP" "NANOSLEEP-DOUBLE" "NANOSLEEP-FLOAT" "SLEEP"))
   "Each state, and the Lisp's own functions that show it. The first that fits counts.")
 
+(defun interrupted-in-c-p ()
+  #+(and sbcl sb-thread)
+  (ignore-errors
+   (let ((context (sb-di::nth-interrupt-context (1- sb-kernel:*free-interrupt-context-index*))))
+     (not (sb-di::code-header-from-pc (sb-vm:context-pc context))))))
+
 (defun waiting-state (names)
   "The state of a thread that is inside the Lisp's own functions with NAMES."
   (loop for (state . functions) in *waiting-functions*
@@ -98,7 +104,7 @@
                                                   when (find-symbol name package) collect it))
                              names)
           return state
-        finally (return "running")))
+        finally (return (if (interrupted-in-c-p) "in a system call or foreign code" "running"))))
 
 (defun glance-at-own-stack ()
   "Call this in an interrupt. It runs none of the user's code, and takes no lock of theirs."

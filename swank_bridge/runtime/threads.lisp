@@ -26,7 +26,7 @@
   "True for a thread that carries messages or is idle, of the bridge's, SWANK's or the Lisp's."
   (and (notany (lambda (session) (job-of-thread thread session)) *sessions*)
        (or (some (lambda (prefix) (eql 0 (search prefix (thread-title thread) :test #'char-equal)))
-                 '("swank" "slynk" "auto-flush-thread"))
+                 '("swank" "slynk" "auto-flush-thread" #+ecl "signal-servicing"))
            (and (string= (thread-title thread) "finalizer") (ephemeral-p thread))
            (loop for connection in (append (mapcar #'session-connection *sessions*)
                                            (listener-value "*AGENTS*") *connections*)

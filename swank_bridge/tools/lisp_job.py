@@ -19,7 +19,7 @@ class JobArguments(InImage):
     action: Literal["list", "wait", "input", "interrupt", "cancel"]
     job: Annotated[int | None, about("Default: the newest")] = None
     text: Annotated[str | None, about("A line of input; none for end of file")] = None
-    thread: str | None = None
+    thread: Annotated[str | None, about("Number or name")] = None
 
 
 @tool()

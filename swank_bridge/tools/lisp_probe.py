@@ -99,7 +99,7 @@ def _settings(probe: Probe) -> str:
 def _cautions(probe: Probe) -> list[str]:
     lines = (
         probe.undefined and "It is not a function now. The probe waits for its definition.",
-        probe.inlined and "Calls that the compiler has inlined are not seen.",
+        probe.inlined and "Where the compiler has inlined a call, it is not seen.",
         probe.faults and f"when failed {plural(probe.faults, 'time')}: {probe.fault}",
         probe.debug_problem and f"Its new definition is not recompiled: {probe.debug_problem}",
     )

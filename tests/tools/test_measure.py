@@ -32,6 +32,12 @@ def test_profiles(measure):
     assert "Too little" in measure("cpu", code="1")
 
 
+def test_a_profile_says_who_called_the_hot_function(measure, agent):
+    agent.call("lisp_compile", code="(defun much () (car (conses 90000)))")
+    assert "\nFIB is called from BURN 100%\n" in measure("cpu", code="(burn)")
+    assert "CONSES is called from MUCH" in measure("alloc", code="(dotimes (i 50) (much))")
+
+
 def test_a_recursive_function_is_charged_its_allocation(measure):
     allocation = measure("alloc", code="(dotimes (i 500) (nest 100))")
     assert float(allocation.find_one(r"function\n +([\d.]+) +[\d.]+  NEST$")) > 90

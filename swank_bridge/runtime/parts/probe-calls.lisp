@@ -71,17 +71,19 @@
                (map-into (copy-seq object) #'inner object)))
           (t (make-gone :type (class-name (class-of object)))))))
 
+#+(and sbcl sb-thread) (declaim (inline thread-slot))
 #+(and sbcl sb-thread)
 (defun thread-slot (symbol)
   "The word that this thread has for the special variable SYMBOL."
   (sb-sys:sap-ref-word (sb-thread::current-thread-sap) (sb-kernel:symbol-tls-index symbol)))
 
-(defun bindable-variables ()
-  "The special variables of the user and of libraries that some code binds."
+(defun special-variables ()
+  "Those of the user and of libraries."
   #+(and sbcl sb-thread)
   (let ((found '()))
     (do-all-symbols (symbol (remove-duplicates found))
-      (when (and (plusp (sb-kernel:symbol-tls-index symbol)) (eq (symbol-owner symbol) :user))
+      (when (and (eq (sb-int:info :variable :kind symbol) :special)
+                 (eq (symbol-owner symbol) :user))
         (push symbol found)))))
 
 (defvar *unbound-slot* #+(and sbcl sb-thread) (let ((symbol (gensym)))
@@ -95,7 +97,9 @@
   (declare (ignorable variables))
   #+(and sbcl sb-thread)
   (loop for variable in variables
-        when (and (/= (thread-slot variable) *unbound-slot*) (boundp variable))
+        when (and (plusp (sb-kernel:symbol-tls-index variable)) ; or no code binds it
+                  (/= (thread-slot variable) (the sb-ext:word *unbound-slot*))
+                  (boundp variable))
           collect (cons variable (keepable (symbol-value variable)))))
 
 (defun new-hit (probe arguments)
@@ -119,27 +123,39 @@
 (defvar *passing* nil "The probe that is to let the next call through.")
 (defvar *probe-depth* 0)
 
-(defun call-filter (probe arguments result)
-  #+sbcl (sb-ext:with-timeout *filter-seconds* (funcall (probe-filter probe) arguments result))
-  #-sbcl (funcall (probe-filter probe) arguments result))
+(defun run-filter (probe arguments result)
+  "The filter's value, or else NIL and the condition that it met."
+  (flet ((fail (condition &optional hook)
+           (declare (ignore hook))
+           (return-from run-filter (values nil condition))))
+    (let ((*unwatched* t) (*break-on-signals* nil))
+      (call-isolated
+       (lambda ()
+         (handler-bind ((serious-condition #'fail)
+                        (warning (lambda (warning)
+                                   (let ((muffle (find-restart 'muffle-warning warning)))
+                                     (when muffle (invoke-restart muffle))))))
+           (call-with-debugger
+            #'fail
+            (lambda ()
+              (#+sbcl sb-ext:with-timeout #+sbcl *filter-seconds* #-sbcl progn
+               (values (funcall (probe-filter probe) (mapcar #'keepable arguments) result)))))))))))
 
 (defun wanted-hit-p (probe arguments &optional result)
   "Whatever goes wrong in the filter means no, and the watched code hears nothing of it."
-  (flet ((fail (condition &optional hook)
-           (declare (ignore hook))
-           (count-up (probe-faults probe))
-           (setf (probe-fault probe)
-                 (if (typep condition '(or #+sbcl sb-ext:timeout)) :endless condition))
-           (return-from wanted-hit-p nil)))
-    (or (null (probe-filter probe))
-        (and (not (eq (probe-fault probe) :endless))
-             (let ((*unwatched* t) (*break-on-signals* nil))
-               (call-isolated
-                (lambda ()
-                  (handler-bind ((serious-condition #'fail) (warning #'muffle-warning))
-                    (call-with-debugger
-                     #'fail
-                     (lambda () (call-filter probe (mapcar #'keepable arguments) result)))))))))))
+  (cond ((null (probe-filter probe)))
+        ((eq (probe-fault probe) :endless) nil)
+        (t (let ((start (get-internal-real-time)))
+             (multiple-value-bind (wanted fault) (run-filter probe arguments result)
+               (when (typep fault '(or #+sbcl sb-ext:timeout))
+                 (when (< (- (get-internal-real-time) start)
+                          (* 9/10 *filter-seconds* internal-time-units-per-second))
+                   (error fault))       ; the time limit was the watched code's own
+                 (setf fault :endless))
+               (when fault
+                 (count-up (probe-faults probe))
+                 (setf (probe-fault probe) fault))
+               wanted)))))
 
 (defun call-recording (hit function arguments)
   (let ((*probe-depth* (1+ *probe-depth*)))
@@ -297,103 +313,20 @@ probe, so that a busy server goes on: any other calls OTHERWISE."
   #+sbcl
   (let* ((name (probe-name probe))
          (required (required-parameters name))
+         (more (make-symbol "MORE"))
          (policy '(declare (optimize (debug 3) (sb-c:insert-step-conditions 0))))
          (form (if (probe-late probe)
                    `(sb-int:named-lambda (:probe ,name) (args result)
                       ,policy
                       (funcall *on-pause*)
                       (list args result))
-                   `(sb-int:named-lambda (:probe ,name) (,@required &rest more)
+                   `(sb-int:named-lambda (:probe ,name) (,@required &rest ,more)
                       ,policy
-                      (let ((args (list* ,@required more)))
+                      (let ((args (list* ,@required ,more)))
                         (funcall *on-pause*)
-                        (multiple-value-prog1 (go-on-calling (list* ,@required more))
+                        (multiple-value-prog1 (go-on-calling (list* ,@required ,more))
                           (sb-vm::touch-object args)))))))
     (multiple-value-bind (function warned failed)
         (let ((*error-output* (make-broadcast-stream))) (compile nil form))
       (declare (ignore warned))
       (and (not failed) (cons function (length required))))))
-
-;;; Putting a probe on its function, and keeping it there
-
-(defun attach-probe (probe)
-  "Do nothing if it is there already."
-  (let ((name (probe-name probe)))
-    #+sbcl (unless (sb-int:encapsulated-p name probe)
-             (sb-int:encapsulate name probe
-                                 (lambda (inner &rest arguments)
-                                   (watch-call probe inner arguments))))
-    #-sbcl (let ((inner (fdefinition name)))
-             (unless (or (eq inner (probe-wrapper probe)) (typep inner 'generic-function))
-               (detach-probe probe)
-               (push (cons (setf (probe-wrapper probe)
-                                 (lambda (&rest arguments) (watch-call probe inner arguments)))
-                           inner)
-                     *probe-wrappers*)
-               (handler-bind ((warning #'muffle-warning))
-                 (setf (fdefinition name) (probe-wrapper probe)))))))
-
-(defun detach-probe (probe)
-  (let ((name (probe-name probe)))
-    (when (definition-stamp name)
-      #+sbcl (when (sb-int:encapsulated-p name probe)
-               (sb-int:unencapsulate name probe))
-      #-sbcl (when (eq (fdefinition name) (probe-wrapper probe))
-               (handler-bind ((warning #'muffle-warning))
-                 (setf (fdefinition name) (unprobed-definition name)))))
-    (setf *probe-wrappers* (remove (probe-wrapper probe) *probe-wrappers* :key #'car))))
-
-(defvar *recompiler* nil "Set by the part \"probe-source\": from a name to its debuggable version.")
-
-(defun drop-debuggable (probe)
-  "The methods of a copy would stay in their classes' lists."
-  (let ((old (shiftf (probe-debuggable probe) nil)))
-    (when (typep old 'generic-function)
-      (dolist (method (copy-list (generic-function-methods old)))
-        (remove-method old method)))))
-
-(defun fit-probe (probe)
-  "Make what PROBE needs for the present definition of its function."
-  (setf (probe-stamp probe) (definition-stamp (probe-name probe))
-        (probe-variables probe) (bindable-variables)
-        (probe-frame probe) (and (probe-stop probe) (make-probe-frame probe))
-        (probe-debug-problem probe)
-        (and (probe-debug probe)
-             (catch 'refusal
-               (setf (probe-debuggable probe) (funcall *recompiler* (probe-name probe)))
-               nil))))
-
-(defun remove-probe (probe)
-  "Code that has taken the function as an object may still call the probe, which then does nothing."
-  (with-lock (*probes-lock*)
-    (setf (probe-active probe) nil
-          *probes* (remove probe *probes*))
-    (unless *probes*
-      (setf *probe-keeper* nil))
-    (detach-probe probe))
-  (fill (probe-hits probe) nil)
-  (drop-debuggable probe))
-
-(defun keep-probes-attached ()
-  "A plain redefinition leaves a probe on SBCL. Removing the function first does not."
-  (dolist (probe *probes*)
-    (let ((stamp (definition-stamp (probe-name probe))))
-      (cond ((not (probe-live-p probe)) (remove-probe probe))
-            (stamp
-             (when (with-lock (*probes-lock*)
-                     (when (probe-active probe)
-                       (attach-probe probe)
-                       (and (not (equal stamp (probe-stamp probe))) (not (reader-blocked-p))
-                            (progn (drop-debuggable probe) (setf (probe-stamp probe) stamp)))))
-               (fit-probe probe)))))))
-
-(defun install-probe (probe)
-  (with-lock (*probes-lock*)
-    (attach-probe probe)
-    (push probe *probes*)
-    (setf *probe-keeper* 'keep-probes-attached)))
-
-(setf *debuggable-version*
-      (lambda (name)
-        (loop for probe in *probes*
-                thereis (and (equal name (probe-name probe)) (debuggable-version probe)))))

@@ -187,7 +187,10 @@ compiler knows where each part is in the file."
                                                  :specializers (method-specializers method)
                                                  :lambda-list (sb-mop:method-lambda-list method)
                                                  :function (sb-mop:method-function method))))
-    *copied*))
+    ;; Or each class would list the copies among its methods, and keep them alive.
+    (dolist (method (generic-function-methods *copied*) *copied*)
+      (dolist (specializer (method-specializers method))
+        (sb-mop:remove-direct-method specializer method)))))
 
 (defun make-debuggable (name)
   "A version of the function NAME that has locals and stepping points, or NIL if NAME has them."

@@ -65,9 +65,10 @@
                                                   (setf complaint (or complaint warning)))
                                                 (muffle-warning warning))))
                         (with-compilation-unit (:override t)
-                          (eval `(lambda (args result)
-                                   (declare (ignorable args result))
-                                   ,form)))))))
+                          (handler-case (eval `(lambda (args result)
+                                                 (declare (ignorable args result))
+                                                 ,form))
+                            (error (error) (setf complaint error))))))))
       (when complaint
         (refuse :bad-argument "when does not compile: ~a. It sees args, the list of arguments, and ~
                                result, the first value. No probe was added."

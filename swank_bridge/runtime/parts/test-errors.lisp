@@ -21,11 +21,14 @@
   (:report (lambda (condition stream) (write-string (failed-check-text condition) stream))))
 
 (defun project-frame-p (frame)
-  "True for a frame of the user's that is from one of the project's files, or from no file."
+  "True for a frame of the user's that is from one of the project's files, or of a function that
+is in no file."
   (and (eq (frame-owner frame) :user)
        (let* ((location (frame-location (frame-raw frame)))
               (file (and location (second (ignore-errors (location-source location))))))
-         (or (null file) (equal file "<code>") (funcall *project-file-p* file)))))
+         (if (member file '(nil "<code>") :test #'equal)
+             (frame-function-symbol frame) ; or it is the body of a test, which has no place
+             (funcall *project-file-p* file)))))
 
 (defun frame-function-symbol (frame)
   "The name of the global function or the method that FRAME belongs to, or NIL."
@@ -36,20 +39,29 @@
                      outer)))
     (and symbol (symbolp symbol) (fboundp symbol) symbol)))
 
+(defun test-frame-p (frame)
+  (let ((symbol (frame-function-symbol frame)))
+    (and symbol (equalp (symbol-name symbol) *test-label*))))
+
+(defun project-frames ()
+  "Those on the stack, down to the test's innermost."
+  (let* ((frames (remove-if-not #'project-frame-p (stack-frames)))
+         (test (position-if #'test-frame-p frames)))
+    (if test (subseq frames 0 (1+ test)) frames)))
+
 (defun site-key (condition frame)
   "Errors with EQUAL keys are taken to have one cause. In a test's own body only the words tell."
-  (let ((symbol (and frame (frame-function-symbol frame))))
-    (if (and symbol (not (equalp (symbol-name symbol) *test-label*)))
-        (list (class-of condition) (frame-name frame)
-              #+sbcl (ignore-errors
-                      (sb-di:code-location-form-number (frame-location (frame-raw frame)))))
-        (list (class-of condition) (report condition 300)))))
+  (if (and frame (frame-function-symbol frame) (not (test-frame-p frame)))
+      (list (class-of condition) (frame-name frame)
+            #+sbcl (ignore-errors
+                    (sb-di:code-location-form-number (frame-location (frame-raw frame)))))
+      (list (class-of condition) (report condition 300))))
 
 (defun note-error-site (condition)
   (let ((*most-frames* (min *most-frames* 400)))
     (call-with-backtrace
      (lambda ()
-       (let* ((frames (remove-if-not #'project-frame-p (stack-frames)))
+       (let* ((frames (project-frames))
               (key (site-key condition (and (plusp (length frames)) (aref frames 0)))))
          (setf (gethash condition *error-sites*)
                (or (gethash key *error-sites*)
@@ -63,11 +75,12 @@
   (let ((label *test-label*))
     (pushnew label *debugged-tests* :test #'equal)
     (setf (job-progress *job*) (lambda () (format nil "test ~a" label)))
-    (with-simple-restart (continue "Count this as a failure, and go on with the tests.")
-      (restart-case (stop-job condition)
-        (finish-run ()
-          :report "Count this as a failure, and run the other tests without stopping."
-          (setf *debug-tests* nil))))))
+    (restart-case (stop-job condition)
+      (continue ()
+        :report "Count this as a failure, and go on with the tests.")
+      (finish-run ()
+        :report "Count this as a failure, and run the other tests without stopping."
+        (setf *debug-tests* nil)))))
 
 (defun test-failing (cause)
   "CAUSE is the error, or a function that gives the failure of a check. If this returns, the

@@ -32,7 +32,9 @@ def _returned_text(one: Returned) -> str:
 
 def run_text(run: Run, *, rerun: bool = False) -> str:
     lines = [_verdict_text(run)]
-    lines += _names("Went on from the debugger, so run again to be sure", run.debugged)
+    failed = {one.name for one in run.verdicts}
+    helped = tuple(name for name in run.debugged if name not in failed)
+    lines += _names("Passed with help from the debugger, so run again to be sure", helped)
     if rerun and run.ran:
         lines.append("Only the last failures were run.")
     return "\n".join(lines) + f"\n[drift] {run.drift}" * bool(run.drift)
@@ -73,11 +75,11 @@ def _counts(run: Run) -> str:
 
 
 def _failed_lines(verdicts: list[Verdict]) -> list[str]:
-    """Tests whose only failure is an error at one site are told together, and its frames once."""
+    """Tests whose only failure is the same error are told together, and its frames once."""
     groups: dict[object, list[Verdict]] = {}
     for number, one in enumerate(verdicts):
-        site = one.failures[0].site if len(one.failures) == 1 and not one.omitted else None
-        groups.setdefault(site or ("alone", number), []).append(one)
+        only = one.failures[0] if len(one.failures) == 1 and not one.omitted else Failure()
+        groups.setdefault(only.site or only.condition or ("alone", number), []).append(one)
     lines: list[str] = []
     sites: set[int | None] = set()
     for first, *others in groups.values():
