@@ -85,8 +85,7 @@ def deadlock_by_hand(call: Tally, _port: str) -> None:
 
 def handler(call: Tally, _port: str) -> None:
     call("lisp_probe", "Watching", action="add", symbol="total")
-    call("http_request", "2500", path="/quote?count=10")
-    call("lisp_probe", "(TOTAL 250 10) => 2500", action="show")
+    call("http_request", "(TOTAL 250 10) => 2500", path="/quote?count=10")
     call("lisp_edit", "Compiled", **MEND)
     call("lisp_probe", "=> 2250", action="call")
     call("lisp_probe", "No longer", action="remove")

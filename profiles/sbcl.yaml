@@ -47,3 +47,4 @@ notes: >-
   Code that you evaluate is compiled at (debug 3) unless it declares or declaims otherwise.
   That shows locals in the debugger, and keeps tail calls on the stack.
   To load a library: (require :asdf), then (asdf:load-system "name").
+  lisp_probe with debug=true gives a library's function locals and stepping.

@@ -20,6 +20,7 @@ from swank_bridge.protocol.records import Text
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import OR_AS_JSON, InImage, about, tool
 from swank_bridge.toolkit.reply import Reply
+from swank_bridge.tools.lisp_probe import note_new_calls
 
 _ASKING_SECONDS = 1  # At least, however short the timeout.
 _CONFIGURED = "`swank-bridge lisply`, or a profile with ports.http"
@@ -77,6 +78,7 @@ class WebTools:
         async def ask() -> Text:
             body = arguments.content or arguments.body
             response = await client.fetch(method, path, arguments.headers, body)
+            await note_new_calls(image)
             return raw_result(response) if arguments.raw else body_result(response)
 
         call.obstacle = _new_stops(image)

@@ -57,6 +57,7 @@ ADD_PROBE = Operation(
 )
 LIST_PROBES = Operation("probe/list", "", r.Probes, Can.PROBES)
 SHOW_PROBE = Operation("probe/show", "symbol hit", r.Hits, Can.PROBES)
+PROBE_NEWS = Operation("probe/news", "", r.Text, Can.PROBES)
 CALL_PROBED = Operation("probe/call", "symbol hit", r.Repeated, Can.PROBES, follows=True)
 REMOVE_PROBE = Operation("probe/remove", "symbol", r.Probes, Can.PROBES)
 

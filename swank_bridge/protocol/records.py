@@ -406,7 +406,7 @@ class Gap(Record):
 
     line: int
     source: str
-    why: Literal["never-called", "never-true", "never-false"] | None = None
+    why: Literal["never-called", "never-true", "never-false", "at-compile-time"] | None = None
 
 
 class FileCoverage(Record):

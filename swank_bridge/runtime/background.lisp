@@ -24,7 +24,7 @@ moment, so an entry there counts as a person only once it has stayed for five se
   (let ((self (current-thread)))
     (make-job :id (with-session (session) (decf (session-adopted session)))
               :session session :thread self :package *package*
-              :progress (lambda () (format nil "thread ~a" (thread-name self))))))
+              :progress (lambda () (format nil "thread ~a" (thread-title self))))))
 
 (defun adopt-thread (session condition)
   (let* ((self (current-thread))

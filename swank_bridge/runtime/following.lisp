@@ -8,6 +8,7 @@
 (defvar *follower* nil "Set by the part \"sync\": a function of a mode, a folder and an operation.")
 (defvar *probe-keeper* nil
   "While there are probes, a function that puts each back if a redefinition has taken it off.")
+(defvar *probe-reporter* nil "Set by the part \"probe\": a function that tells of new calls.")
 (defvar *change* nil "The change that this thread is making: see changes.lisp.")
 (defvar *evaluated* '()
   "(label form package) of the agent's definitions, until the ledger has them.")
@@ -81,7 +82,9 @@
       (flet ((run ()
                (keep-probes)
                (multiple-value-prog1 (call-with-package-syntax (lambda () (apply operation own)))
-                 (keep-probes)))
+                 (keep-probes)
+                 (when (and sync *probe-keeper* (not *short-of-stack*))
+                   (funcall *probe-reporter*))))
              (wanted-p ()
                (or *follower*
                    (and root (anything-to-follow-p root)

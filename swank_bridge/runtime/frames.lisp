@@ -89,14 +89,13 @@
         ;; That half-made frame may be one of the Lisp's own, behind the few that signal the error.
         (coerce (if *short-of-stack* (nthcdr 8 frames) frames) 'vector))))
 
-(defun frame-label (name)
+(defun plain-frame-name (name)
   "NAME, a frame's. A local function that one of the Lisp's macros made goes by the one around it."
   (let ((outer (and (consp name) (second (member :in name)))))
-    (brief (if (and outer (not (stringp outer)) (typep (second name) '(or string symbol))
-                    (second name) (not (eq (name-owner (second name)) :user)))
-               outer
-               name)
-           100)))
+    (if (and outer (not (stringp outer)) (typep (second name) '(or string symbol))
+             (second name) (not (eq (name-owner (second name)) :user)))
+        outer
+        name)))
 
 (defun frame-call-text (frame limit)
   (let ((call (ignore-errors (frame-call-form (frame-raw frame)))))

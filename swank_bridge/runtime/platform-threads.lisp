@@ -106,23 +106,35 @@
           return state
         finally (return (if (interrupted-in-c-p) "in a system call or foreign code" "running"))))
 
+#+(and sbcl sb-thread)
+(defun user-place-in (frame name)
+  "The name and the location of the user's code that FRAME, which has NAME, stands for, or NIL.
+A WITH-MUTEX in tail position has left no frame of its function, only its body as an argument."
+  (cond ((eq (name-owner name) :user) (values name (frame-location frame)))
+        ((member name '(sb-thread::call-with-mutex sb-thread::call-with-recursive-lock))
+         (let ((body (second (frame-call-form frame))))
+           (when (functionp body)
+             (let ((debug (sb-di:fun-debug-fun body)))
+               (when (eq (name-owner (sb-di:debug-fun-name debug)) :user)
+                 (values (sb-di:debug-fun-name debug) (sb-di:debug-fun-start-location debug)))))))))
+
 (defun glance-at-own-stack ()
   "Call this in an interrupt. It runs none of the user's code, and takes no lock of theirs."
   #+(and sbcl sb-thread)
-  (loop with wait = nil
-        for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
-        for name = (and frame (frame-function-name frame))
-        repeat 200
-        until (or (null frame) (eq (name-owner name) :user))
-        collect name into names
-        do (when (eq name 'sb-thread:join-thread)
-             (let ((arguments (rest (frame-call-form frame))))
-               (when (typep (first arguments) 'sb-thread:thread)
-                 (setf wait (ignore-errors (apply #'join-wait arguments))))))
-        finally (let ((found (and frame (eq (name-owner name) :user))))
-                  (return (make-glance :state (waiting-state names) :wait wait
-                                       :name (and found name)
-                                       :location (and found (frame-location frame)))))))
+  (let ((glance (make-glance)) (names '()))
+    (loop for frame = (sb-di:top-frame) then (sb-di:frame-down frame)
+          repeat 200
+          while (and frame (not (glance-name glance)))
+          do (let ((name (frame-function-name frame)))
+               (push name names)
+               (setf (values (glance-name glance) (glance-location glance))
+                     (user-place-in frame name))
+               (when (eq name 'sb-thread:join-thread)
+                 (let ((arguments (rest (frame-call-form frame))))
+                   (when (typep (first arguments) 'sb-thread:thread)
+                     (setf (glance-wait glance) (ignore-errors (apply #'join-wait arguments))))))))
+    (setf (glance-state glance) (waiting-state names))
+    glance))
 
 (defparameter *glances* #+(and sbcl sb-thread) t #-(and sbcl sb-thread) nil)
 

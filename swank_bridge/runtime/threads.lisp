@@ -8,7 +8,8 @@
 (defparameter *most-placed-threads* 50 "Finding a frame's line means reading its file.")
 
 (defun thread-title (thread)
-  (princ-to-string (or (thread-name thread) "unnamed")))
+  (let ((name (princ-to-string (thread-name thread))))
+    (if (string= name "NIL") "unnamed" name)))
 
 (defun job-of-thread (thread session)
   (find thread (session-jobs session) :key #'job-thread))
@@ -137,7 +138,8 @@ the message that would end that job is behind it. So the job lends the lock."
 
 (defun thread-record (thread glance wait placed)
   (let ((job (job-of-thread thread (session)))
-        (on (and wait (wait-on wait))))
+        (on (and wait (wait-on wait)))
+        (name (and glance (plain-frame-name (glance-name glance)))))
     `(:id ,(thread-id thread)
       :name ,(thread-title thread)
       :job ,(and job (not (eq job *job*)) (job-id job))
@@ -152,10 +154,9 @@ the message that would end that job is behind it. So the job lends the lock."
                       :thread ,(and (not (symbolp on)) (thread-id on))
                       :abandoned ,(eq on :ended)
                       :timed ,(and (wait-timed wait) t))))
-      ,@(and glance (glance-name glance)
-             `(:frame ,(frame-label (glance-name glance))
-               :place ,(and placed (location-place (glance-location glance)
-                                                   (glance-name glance))))))))
+      ,@(and name
+             `(:frame ,(brief name 100)
+               :place ,(and placed (location-place (glance-location glance) name)))))))
 
 (define-operation "threads" ()
   "List the threads: the job that each runs, its state, what it waits for and where it is."

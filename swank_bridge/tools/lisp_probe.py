@@ -1,6 +1,10 @@
+import contextlib
 from collections.abc import Callable
 from itertools import groupby
 from typing import Annotated, Any, Literal
+from weakref import WeakSet
+
+import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
@@ -21,6 +25,8 @@ _ARGUMENTS = {
     "call": {"symbol", "hit"},
     "remove": {"symbol"},
 }
+_PROBED = WeakSet[Image]()  # Those that have had a probe.
+_NEWS_SECONDS = 1
 
 
 class ProbeArguments(InPackage):
@@ -42,6 +48,8 @@ async def lisp_probe(call: Call, arguments: ProbeArguments) -> Reply:
             fitting = " and ".join(one for one, names in _ARGUMENTS.items() if name in names)
             raise BridgeError("bad-argument", f"{name} goes with {fitting}, not with {action}.")
     image = call.workspace.image(arguments.image)
+    if action == "add":
+        _PROBED.add(image)
     invocation, render = _operation(image, arguments)
     request = Request[Any](
         _title(arguments),
@@ -51,6 +59,14 @@ async def lisp_probe(call: Call, arguments: ProbeArguments) -> Reply:
         kind=Activity.PROBE,
     )
     return await call.run(image, invocation, request)
+
+
+async def note_new_calls(image: Image) -> None:
+    """After work outside the Lisp, tell what the probes have seen. A job of the Lisp's does so."""
+    if image in _PROBED and image.connected:
+        with trio.move_on_after(_NEWS_SECONDS), contextlib.suppress(BridgeError):
+            if news := (await image.runner.ask(operations.PROBE_NEWS())).text:
+                image.context.note(news)
 
 
 def _title(arguments: ProbeArguments) -> str:

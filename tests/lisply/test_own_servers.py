@@ -52,6 +52,8 @@ def test_only_the_images_own_servers_are_reached(agent):
     assert all(f"127.0.0.1:{port}" in request("/") for port in (first, second))
     assert f"127.0.0.1:{second}" in request(f"http://localhost:{second}/b")
 
+    agent.call("lisp_probe", action="add", symbol="page", timeout=300)
+    assert '[note] Probe: hit=1 (PAGE ("GET /n ' in request(f"http://localhost:{first}/n")
     agent.call("lisp_probe", action="add", symbol="page", stop=True, timeout=300)
     waiting = agent.call("http_request", path=f"http://localhost:{first}/c", timeout=300)
     assert "a thread has stopped as job" in waiting

@@ -79,6 +79,15 @@ def test_calls_of_every_thread_are_kept_with_their_outcomes(agent, probe):
     assert agent.eval("(eq #'price (fdefinition 'price))").value == "T"
 
 
+def test_the_next_reply_gives_the_newest_call_once(agent, probe):
+    probe("add", symbol="price")
+    reply = agent.eval("(list (price 1 :a) (price 2 :a))")
+    assert (
+        reply == "=> (5 10)\n[note] Probe: hit=2 (PRICE 2 :A) => 10, NIL, the last of 2 new calls"
+    )
+    assert agent.eval("1") == "=> 1"
+
+
 def test_what_is_kept_is_the_live_object(agent, probe):
     probe("add", symbol="area")
     agent.eval("(defparameter *shape* (make-instance 'square :side 2)) (area *shape*)")
@@ -128,7 +137,7 @@ def test_it_survives_redefinition_and_is_no_change(agent, probe, folder):
 def test_when_filters_and_cannot_harm(agent, probe, when, summary):
     probe("add", symbol="price", when=when)
     calls = "(handler-case (mapcar 'price '(1 2 3) '(a b c)) (condition () :disturbed))"
-    assert agent.eval(calls) == "=> (5 10 15)"
+    assert agent.eval(calls).value == "(5 10 15)"
     assert summary in probe("list")
 
 
@@ -154,10 +163,10 @@ def test_stop_has_the_arguments_as_locals(agent, probe):
     assert "PROBE-STOP\nCall 1 is about to begin: (PRICE 4 :A)" in reply and "N = 4" in reply
     assert "PRICE has no stepping points" in agent.debug("step")
     agent.debug("eval", code="(setf n 10)")
-    assert agent.debug("restart", restart="continue") == "=> (50)"
+    assert agent.debug("restart", restart="continue").value == "(50)"
     probe("add", symbol="price", stop=True, when="(> result 10)")
     assert "RESULT = 20" in agent.eval("(list (price 1 :a) (price 4 :a))")
-    assert agent.debug("restart", restart="continue") == "=> (5 20)"
+    assert agent.debug("restart", restart="continue").value == "(5 20)"
 
 
 def test_one_thread_stops_and_goes_on_however_its_job_ends(agent, probe):

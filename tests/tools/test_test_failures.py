@@ -23,10 +23,11 @@ SOURCE = """\
   (if (> n 100)
       (error "Too much: ~a" n)
       (1+ (rate (if (minusp n) 0 n)))))
-#+nonesuch (defun absent ())
+#+nonesuch (defun absent ()) (declaim (inline one)) (defun one () (list 1)) (defun two () (one))
 (defun unused (x)
   (print x)
   (print x))
+(defparameter *loaded* (list (two) (two)))
 """
 CHECKS = [(f"t{n}", n + 1, f"(total {n})") for n in range(21)]
 CHECKS += [("big", 1, "(total 101)"), ("huge", 1, "(total 102)"), ("wrong", 1, '(length "ab")')]
@@ -110,6 +111,8 @@ def test_more_errors_than_are_detailed_are_still_one_group(define):
 def test_coverage_names_what_did_not_run_and_instruments_nothing_here(agent, define, folder):
     run = define("covered", checks=CHECKS[:3])
     mend(folder, "covered")
+    with (folder / "covered-tests.lisp").open("a") as file:
+        file.write("(sb-ext:gc :full t)")  # It would take the marks of what ran on loading.
     reply = run(coverage=True)
     assert "3 passed, 0 failed" in reply and "covered-tests.lisp" not in reply
     assert reply.splitlines()[-4:-1] == [

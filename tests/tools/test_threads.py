@@ -31,12 +31,16 @@ def threads_with(agent, words):
 
 
 def test_each_thread_has_its_state_and_top_frame(agent, tmp_path):
-    (tmp_path / "nap.lisp").write_text("\n(defun nap ()\n  (loop (sleep 100)))")
+    (tmp_path / "nap.lisp").write_text(
+        "(defun nap ()\n  (loop (sleep 100)))\n(defun tail () (sb-thread:with-mutex (*b*) 1))"
+    )
     agent.call("lisp_compile", file=str(tmp_path / "nap.lisp"), timeout=300)
     agent.eval('(defparameter *all* (list (start "idler" \'idle) (start "napper" \'nap)))')
     threads_with(agent, "idler, waiting on a semaphore, in IDLE")
     reply = threads_with(agent, f"napper, sleeping, in NAP at {tmp_path}/nap.lisp:")
     assert "Deadlock" not in reply and "swank-bridge ticker" in reply.splitlines()[-1]
+    agent.eval('(sb-thread:with-mutex (*b*) (start "late" \'tail) (break))')
+    assert f"in TAIL at {tmp_path}/nap.lisp:3:" in threads_with(agent, "late, waits")
     agent.eval("(mapc 'sb-thread:terminate-thread *all*)")
 
 

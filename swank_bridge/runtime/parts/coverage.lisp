@@ -25,11 +25,38 @@
                                   '("t" "test" "tests") :test #'equalp)))))))
 
 #+sbcl
+(defun hook-without-inlining ()
+  "A macroexpand hook. An inlined copy of a function would leave the function itself unmarked."
+  (let ((expand *macroexpand-hook*))
+    (lambda (expander form environment)
+      (funcall expand expander
+               (if (typep form '(cons (eql declaim)))
+                   (loop for part in form
+                         collect (if (typep part '(cons (eql inline)))
+                                     `(sb-ext:maybe-inline ,@(rest part))
+                                     part))
+                   form)
+               environment))))
+
+(defvar *instrumented-code* (make-hash-table :test #'eq))
+
+#+sbcl
+(defun load-keeping-code (original &rest arguments)
+  "The marks are in the code, and that of a top-level form is garbage once it has run."
+  (multiple-value-prog1 (apply original arguments)
+    (dolist (pointer (cdr sb-c:*code-coverage-info*))
+      (setf (gethash (sb-ext:weak-pointer-value pointer) *instrumented-code*) t))))
+
+#+sbcl
 (defun instrument-project ()
+  (wrap-function 'sb-fasl::load-fasl-group #'load-keeping-code)
   (eval '(defmethod asdf:perform :around ((operation asdf:compile-op) (file asdf:cl-source-file))
-          (let ((sb-c::*policy* sb-c::*policy*))
-            (proclaim `(optimize (sb-cover:store-coverage-data ,(if (measured-file-p file) 3 0))))
-            (call-next-method)))))
+          (if (measured-file-p file)
+              (let ((sb-c::*policy* sb-c::*policy*)
+                    (*macroexpand-hook* (hook-without-inlining)))
+                (proclaim '(optimize (sb-cover:store-coverage-data 3)))
+                (call-next-method))
+              (call-next-method)))))
 
 ;;; From source paths to the text
 
@@ -86,6 +113,13 @@
                     when (and (not done) (cdr other) (not (gethash (rest test) around-gap)))
                       collect (cons test (if (eq branch :then) :never-true :never-false)))))))
 
+(defun for-compiler-p (text start)
+  (some (lambda (opening)
+          (string-equal opening text :start2 start
+                                     :end2 (min (length text) (+ start (length opening)))))
+        '("(defmacro " "(deftype " "(define-compiler-macro " "(define-setf-expander " "(defsetf "
+          "(eval-when " "(macrolet ")))
+
 (defun file-coverage (name records)
   (let* ((path (probe-file name))
          (file (and path (tracked-file path)))
@@ -108,7 +142,11 @@
                       for ((start . end) . why)
                         in (sort (remove-duplicates located :test #'equal) #'< :key #'caar)
                       repeat *most-gaps*
-                      collect (list :line (line-at text start) :why why
+                      collect (list :line (line-at text start)
+                                    :why (if (and (eq why :never-called)
+                                                  (for-compiler-p text start))
+                                             :at-compile-time
+                                             why)
                                     :source (one-line (subseq text start
                                                               (min end (+ start 200)))))))))
 

@@ -23,6 +23,7 @@
   (kept 0 :type #+sbcl sb-ext:word #-sbcl t)
   (stored 0 :type #+sbcl sb-ext:word #-sbcl t)
   (faults 0 :type #+sbcl sb-ext:word #-sbcl t)
+  (told 0)                              ; how many of the kept calls the agent has heard of
   fault                                 ; the filter's last condition, or :ENDLESS
   (hits (make-array *most-hits* :initial-element nil))
   variables                             ; those whose bindings are kept with a call
@@ -37,7 +38,7 @@
                                            (hit-number hit) (hit-name hit))))))
   name number arguments
   bindings                              ; (variable . value) of the thread's special bindings
-  (thread (thread-name (current-thread)))
+  (thread (and *threads* (current-thread)))
   (time (get-universal-time))
   (state :running)                      ; then :RETURNED or :UNWOUND; or :DEEP, if it is not awaited
   values condition)

@@ -42,8 +42,8 @@ FILES, a table, has those that were read already."
       (and (code-of definition) (origin-of (code-of definition)))
     (let ((path (and name (not emacs-text) (ignore-errors (probe-file name)))))
       (cond ((null path)
-             (refuse :unsupported "~a has no source file that the image can see. What lisp_eval ~
-                                   defines is compiled for debugging." label))
+             (refuse :unsupported "~a is an accessor, or is from no file that the image can see. ~
+                                   What lisp_eval defines is compiled for debugging." label))
             #+sbcl
             ((sb-kernel:closurep (code-of definition))
              (refuse :unsupported "~a is a closure, and a new version would not share its ~
@@ -87,7 +87,7 @@ FILES, a table, has those that were read already."
                     (refuse :unsupported "~a is defined inside a ~a, which would have to be run ~
                                           again." (brief name) (first (entry-form entry)))))
              (return (values entry position))
-        finally (refuse :unsupported "No form of ~a is seen to define ~a."
+        finally (refuse :unsupported "No form of ~a is seen to define ~a. A local macro may."
                         (tracked-name file) (brief name))))
 
 ;;; Compiling

@@ -167,7 +167,8 @@ With STOP, stop at them. With DEBUG, have them run a version that is compiled fo
           (hit-parts hit)))
 
 (defun hit-record (hit limit)
-  (let ((condition (hit-condition hit)))
+  (let ((condition (hit-condition hit))
+        (thread (and (hit-thread hit) (thread-title (hit-thread hit)))))
     (list :number (hit-number hit)
           :handle (handle-of hit)
           :call (hit-call-text hit limit)
@@ -175,20 +176,49 @@ With STOP, stop at them. With DEBUG, have them run a version that is compiled fo
           :values (loop for value in (hit-values hit) repeat 10 collect (brief value (* 2 limit)))
           :condition (and condition (format nil "~a: ~a" (brief (type-of condition))
                                             (one-line (report condition (* 3 limit)))))
-          :thread (and (not (eql 0 (search "swank-bridge" (princ-to-string (hit-thread hit)))))
-                       *threads*
-                       (princ-to-string (or (hit-thread hit) "unnamed")))
+          :thread (and thread (not (text-at-p "swank-bridge" thread 0)) thread)
           :age (- (get-universal-time) (hit-time hit)))))
 
 (define-operation "probe/show" (symbol hit)
   "Give the calls that the probe on SYMBOL has kept, or all about the one with the number HIT."
   (let* ((probe (require-probe symbol))
          (one (and hit (require-hit probe hit))))
+    (setf (probe-told probe) (probe-kept probe))
     (list :probe (probe-record probe)
           :hits (if one
                     (list (hit-record one 400))
                     (mapcar (lambda (hit) (hit-record hit 60)) (kept-hits probe)))
           :parts (and one (getf (inspection one 1) :parts)))))
+
+(defun probe-news ()
+  "The newest call of each probe that has kept any since the agent last heard, or NIL.
+A probe that stops has told of its calls already."
+  (let ((texts
+          (loop for probe in (reverse (own-probes))
+                for kept = (probe-kept probe)
+                for new = (- kept (shiftf (probe-told probe) kept))
+                for hit = (and (plusp new) (not (probe-stop probe))
+                               (first (last (kept-hits probe))))
+                when hit
+                  collect (format nil "hit=~d ~a~a~[~;~:;~:*, the last of ~:d new calls~]"
+                                  (hit-number hit) (hit-call-text hit 40)
+                                  (cond ((hit-condition hit)
+                                         (format nil " signalled ~a"
+                                                 (brief (type-of (hit-condition hit)))))
+                                        (t (format nil "~@[ => ~{~a~^, ~}~]"
+                                                   (loop for value in (hit-values hit)
+                                                         repeat 3 collect (brief value 60)))))
+                                  new))))
+    (and texts (format nil "Probe: ~{~a~^; ~}" texts))))
+
+(setf *probe-reporter* (lambda ()
+                         (let ((news (probe-news)))
+                           (when news
+                             (tell *job* :note :text news)))))
+
+(define-operation "probe/news" ()
+  "Give the calls that this session's probes have kept and not yet told of, in a line."
+  (list :text (probe-news)))
 
 (define-operation "probe/call" (symbol hit)
   "Call the function SYMBOL, as it is now, with the arguments and the special bindings of HIT."
