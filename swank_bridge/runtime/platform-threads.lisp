@@ -53,14 +53,19 @@
 
 ;;; The locks that reading and compiling take
 
+(defun lisps-lock (name)
+  "Not every version has each."
+  (and (boundp name) (symbol-value name)))
+
 (defun package-lock ()
   "The lock that is needed to make a symbol, or NIL."
-  #+(and sbcl sb-thread) sb-impl::*package-graph-lock*)
+  #+(and sbcl sb-thread) (lisps-lock 'sb-impl::*package-graph-lock*))
 
 (defun reader-blocked-p ()
   "True if reading source text might have to wait for another thread."
   #+(and sbcl sb-thread)
-  (some #'sb-thread:mutex-owner (list (package-lock) sb-kernel::**world-lock**)))
+  (some #'sb-thread:mutex-owner
+        (remove nil (list (package-lock) (lisps-lock 'sb-kernel::**world-lock**)))))
 
 (defun lend-lock (lock)
   "If this thread holds LOCK, let a thread that waits for it have it for a moment."

@@ -121,7 +121,7 @@ def test_coverage_names_what_did_not_run_and_instruments_nothing_here(agent, def
         "  covered.lisp:10 (defun unused (x) (print x) (print x)) ; never called",
     ]
     assert "3 passed" in run()
-    assert agent.eval("(hash-table-count (car sb-c:*code-coverage-info*))").value == "0"
+    assert agent.eval("(require :sb-cover) (sb-cover:save-coverage)").value == "NIL"
     assert run(action="rerun").code == "not-found"
 
 

@@ -38,18 +38,24 @@
                    form)
                environment))))
 
-(defvar *instrumented-code* (make-hash-table :test #'eq))
+#+sbcl
+(defun coverage-records ()
+  "(file . records) of each measured file. Newer SBCLs give a vector of paths and one of bits."
+  (loop for (file . marks) in (sb-cover:save-coverage)
+        collect (cons file (if (typep marks '(cons vector bit-vector))
+                               (map 'list (lambda (path bit) (cons path (= bit 1)))
+                                    (car marks) (cdr marks))
+                               (loop for (path . mark) in marks collect (cons path (eq mark t)))))))
 
 #+sbcl
-(defun load-keeping-code (original &rest arguments)
-  "The marks are in the code, and that of a top-level form is garbage once it has run."
+(defun load-collecting-marks (original &rest arguments)
+  "The marks are in the code, and that of a top-level form is garbage once its file has loaded."
   (multiple-value-prog1 (apply original arguments)
-    (dolist (pointer (cdr sb-c:*code-coverage-info*))
-      (setf (gethash (sb-ext:weak-pointer-value pointer) *instrumented-code*) t))))
+    (sb-cover:save-coverage)))
 
 #+sbcl
 (defun instrument-project ()
-  (wrap-function 'sb-fasl::load-fasl-group #'load-keeping-code)
+  (wrap-function 'sb-fasl::load-fasl-group #'load-collecting-marks)
   (eval '(defmethod asdf:perform :around ((operation asdf:compile-op) (file asdf:cl-source-file))
           (if (measured-file-p file)
               (let ((sb-c::*policy* sb-c::*policy*)
@@ -83,7 +89,7 @@
 
 ;;; Gaps
 ;;;
-;;; SBCL's record is (path . ran). A path lists indices from the form outwards, and ends with the
+;;; A record is (path . ran). A path lists indices from the form outwards, and ends with the
 ;;; number of the top-level form. One that starts with :THEN or :ELSE is for a branch of that test.
 
 (defun branch-record-p (record) (keywordp (caar record)))
@@ -161,10 +167,6 @@
     (sb-cover:clear-coverage)
     (instrument-project)
     (let ((run (test/run-operation :system system :name name :only only :project project)))
-      (list* :coverage (loop for (file . records) in (sort (sb-cover:save-coverage) #'string<
-                                                           :key #'car)
-                             collect (file-coverage
-                                      file (loop for record in records
-                                                 collect (cons (car record)
-                                                               (eq (cdr record) t)))))
+      (list* :coverage (loop for (file . records) in (sort (coverage-records) #'string< :key #'car)
+                             collect (file-coverage file records))
              run))))

@@ -16,6 +16,7 @@
   filter filter-text                    ; a function of the arguments and the first value
   late                                  ; whether the filter needs that value
   stop debug
+  (key (gensym "PROBE"))                ; of its encapsulation
   (active t)
   (lock (make-lock :name "swank-bridge probe"))
   (stopping nil)                        ; whether a thread is stopped at it

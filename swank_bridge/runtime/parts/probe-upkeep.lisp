@@ -5,8 +5,8 @@
 (defun attach-probe (probe)
   "Do nothing if it is there already."
   (let ((name (probe-name probe)))
-    #+sbcl (unless (sb-int:encapsulated-p name probe)
-             (sb-int:encapsulate name probe
+    #+sbcl (unless (sb-int:encapsulated-p name (probe-key probe))
+             (sb-int:encapsulate name (probe-key probe)
                                  (lambda (inner &rest arguments)
                                    (watch-call probe inner arguments))))
     #-sbcl (let ((inner (fdefinition name)))
@@ -22,8 +22,8 @@
 (defun detach-probe (probe)
   (let ((name (probe-name probe)))
     (when (definition-stamp name)
-      #+sbcl (when (sb-int:encapsulated-p name probe)
-               (sb-int:unencapsulate name probe))
+      #+sbcl (when (sb-int:encapsulated-p name (probe-key probe))
+               (sb-int:unencapsulate name (probe-key probe)))
       #-sbcl (when (eq (fdefinition name) (probe-wrapper probe))
                (handler-bind ((warning #'muffle-warning))
                  (setf (fdefinition name) (unprobed-definition name)))))
