@@ -42,7 +42,9 @@
   "The WAIT that THREAD was about to begin, if it is in a debugger because that was a deadlock."
   (declare (ignorable thread))
   #+(and sbcl sb-thread)
-  (let ((condition (value-in-thread '*swank-debugger-condition* thread)))
+  (let ((condition (some (lambda (host)
+                           (host-value-in-thread host :*swank-debugger-condition* thread))
+                         (hosts))))
     (when (typep condition 'sb-thread:thread-deadlock)
       (let ((lock (cdr (assoc thread (sb-thread:thread-deadlock-cycle condition)))))
         (wait-for-lock (if (consp lock) (first lock) lock))))))

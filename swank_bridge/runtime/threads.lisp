@@ -21,7 +21,7 @@
           thereis (and job (job-waiting-stop job) job)))
 
 (defun in-sldb-p (thread)
-  (typep (ignore-errors (value-in-thread '*sldb-level* thread)) '(integer 1)))
+  (ignore-errors (debugging-host thread)))
 
 (defun service-thread-p (thread)
   "True for a thread that carries messages or is idle, of the bridge's, SWANK's or the Lisp's."
@@ -30,10 +30,12 @@
                  '("swank" "slynk" "auto-flush-thread" #+ecl "signal-servicing"))
            (and (string= (thread-title thread) "finalizer") (ephemeral-p thread))
            (loop for connection in (append (mapcar #'session-connection *sessions*)
-                                           (listener-value "*AGENTS*") *connections*)
+                                           (listener-value "*AGENTS*") (people))
+                 for host = (host-of connection)
                    thereis (ignore-errors
-                            (member thread (list (mconn.reader-thread connection)
-                                                 (mconn.control-thread connection))))))))
+                            (member thread
+                                    (list (host-call host :mconn.reader-thread connection)
+                                          (host-call host :mconn.control-thread connection))))))))
 
 ;;; Who waits for whom
 
@@ -252,5 +254,8 @@ the message that would end that job is behind it. So the job lends the lock."
                                             (thread-title thread) (thread-alive-p thread)))))))))
 
 (defun listener-ports ()
-  "The ports on which this image serves SWANK."
-  (remove-if-not #'integerp (cons (listener-value "*PORT*") (mapcar #'second *servers*))))
+  "The ports on which this image serves SWANK or Slynk."
+  (remove-if-not #'integerp
+                 (cons (listener-value "*PORT*")
+                       (loop for host in (hosts)
+                             append (mapcar #'second (host-value host :*servers*))))))

@@ -1,24 +1,50 @@
-;;; support.el --- Real SLIME and real SBCL for the tests  -*- lexical-binding: t; -*-
+;;; support.el --- Real SLIME or SLY, and real SBCL, for the tests  -*- lexical-binding: t; -*-
 
 ;; test_elisp.py runs these tests, and provides the folders and the program.
 
 (require 'ert)
+
+(defconst test-sly (getenv "TEST_SLY") "The folder of SLY, if the tests are to use that.")
+
+(when test-sly
+  (add-to-list 'load-path test-sly)
+  (require 'sly))
+
 (require 'lisply-bridge)
 
 (setq inferior-lisp-program "sbcl --noinform --no-userinit"
       slime-contribs '(slime-fancy)
       slime-repl-history-file (expand-file-name "history" temporary-file-directory)
       slime-kill-without-query-p t
+      sly-kill-without-query-p t
+      sly-mrepl-history-file-name (expand-file-name "sly-history" temporary-file-directory)
+      sly-mrepl-pop-sylvester nil
+      sly-db-focus-debugger t
       create-lockfiles nil
       make-backup-files nil
       lisply-bridge-program (getenv "TEST_PROGRAM"))
+
+;; These do without the package's own adapter, which an older release lacks.
+
+(defun ide-symbol (name)
+  (let ((text (symbol-name name)))
+    (if test-sly
+        (intern (string-replace "sldb" "sly-db" (string-replace "slime" "sly" text)))
+      name)))
+
+(defmacro ide (name &rest arguments)
+  "Call SLIME's function NAME, or SLY's, on ARGUMENTS."
+  `(,(ide-symbol name) ,@arguments))
+
+(defmacro ide-value (name) (ide-symbol name))
 
 (defconst test-folder (file-name-directory load-file-name))
 (defvar test-project nil)
 
 (defmacro test-await (form)
   "Handle events until FORM is true, and return its value."
-  `(let ((deadline (+ (float-time) 120)) value)
+  `(let ((deadline (+ (float-time) (string-to-number (or (getenv "TEST_PATIENCE") "120"))))
+         value)
      (while (not (setq value ,form))
        (when (> (float-time) deadline) (ert-fail '("It never came about" ,form)))
        (accept-process-output nil 0.05))
@@ -36,14 +62,32 @@
 
 (defun test-lisp (code)
   "Evaluate CODE in the Lisp and return its value."
-  (prog1 (slime-eval `(cl:eval (cl:read-from-string ,code)) "CL-USER")
+  (prog1 (ide slime-eval `(cl:eval (cl:read-from-string ,code)) "CL-USER")
     (test-settle)))
 
 (defun test-slime ()
   "Start a Lisp as a person would, and wait for its REPL."
   (test-forget-messages)
-  (slime)
-  (test-await (test-said-p "^Connected\\.")))
+  (ide slime)
+  (test-await (test-said-p "Connected\\."))
+  (test-await-prompt))
+
+(defun test-repl ()
+  (if test-sly (sly-mrepl--find-buffer) (slime-output-buffer)))
+
+(defun test-input-start ()
+  (if test-sly (sly-mrepl--mark) slime-repl-input-start-mark))
+
+(defun test-await-prompt ()
+  "SLY's REPL has a channel of its own, so no pending request shows that it is busy."
+  (when test-sly
+    (test-await (and (test-repl) (string-suffix-p "> " (test-text (test-repl)))))))
+
+(defun test-input ()
+  (buffer-substring-no-properties (test-input-start) (point-max)))
+
+(defun test-delete-input ()
+  (delete-region (test-input-start) (point-max)))
 
 (defun test-share (&optional command)
   "Call COMMAND or `lisply-bridge-start' in the project, and wait for the share."
@@ -52,11 +96,13 @@
     (setq default-directory (file-name-as-directory test-project))
     (funcall (or command #'lisply-bridge-start)))
   (test-await (test-said-p "Sharing SBCL"))
-  (test-settle))
+  (test-settle)
+  (test-await (test-repl)))
 
 (defun test-settle ()
   "Wait until the Lisp has answered all that was sent."
-  (test-await (and (not (seq-some #'slime-rex-continuations slime-net-processes))
+  (test-await (and (not (seq-some (ide-symbol 'slime-rex-continuations)
+                                  (ide-value slime-net-processes)))
                    ;; `slime-eval' leaves this timer, which fails on a closed connection.
                    (not (memq 'slime-process-available-input
                               (mapcar #'timer--function timer-list))))))
@@ -89,11 +135,11 @@
 
 (defun test-end-lisps ()
   "End every Lisp that SLIME has started or is connected to."
-  (dolist (connection slime-net-processes)
-    (signal-process (slime-pid connection) 'KILL))
-  (test-await (null slime-net-processes))
-  (when-let ((process (get-buffer-process "*inferior-lisp*")))
-    (delete-process process)))
+  (dolist (connection (ide-value slime-net-processes))
+    (signal-process (ide slime-pid connection) 'KILL))
+  (test-await (null (ide-value slime-net-processes)))
+  (dolist (process (process-list))
+    (when (string-prefix-p "inferior-lisp" (process-name process)) (delete-process process))))
 
 (defmacro test-with-own-lisp (name &rest body)
   "Define the test NAME, whose BODY begins with no Lisp."
@@ -108,7 +154,7 @@
   `(ert-deftest ,name ()
      (test-call-in-project
       (lambda ()
-        (unless (slime-connected-p) (save-current-buffer (test-slime)))
+        (unless (ide slime-connected-p) (save-current-buffer (test-slime)))
         (test-share)
         (test-lisp (format "(or (and (find-package :swank-bridge-stand-in) t) (load %S))"
                            (expand-file-name "agent.lisp" test-folder)))
@@ -116,9 +162,12 @@
         (test-report '(:hello :name "claude"))
         ,@body))))
 
+(defun test-stand-in (name &rest arguments)
+  (ide slime-eval `(cl:apply (cl:find-symbol ,name "SWANK-BRIDGE-STAND-IN") ',arguments) "CL-USER"))
+
 (defun test-report-as (agent &rest messages)
   "Have AGENT send MESSAGES, and wait until Emacs has dealt with them."
-  (slime-eval `(swank-bridge-stand-in::report ,agent ',messages) "CL-USER"))
+  (test-stand-in "REPORT" agent messages))
 
 (defun test-report (&rest messages)
   (apply #'test-report-as 1 messages))
@@ -126,7 +175,7 @@
 (defun test-heard ()
   "Return what the agents have been told since the last call."
   (test-settle)
-  (slime-eval '(swank-bridge-stand-in::heard) "CL-USER"))
+  (test-stand-in "HEARD"))
 
 (defun test-request (operation &rest fields)
   "Request OPERATION with FIELDS.  Return the reply's text, or else its fields."
@@ -135,21 +184,42 @@
     (`((1 :reply :id 9 :result (:text ,text))) text)
     (`((1 :reply :id 9 . ,fields)) fields)))
 
-(defun test-repl-enter (input)
-  (with-current-buffer (slime-output-buffer)
+(defun test-repl-type (input)
+  "Enter INPUT at the REPL, without waiting for it to end."
+  (with-current-buffer (test-repl)
     (goto-char (point-max))
     (insert input)
-    (slime-repl-return))
+    (call-interactively (key-binding (kbd "RET")))))
+
+(defun test-repl-enter (input)
+  (test-repl-type input)
+  (test-await-prompt)
   (test-settle))
+
+(defun test-await-reading ()
+  (with-current-buffer (test-repl)
+    (test-await (or (bound-and-true-p slime-repl-read-mode)
+                    (bound-and-true-p sly-mrepl--read-mark)))))
+
+(defun test-debugger ()
+  "Wait for a debugger, and return its buffer."
+  (test-await (car (ide sldb-buffers))))
 
 (defmacro test-while-typing (input &rest body)
   "Run BODY with INPUT half typed at the REPL, and check that it stays so."
   (declare (indent 1))
-  `(let ((repl (slime-output-buffer)))
+  `(let ((repl (test-repl)))
      (with-current-buffer repl (goto-char (point-max)) (insert ,input) (backward-char))
      (unwind-protect
          (progn ,@body
                 (with-current-buffer repl
-                  (should (equal (slime-repl-current-input) ,input))
+                  (should (equal (test-input) ,input))
                   (should (= (point) (1- (point-max))))))
-       (with-current-buffer repl (slime-repl-delete-current-input)))))
+       (with-current-buffer repl (test-delete-input)))))
+
+(defun test-walk-away ()
+  "Disconnect without leaving the debuggers."
+  (dolist (buffer (ide sldb-buffers))
+    (with-current-buffer buffer (setq kill-buffer-query-functions nil)))
+  (ide slime-disconnect-all)
+  (mapc #'kill-buffer (ide sldb-buffers)))

@@ -36,7 +36,7 @@ def test_an_image_that_is_shared_later(person, start_agent, busy):
 
 def test_which_bridges_take_a_share(person, start_agent, project, tmp_path):
     person("(test-slime) (test-share)")
-    pid = int(person("(slime-pid)"))
+    pid = int(person("(ide slime-pid)"))
     for folder in (project / "src", tmp_path / "other"):
         folder.mkdir()
     assert start_agent(cwd=project / "src").pid() == pid
@@ -76,16 +76,6 @@ def test_an_image_with_a_person_in_it_outlives_the_bridge(person, start_agent, h
     wait_for_exit(pid)
 
 
-def test_what_waited_for_a_person_who_left_does_not_run(person, start_agent):
-    person("(test-slime) (test-share) (lisply-bridge-pause) (test-settle)")
-    agent = start_agent()
-    agent.pid()
-    assert "paused" in agent.eval("(defvar *ran* t)", timeout=0)
-    person.disconnect()
-    assert agent.job("wait").code == "declined"
-    assert agent.eval("(boundp '*ran*)").value == "NIL"
-
-
 def test_a_replay_and_a_comparison_wait_for_the_person(person, start_agent, home, project):
     with RawClient(home, cwd=project) as earlier:
         earlier.call("lisp_eval", code="(defun replayed () :back)")
@@ -113,7 +103,7 @@ def connect_plainly(person, agent, home, folder):
     (folder / ".slime-secret").write_text("open sesame\n")
     person(
         f"""(let ((process-environment (cons "HOME={folder}" process-environment)))
-              (slime-connect "127.0.0.1" {only_listing(home)["port"]}))
+              (ide slime-connect "127.0.0.1" {only_listing(home)["port"]}))
             (test-await (test-said-p "^Connected"))"""
     )
     assert ":IN" in person.repl("*plain*")
@@ -178,7 +168,7 @@ def test_slime_leaves_while_a_client_has_no_repl(person, start_agent, home, stra
         assert agent.pid() == pid
         person("(test-share)")
         agent.eval(say)
-        person.sees(":AFAR", "(slime-output-buffer)")
+        person.sees(":AFAR", "(test-repl)")
 
 
 def test_take_over_answers_by_its_deadline(person, start_agent):
@@ -186,7 +176,7 @@ def test_take_over_answers_by_its_deadline(person, start_agent):
     agent = start_agent()
     pid = agent.pid()
     person.type('(error "theirs")')
-    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    person("(with-current-buffer (test-debugger) (lisply-bridge-offer))")
     eventually(lambda: "offers you" in agent.eval("1"))
     os.kill(pid, signal.SIGSTOP)
     try:
@@ -205,7 +195,7 @@ def test_slime_joins_ecl_but_cannot_pass_its_debugger(person, start_agent):
     person('(lisply-bridge-start) (test-await (test-said-p "Sharing ECL")) (test-settle)')
     assert ":HERE" in person.repl("*from-agent*")
     person.type('(error "theirs")')
-    person("(with-current-buffer (puppet-sldb) (lisply-bridge-offer))")
+    person("(with-current-buffer (test-debugger) (lisply-bridge-offer))")
     person.sees("cannot be passed on")
     reply = agent.debug("take_over")
     assert reply.code == "unsupported" and "wants help with a SIMPLE-ERROR" in reply

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sync.conftest import drift
+from tests.sync.conftest import check, drift, is_green
 
 LATE = "A fresh build may need it before it has it: "
 USER = "(defpackage :APP-user (:use :cl :APP))\n(in-package :APP-user)\n"
@@ -84,6 +84,9 @@ def test_a_constant_follows_a_function_that_a_macro_calls_for_it(make_system):
     [
         ("(defun f () 1)", "(let ((n (f))) (defun v () n))"),
         ("(defclass c () ((a :initform 1)))", "(defvar v (make-instance 'c))"),
+        ("(let ((n 1)) (defun f () n))", "(defvar v (f))"),
+        ("(flet ((n () 1)) (defun f () (n)))", "(defvar v (f))"),
+        ("(let (n) (setf n 1) (defun f () n))", "(defvar v (f))"),
         ("(deftype k () '(eql 1))", "(defvar v (typep 2 'k))"),
     ],
 )
@@ -172,3 +175,93 @@ def test_what_was_loaded_to_read_a_broken_file_is_put_back(make_system):
     assert "NOWHERE" in drift(app.eval("1"))
     app.sed("a", "2)) (nowhere:f)", "1))")
     assert app.eval("(f)").value == "1"
+
+
+def test_an_accessor_leaves_though_its_class_was_defined_again_first(make_system):
+    definition = "(defclass c () ((x :accessor x)))"
+    app = make_system(exports="#:c", a=definition, b=USER + "(defun f () 1)").load()
+    app.sed("a", definition, "")
+    app.sed("b", "(defun f", f"{definition}\n(defun f")
+    app.edit("b", "f", "(defun f () 2)")
+    assert app.eval("(list (fboundp 'x) (fboundp '(setf x)))").value == "(NIL NIL)"
+
+
+@pytest.mark.parametrize(
+    ("version", "use"),
+    [
+        ("(defmacro k () N)", "(k)"),
+        ("(declaim (inline k))\n(defun k () N)", "(k)"),
+        ("(define-compiler-macro k () N)", "(k)"),
+        ("(define-symbol-macro k N)", "k"),
+        (
+            "(eval-when (:compile-toplevel :load-toplevel) (defun k () N))",
+            "(macrolet ((m () (k))) (m))",
+        ),
+    ],
+)
+def test_a_user_between_two_versions_gets_the_first(make_system, version, use):
+    first, second = (version.replace("N", number) for number in "12")
+    app = make_system(a=first, b=f"(defun f () (list 0 {use}))", c=f"{second}\n(defun g () {use})")
+    app.load().sed("b", "list 0", "list 9")
+    assert app.eval(f"(list (f) (g) (funcall (compile nil '(lambda () {use}))))").value == (
+        "((9 1) 2 2)"
+    )
+
+
+def test_an_edit_of_a_file_that_is_not_loaded_brings_the_macros_that_it_needs(make_system):
+    app = make_system(a="").load()
+    definer = "(defmacro define-k (name n) `(defun ,name () ,n))"
+    app.write("loose.lisp", f"(in-package :APP)\n{definer}\n(defun other ())\n(define-k f 1)\n")
+    assert "Compiled define-k" in app.edit("loose", "f", "(define-k f 2)")
+    assert app.eval("(list (f) (fboundp 'other))").value == "(2 NIL)"
+
+
+def test_an_error_in_a_file_that_no_system_lists_does_not_stop_a_test(make_system):
+    app = make_system(a="", tests=check("(= 1 1)")).load()
+    app.edit("loose", None, f'(in-package :{app.name})\n(defvar *v* (error "No"))', "append")
+    app.agent.tidy()
+    assert is_green(reply := app.test()) and "loose.lisp did not load" in drift(reply)
+
+
+def test_a_proclamation_outlasts_its_function(make_system):
+    app = make_system(a="(declaim (inline f))\n(defun f () 1)").load()
+    app.sed("a", "(defun f () 1)", "")
+    assert app.eval("(sb-int:info :function :inlinep 'f)").value == "INLINE"
+
+
+def test_a_variable_follows_only_the_bindings_that_it_uses(make_system):
+    app = make_system(a="(let ((n 1)) (defparameter *n* n) (defparameter *db* (list 0)))").load()
+    app.eval("(push :kept *db*)")
+    app.sed("a", "n 1", "n 2")
+    assert app.eval("(list *n* *db*)").value == "(2 (:KEPT 0))"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("g () (f)", "g () 0"), ("*v* (g)", "*v* 0"), ("(defvar *v* (g))", "'gone")],
+)
+def test_a_value_is_outdated_while_it_seems_not_to_use_a_function(make_system, old, new):
+    app = make_system(a="(defun f () 1)", b="(defun g () (f))\n(defvar *v* (g))").load()
+    for file, before, after in (("b", old, new), ("a", "1", "2"), ("b", new, old)):
+        app.sed(file, before, after)
+        assert "*v*" in drift(synced(app))
+    app.sed("a", "2", "1")
+    assert not drift(synced(app))
+
+
+def test_a_function_that_has_been_away_still_outdates_a_value(make_system):
+    app = make_system(a="(defun old () 1)\n(defun g () (old))\n(defvar *v* (g))").load()
+    for names in (("old", "new"), ("new", "old")):
+        app.sed("a", *names)
+        reply = synced(app)
+    assert not drift(reply)
+    app.sed("a", "1", "2")
+    assert "*v*" in drift(synced(app))
+
+
+def test_two_versions_may_change_places(make_system):
+    one, two = "(defmethod k (x) 1)\n", "(defmethod k (x) 2)\n"
+    app = make_system(a=one + two).load()
+    for old, new, value in ((one + two, two + one, "1"), (two + one, one + two, "2")):
+        app.sed("a", old, new)
+        assert app.eval("(k 0)").value == value

@@ -59,12 +59,35 @@
                    (and (constantp form) (equal (symbol-value name) (ignore-errors (eval form)))))
           collect `(:variable ,name)))
 
+(defun defined-object (key)
+  (and (present-p key)
+       (case (first key)
+         (:function (fdefinition (second key)))
+         (:macro (macro-function (second key)))
+         (:constant (symbol-value (second key))))))
+
+(defun note-guarded (entry)
+  "ENTRY is about to be loaded. If it defines under a condition, note what it ought to replace."
+  (when (typep (entry-form entry) '(cons (member if when unless)))
+    (pushnew entry *doubtful*)
+    (setf (entry-guarded entry)
+          (loop for (key . form) in (entry-definitions entry)
+                when (and (defined-object key)
+                          (not (and (eq (first key) :constant)
+                                    (similar-p (third form) (third (old-form key))))))
+                  collect (cons key (defined-object key))))))
+
+(defun unreplaced-keys (entry)
+  (loop for (key . object) in (entry-guarded entry)
+        when (eql object (defined-object key)) collect key))
+
 (defun outdated-p (entry)
   "True unless all that ENTRY was run with has been changed back."
   (loop for (key . form) in (entry-outdated-by entry)
-        for current = (first (last (entries-defining key)))
-          thereis (not (or (eq form :unused)
-                           (similar-p form (and current (defining-form key current)))))))
+          thereis (not (cond ((eq (first key) :result) (still-returns-p (second key) form))
+                             ((eq form :unused))
+                             (t (let ((now (first (last (entries-defining key)))))
+                                  (similar-p form (and now (defining-form key now)))))))))
 
 (defun reset-variables (file)
   "The bound variables to which loading all of FILE would give new values."
@@ -79,6 +102,9 @@
     (apply #'findings-text
            (finding (mapcan #'kept-variables entries)
                     "The old value is kept, where a fresh build would have the file's: ~a"
+                    #'key-label)
+           (finding (mapcan #'unreplaced-keys entries)
+                    "Its condition was false here, so the image has the old version: ~a"
                     #'key-label)
            (finding (remove-if-not #'outdated-p entries)
                     "Not run again, though code that it uses has changed: ~a" #'placed-label)
@@ -269,6 +295,13 @@ build has got through may load it in some other way, so that is trusted."
                                                #'file-label))
                                      (residue-text))))
       (format nil "~{~a~^ ~}" parts))))
+
+(defun note-blind-spots ()
+  "A clean build has none, since its Lisp has only what the files made."
+  (when (and *tracked* (not (origin-of #'origin-of)) (not (get 'clean-build :prepared)))
+    (tell *job* :note
+          :text (format nil "This Lisp cannot tell what somebody else has redefined, or what ~
+                             running code has. clean=true gives the result of the files alone."))))
 
 (defun sent-apart-p (file)
   "True if the bridge has sent a text for FILE that is not what the image's disk has."

@@ -222,9 +222,13 @@
   :remove (mapc #'fmakunbound (list name `(setf ,name))))
 (define-definer (defstruct) (head)
   (destructuring-bind (name &rest options) (if (consp head) head (list head))
-    (cons `(:structure ,name)
-          (loop for function in (structure-functions name options more)
-                collect `(:structure-function ,function)))))
+    (append `((:structure ,name))
+            (loop for function in (structure-functions name options more)
+                  collect `(:structure-function ,function))
+            (and (find-if (lambda (option) (typep option '(cons (member :print-function
+                                                                        :print-object))))
+                          options)
+                 `((:method print-object () (,name t)))))))
 
 ;;; Proclamations
 
@@ -233,7 +237,9 @@
     ((inline notinline) #+sbcl (sb-int:clear-info :function :inlinep name)
                         #-sbcl (proclaim `(notinline ,name)))
     (ftype (proclaim `(ftype function ,name)))
-    (type (proclaim `(type t ,name)))))
+    (type (proclaim `(type t ,name)))
+    (special #+sbcl (unless (variable-origin name) (sb-int:clear-info :variable :kind name))
+             #-sbcl (error "This Lisp cannot make a variable lexical again."))))
 
 (define-kind :proclamation (name what) :inlined t :remove (retract-proclamation name what))
 (define-definer (declaim) ()
@@ -328,11 +334,9 @@
   (and (symbolp operator) (text-at-p "DEF" (symbol-name operator) 0)
        (not (text-at-p "DEFAULT" (symbol-name operator) 0))))
 
-(defun lisps-own-p (symbol) (and (symbol-package symbol) (system-p symbol)))
-
 (defun expand-quietly (form)
   "The expansion of FORM, if it calls a macro that is not the Lisp's own, or else NIL."
-  (and (typep form '(cons symbol)) (macro-function (first form)) (not (lisps-own-p (first form)))
+  (and (typep form '(cons symbol)) (macro-function (first form)) (not (system-p (first form)))
        (handler-bind ((warning #'muffle-warning))
          (ignore-errors (macroexpand-1 form)))))
 
@@ -347,6 +351,18 @@
                                           (cons (cons (member get documentation))))))))
                 expansion)))
 
+(defun enclosed (key form binder others)
+  "FORM, which defines KEY inside BINDER, with what it may depend on there: the bindings, and the
+OTHERS of its body. So two versions differ when those do. This is for comparing, not for running."
+  (let ((bindings (uiop:ensure-list (second binder))))
+    (cond ((not (eq (first key) :variable)) `(,@form (,(first binder) ,bindings ,@others)))
+          ((and (cddr form)
+                (loop for (binding) on bindings
+                        thereis (mentions-any-p (list (first (uiop:ensure-list binding)))
+                                                (third form))))
+           `(,(first form) ,(second form) (,(first binder) ,bindings ,(third form))))
+          (t form))))
+
 (defun form-definitions (form &optional (depth 0))
   "(key . defining form) for each thing that FORM defines, in macros and wrappers too."
   (when (and (consp form) (sequence-size form) (< depth 20))
@@ -354,8 +370,14 @@
       (or (loop for key in (direct-keys form) collect (cons key form))
           (case (first form)
             ((progn locally prog1) (within (rest form)))
-            ((eval-when let let* flet labels macrolet symbol-macrolet if when unless)
-             (within (cddr form)))
+            ((eval-when if when unless) (within (cddr form)))
+            ((let let* flet labels macrolet symbol-macrolet)
+             (loop for one in (cddr form)
+                   for found = (within (list one))
+                   append found into definitions
+                   unless found collect one into others
+                   finally (return (loop for (key . inner) in definitions
+                                         collect (cons key (enclosed key inner form others))))))
             (t (let ((expansion (expand-quietly form)))
                  (append (within (list expansion))
                          ;; Removing the function will not take it out of that list or table.
@@ -364,6 +386,6 @@
                               `(((:other ,(first (uiop:ensure-list (second form))) ,(first form))
                                  . ,form)))))))
           ;; A function whose name starts so is called for its effect, like any other.
-          (and (defining-name-p (first form)) (not (lisps-own-p (first form))) (rest form)
+          (and (defining-name-p (first form)) (not (system-p (first form))) (rest form)
                (or (macro-p (first form)) (not (fboundp (first form))))
                `(((:other ,(first (uiop:ensure-list (second form))) ,(first form)) . ,form)))))))

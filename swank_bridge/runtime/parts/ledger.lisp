@@ -34,6 +34,7 @@
 (defvar *doubtful* '() "The entries that may be loaded, and still differ from a fresh build.")
 (defvar *unchecked* (make-hash-table :test #'eq)
   "The entries that no build has met as they stand, each with the symbols that are new in it.")
+(defvar *moved* '() "The loaded entries that have changed places since the last sync.")
 (defvar *repeated* '() "The entries that add to a list, and have been run more than once.")
 (defvar *newly-needing* '() "The entries that may use a library or package that a build lacks.")
 (defvar *overrides* (make-hash-table :test #'equal) "By key, the form that the agent evaluated.")
@@ -96,6 +97,8 @@
 
 (defun mark-unchecked (entry &key moved symbols)
   "ENTRY has MOVED, or has come to mention SYMBOLS, so a build may meet things out of order."
+  (when (and moved (eq (entry-state entry) :loaded))
+    (push entry *moved*))
   (when (or moved symbols)
     (setf (entry-placed entry) (or moved (entry-placed entry))
           (gethash entry *unchecked*) (union symbols (gethash entry *unchecked*)))))
@@ -153,6 +156,7 @@
   (setf (entry-state entry) (entry-state old)
         (entry-unverifiable entry) (entry-unverifiable old)
         (entry-warned entry) (entry-warned old)
+        (entry-guarded entry) (entry-guarded old)
         (entry-value-from entry) (entry-value-from old)
         (entry-outdated-by entry) (entry-outdated-by old))
   (unless (or (eq (entry-file entry) (entry-file old)) (recompilable-p entry)
@@ -400,15 +404,18 @@ and the result is the entries before the fault, unless the text looks half saved
     (subseq name (length root))))
 
 (defun key-label (key)
-  (let* ((home (find-if (lambda (symbol) (and symbol (symbolp symbol) (not (lisps-own-p symbol))))
+  (let* ((home (find-if (lambda (symbol) (and symbol (symbolp symbol) (not (system-p symbol))))
                         (cons (key-symbol key) (and (eq (first key) :method) (fourth key)))))
          (*package* (or (and home (symbol-package home)) *package*)))
     (destructuring-bind (kind &optional name more specializers) key
       (string-downcase
        (case kind
          (:method (format nil "~a~{ ~a~} ~a"
-                          (brief name) (mapcar #'brief more) (brief specializers)))
+                          (brief name) (mapcar #'brief more)
+                          (if specializers (brief specializers) "()")))
          ((:export :import :shadow) (format nil "the ~a of ~a" kind name))
+         (:compiler-macro (format nil "the compiler macro ~a" (brief name 60)))
+         (:setf-expander (format nil "the setf expander of ~a" (brief name 60)))
          (:package (format nil "package ~a" name))
          (:test (format nil "test ~a" (name-label name)))
          (:proclamation (format nil "(~a ~a)" (brief more) (brief name)))

@@ -237,7 +237,7 @@
        (not *short-of-stack*)
        (if *job*
            (and (eq (session) (probe-session probe)) (job-stop-on-error *job*))
-           (and *threads* (not *emacs-connection*) (not (service-thread-p (current-thread)))))))
+           (and *threads* (not (serving-host)) (not (service-thread-p (current-thread)))))))
 
 (defvar *on-pause* nil "What a probe's frame calls to stop.")
 

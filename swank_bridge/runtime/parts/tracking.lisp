@@ -169,7 +169,7 @@
 (defun reloaded-by-hand-p (file)
   "True if all of FILE's functions come from its present text, and we did not load that.
 A person has then compiled and loaded it, as C-c C-k does."
-  (let ((date (and *connections* (uiop:safe-file-write-date (tracked-path file))))
+  (let ((date (and (people) (uiop:safe-file-write-date (tracked-path file))))
         (functions (remove-if-not (lambda (entry) (typep (entry-form entry) '(cons (eql defun))))
                                   (tracked-entries file))))
     (and date functions (not (tracked-problem file)) (not (eql date (tracked-date file)))
@@ -203,6 +203,8 @@ A person has then compiled and loaded it, as C-c C-k does."
           ((not (or witnessed (loaded-as-it-is-p file))) (note-unknown file))
           (again (note-reload file))
           (t (note-first-load file witnessed)))
+    (unless (or (tracked-problem file) (tracked-unknown file))
+      (note-built-results file))
     (unless again
       (mapc #'mark-checked (tracked-entries file)))
     (setf (tracked-assumed file) '())))
