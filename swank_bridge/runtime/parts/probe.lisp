@@ -55,6 +55,7 @@
   (check-syntax code doubt)
   (let ((form (localize (read-only-form code) '((args) (result))))
         (complaint nil))
+    (require-consent-for (list form))
     (let ((function (let ((*error-output* (make-broadcast-stream))
                           #+ecl (*standard-output* (make-broadcast-stream)))
                       (handler-bind (#+sbcl (sb-c:compiler-error
