@@ -267,6 +267,8 @@ class Runner:
         else:
             self.finish(job, event.outcome)
         if isinstance(event, events.Stopped):
+            if job.key < 0 and event.stop.type in ("INTERRUPT", "PROBE-STOP"):
+                job.retitle(job.request.title.removeprefix("an error in "))
             self._limit_stops()
 
     def _digest(self, job: Job, digest: Callable[[_R], str], result: _R | BridgeError) -> None:

@@ -73,8 +73,6 @@ async def _stop_thread(call: Call, image: Image, thread: str) -> Reply:
         return reply
     if found.existing and job.state is not State.STOPPED:
         return await _interrupt(call, job)
-    if not found.existing:
-        job.retitle(job.request.title.removeprefix("an error in "))
     await call.watch(job)
     return call.report(job)
 
