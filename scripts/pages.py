@@ -6,7 +6,7 @@ import typing
 from swank_bridge.errors import CODES
 from swank_bridge.folders import shipped
 from swank_bridge.profile import Transport, load_profile
-from swank_bridge.protocol import operations, person, records
+from swank_bridge.protocol import operations, person, records, uses
 from swank_bridge.protocol.capabilities import Capability
 from swank_bridge.toolkit.manual import Description, tool_page
 
@@ -45,7 +45,7 @@ def _operation_rows() -> typing.Iterator[list[str]]:
 
 
 def _record_rows() -> typing.Iterator[list[str]]:
-    for name, kind in vars(records).items():
+    for name, kind in (vars(records) | vars(uses)).items():
         if isinstance(kind, type) and issubclass(kind, records.Record) and kind.model_fields:
             hints = typing.get_type_hints(kind, include_extras=True)
             fields = [f"`{key.replace('_', '-')}` {_type(hints[key])}" for key in kind.model_fields]

@@ -10,6 +10,7 @@ from swank_bridge.protocol.invocation import Operation
 
 STATUS = Operation("status", "", r.Status)
 THREADS = Operation("threads", "", r.Threads, Can.THREADS)
+STOP_THREAD = Operation("stop-thread", "thread", r.StoppedThread, Can.STOP_THREADS)
 EVAL = Operation("eval", "code doubt", r.Values, follows=True)
 
 BACKTRACE = Operation("backtrace", "frame", r.Backtrace)
@@ -51,6 +52,15 @@ XREF = Operation(
 VIEW = Operation("view/picture", "code doubt view width height", r.Picture, Can.VIEW, follows=True)
 MEASURE = Operation("measure/code", "kind code doubt functions", r.Text, Can.MEASURE, follows=True)
 
+ADD_PROBE = Operation(
+    "probe/add", "symbol code doubt stop debug", r.Probes, Can.PROBES, follows=True
+)
+LIST_PROBES = Operation("probe/list", "", r.Probes, Can.PROBES)
+SHOW_PROBE = Operation("probe/show", "symbol hit", r.Hits, Can.PROBES)
+PROBE_NEWS = Operation("probe/news", "", r.Text, Can.PROBES)
+CALL_PROBED = Operation("probe/call", "symbol hit", r.Repeated, Can.PROBES, follows=True)
+REMOVE_PROBE = Operation("probe/remove", "symbol", r.Probes, Can.PROBES)
+
 GET_DATA = Operation("data/get", "code doubt", r.Bulk, Can.DATA, follows=True)
 SET_DATA = Operation("data/set", "name bulk", r.Text, Can.DATA)
 REGISTER_TOOL = Operation("tool/register", "code doubt properties", r.Registration, Can.DATA)
@@ -86,6 +96,18 @@ GRAPH_SYSTEM = Operation("system/graph", "system project", r.Graph, Can.SYSTEMS,
 SEARCH_SYSTEMS = Operation("system/search", "system", r.Text, Can.SYSTEMS)
 QUICKLOAD = Operation("system/quickload", "system project", r.Compilation, Can.SYSTEMS, "project")
 
+PACKAGES = Operation("xref/packages", "names", uses.PackageList, Can.SYSTEMS)
+ALL_REFERENCES = Operation("xref/all", "home name", r.References, Can.SYSTEMS)
+ROLES = Operation("xref/roles", "home name forms", uses.ExpandedRoles, Can.SYSTEMS)
+PLAN_RENAME = Operation(
+    "renamable/plan", "home name to compile project", uses.RenamePlan, Can.SYSTEMS, "project"
+)
+# Each of `files` starts with the image's own name for the file.
+RENAME = Operation(
+    "rename/apply", "home names files undoing project", uses.Renamed, Can.SYSTEMS, "project"
+)
+UNUSED = Operation("unused/dependencies", "system project", uses.Unused, Can.SYSTEMS, "project")
+
 FIND_LIBRARIES = Operation("libraries/find", "", r.Libraries, Can.SYSTEMS)
 PREPARE_CLEAN = Operation(
     "clean/prepare",
@@ -96,12 +118,12 @@ PREPARE_CLEAN = Operation(
 )
 
 LIST_TESTS = Operation("test/list", "system name project", r.Cases, Can.TESTS, "project")
-RUN_TESTS = Operation("test/run", "system name project", r.Run, Can.TESTS, "project")
+# `only` lists the `id` of some verdicts. Only a Lisp with systems heeds it, and `debug`.
+RUN_TESTS = Operation("test/run", "system name only debug project", r.Run, Can.TESTS, "project")
+COVER_TESTS = Operation("coverage/run", "system name only project", r.Run, Can.COVERAGE, "project")
 
 SERVE_COPY = Operation("copy/serve", "lifeline log listener secret", r.Copy, Can.COPY)
 SIZE_CORE = Operation("copy/size", "", r.CoreSize, Can.COPY)
 SAVE_COPY = Operation("copy/save", "lifeline log file boot", r.Copy, Can.COPY)
 
-ALL: list[Operation[r.Record]] = [
-    one for one in [*vars().values(), *vars(uses).values()] if isinstance(one, Operation)
-]
+ALL: list[Operation[r.Record]] = [one for one in vars().values() if isinstance(one, Operation)]

@@ -118,3 +118,4 @@ class Activity(StrEnum):
     ALLOC = auto()
     TRACE = auto()
     MEMORY = auto()
+    PROBE = auto()

@@ -1,10 +1,8 @@
-"""The operations, and their results, behind uses, rename and unused."""
+"""The results of the operations behind uses, rename and unused."""
 
 from typing import Literal
 
-from swank_bridge.protocol.capabilities import Capability
-from swank_bridge.protocol.invocation import Operation
-from swank_bridge.protocol.records import FileName, Record, References, Text
+from swank_bridge.protocol.records import FileName, Record, Text
 
 
 class NamePair(Record):
@@ -68,16 +66,3 @@ class Unused(Record):
     name: str
     count: int = 0
     unused: tuple[UnusedDependency, ...] = ()
-
-
-PACKAGES = Operation("xref/packages", "names", PackageList, Capability.SYSTEMS)
-ALL_REFERENCES = Operation("xref/all", "home name", References, Capability.SYSTEMS)
-ROLES = Operation("xref/roles", "home name forms", ExpandedRoles, Capability.SYSTEMS)
-PLAN_RENAME = Operation(
-    "renamable/plan", "home name to compile project", RenamePlan, Capability.SYSTEMS, "project"
-)
-# Each of `files` starts with the image's own name for the file.
-RENAME = Operation(
-    "rename/apply", "home names files undoing project", Renamed, Capability.SYSTEMS, "project"
-)
-UNUSED = Operation("unused/dependencies", "system project", Unused, Capability.SYSTEMS, "project")

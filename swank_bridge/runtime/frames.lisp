@@ -10,14 +10,16 @@
   raw name
   owner)                                ; :USER, :SYSTEM or :HIDDEN
 
+(defvar *hidden-packages* '() "Those of a test framework, while it runs a test.")
+
 (defun symbol-owner (symbol)
   (let ((package (symbol-package symbol)))
     (cond ((or (null package) (keywordp symbol)) :system)
-          ((our-package-p package) :hidden)
+          ((or (our-package-p package) (member package *hidden-packages*)) :hidden)
           ((not (system-package-p package)) :user)
           ((some (lambda (word) (search word (symbol-name symbol)))
                  '("EVAL" "FOOMACROLET" "INTERRUPT" "SIGNAL-HANDLER" "RUN-HOOK" "DEBUGGER"
-                   "SINGLE-STEP" "COMPILE-IN-LEXENV"))
+                   "SINGLE-STEP" "COMPILE-IN-LEXENV" "ENCAPSULATION"))
            :hidden)
           (t :system))))
 
@@ -59,15 +61,22 @@
           while end
           finally (return text))))
 
+(defun probe-frame-p (frame)
+  "True for the frame in which a probe stops. It matters only until the call has begun."
+  (typep (frame-name frame) '(cons (eql :probe))))
+
 (defun stack-frames ()
   "The frames to show, as a vector, and the Lisp's own frame that the first of them called."
-  (let* ((frames (loop for raw in (raw-frames)
+  (let* ((frames (loop with users = nil
+                       for raw in (raw-frames)
                        for index from 0
                        for name = (or (frame-function-name raw) (name-in-printed-frame raw))
                        until (eq name 'attempt)
                        for owner = (name-owner name)
-                       unless (eq owner :hidden)
-                         collect (make-frame index raw name owner)))
+                       for frame = (make-frame index raw name owner)
+                       unless (or (eq owner :hidden) (and users (probe-frame-p frame)))
+                         collect frame
+                       do (setf users (or users (eq owner :user)))))
          (first (position :user frames :key #'frame-owner))
          ;; The frame in which the stack ran out is half made, and its locals are garbage.
          (first (or (and first *short-of-stack*
@@ -79,6 +88,14 @@
                 (and (plusp first) (not *short-of-stack*) (nth (1- first) frames)))
         ;; That half-made frame may be one of the Lisp's own, behind the few that signal the error.
         (coerce (if *short-of-stack* (nthcdr 8 frames) frames) 'vector))))
+
+(defun plain-frame-name (name)
+  "NAME, a frame's. A local function that one of the Lisp's macros made goes by the one around it."
+  (let ((outer (and (consp name) (second (member :in name)))))
+    (if (and outer (not (stringp outer)) (typep (second name) '(or string symbol))
+             (second name) (not (eq (name-owner (second name)) :user)))
+        outer
+        name)))
 
 (defun frame-call-text (frame limit)
   (let ((call (ignore-errors (frame-call-form (frame-raw frame)))))
@@ -92,13 +109,20 @@
         (printed-frame (frame-raw frame) limit))))
 
 (defun frame-place (frame)
-  (when (eq (frame-owner frame) :user)
+  (when (and (eq (frame-owner frame) :user) (not (probe-frame-p frame)))
     (or (first (places (lambda ()
                          (list (list (ignore-errors (frame-source-location (frame-index frame)))
                                      (frame-name frame)
                                      (source-date (frame-raw frame)))))))
         (let ((form (frame-source-form (frame-raw frame))))
           (and form (list :source (brief form 100)))))))
+
+(defun location-place (location name)
+  "The place of a FRAME-LOCATION in the function NAME, if that came from a file."
+  (destructuring-bind (&optional finder file date)
+      (and location (ignore-errors (location-source location)))
+    (and file
+         (first (places (lambda () (list (list (ignore-errors (funcall finder)) name date))))))))
 
 (defun frame-record (frames number limit)
   (let ((frame (aref frames number)))

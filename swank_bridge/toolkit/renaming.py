@@ -12,7 +12,7 @@ from swank_bridge.images.access import Access
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job, Request
 from swank_bridge.jobs.runner import failure_of
-from swank_bridge.protocol import uses
+from swank_bridge.protocol import operations, uses
 from swank_bridge.protocol.paths import SAME_PATHS
 from swank_bridge.protocol.person import Activity
 from swank_bridge.source.edits import Edit, diff
@@ -105,7 +105,7 @@ class Rename:
     async def _follow(self, job: Job) -> uses.Renamed:
         runner = self.image.runner
         paths = runner.backend.paths if runner.backend else SAME_PATHS
-        renaming = uses.RENAME(
+        renaming = operations.RENAME(
             home=self.home,
             names=[[*pair] for pair in self.names],
             files=[[paths.to_image(str(old.path)), old.text, text] for old, text in self.texts],
@@ -161,7 +161,9 @@ async def take_back(call: Call, image: Image, job: Job, entry: Entry) -> str:
     back = [(new, old) for old, new in renaming.names]
     if in_image:  # The ledger must have seen the files before they change.
         name, project = back[0][0], str(access.project)
-        looking = uses.PLAN_RENAME(home=renaming.home, name=name, to=back[0][1], project=project)
+        looking = operations.PLAN_RENAME(
+            home=renaming.home, name=name, to=back[0][1], project=project
+        )
         await image.runner.ask(looking, within=job)
     rename = Rename(call, image, renaming.home, back, texts, in_image, entry.undo or "")
     done = await rename.carry_out(job)

@@ -14,7 +14,7 @@ from swank_bridge.images.access import Access
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
 from swank_bridge.profile import Capability
-from swank_bridge.protocol import uses
+from swank_bridge.protocol import operations, uses
 from swank_bridge.source import COMMON_LISP, find_problem, position
 from swank_bridge.source.edits import readable_forms
 from swank_bridge.source.files import SourceFile
@@ -312,7 +312,7 @@ async def survey(
     listed = None
     await image.status()
     if Capability.SYSTEMS in image.capabilities:
-        listed = await image.runner.ask(uses.PACKAGES(names=[*names]), package, job)
+        listed = await image.runner.ask(operations.PACKAGES(names=[*names]), package, job)
 
     def work() -> Survey:
         found = Survey(sources, listed)

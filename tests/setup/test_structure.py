@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 
 from swank_bridge.images.settings import Settings
@@ -14,6 +15,14 @@ PACKAGE = Path(__file__).parents[2] / "swank_bridge"
 def test_nobody_asks_an_origin_or_a_backend_for_its_class():
     for path in PACKAGE.rglob("*.py"):
         assert not re.search(r"isinstance\([^,]*(origin|backend)\b", path.read_text()), path
+
+
+def test_no_two_files_of_the_runtime_define_one_name():
+    """They share a package, so the part that is loaded later would silently win."""
+    files = [p for p in PACKAGE.glob("runtime/**/*.lisp") if p.stem not in ("boot", "listener")]
+    definition = re.compile(r"^\(def(?:un|macro|var|parameter) ([^ (]+)", re.MULTILINE)
+    counts = Counter(name for path in files for name in set(definition.findall(path.read_text())))
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 async def test_a_plain_evaluation_calls_nothing_of_lisplys(home, monkeypatch):

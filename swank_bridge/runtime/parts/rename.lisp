@@ -43,11 +43,11 @@
     (loop for (package) in (reverse places)
           unless (and stays (eq package home)) do (unintern old package))))
 
-(defun function-names (old new) `((,old ,new) ((setf ,old) (setf ,new))))
+(defun function-name-pairs (old new) `((,old ,new) ((setf ,old) (setf ,new))))
 
 (defun hand-over-meaning (old new)
   "Until its forms are compiled NEW means what OLD does, so the order of the files is no matter."
-  (loop for (from to) in (function-names old new)
+  (loop for (from to) in (function-name-pairs old new)
         do (cond ((or (not (fboundp from)) (gethash `(:structure-function ,old) *entries-by-key*)))
                  ((macro-p from) (setf (macro-function to) (macro-function from)))
                  (t (setf (fdefinition to) (fdefinition from))
@@ -74,7 +74,7 @@
            (setf (find-class old) nil)
            (when (movable-class new)
              (setf (find-class new) class))))
-        (t (loop for (from to) in (function-names old new)
+        (t (loop for (from to) in (function-name-pairs old new)
                  when (and (fboundp from) (fboundp to) (not (macro-p from))
                            (not (generic-named from)) (not (find `(:structure-function ,old) keys
                                                                  :test #'equal)))

@@ -2,7 +2,7 @@
 
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
-from swank_bridge.protocol import uses
+from swank_bridge.protocol import operations
 from swank_bridge.source.mentions import Role
 from swank_bridge.source.symbols import Symbol
 from swank_bridge.source.tree import Node
@@ -27,7 +27,7 @@ async def settle_roles(image: Image, job: Job, found: Survey, symbol: Symbol) ->
     forms = [_numbered(found, top, some) for top, some in by_form.items() if top]
     if not forms:
         return
-    asking = uses.ROLES(home=symbol.home, name=symbol.name, forms=forms)
+    asking = operations.ROLES(home=symbol.home, name=symbol.name, forms=forms)
     roles = {}
     for one in (await image.runner.ask(asking, within=job)).roles:
         if one.role == "variable":

@@ -9,7 +9,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job, Request
 from swank_bridge.profile import Capability
-from swank_bridge.protocol import uses
+from swank_bridge.protocol import operations, uses
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.records import Text
 from swank_bridge.source.files import SourceFile
@@ -64,7 +64,7 @@ async def rename(call: Call, image: Image, name: str, to: str, *, compile: bool)
         _require_own(found, symbol)
         in_image = compile and Capability.SYSTEMS in image.capabilities
         if in_image or found.in_image(symbol):
-            planning = uses.PLAN_RENAME(
+            planning = operations.PLAN_RENAME(
                 home=symbol.home,
                 name=symbol.name,
                 to=new.name,

@@ -120,6 +120,6 @@ _OPERATIONS: dict[str, tuple[Operation[Record], Callable[[Any], str]]] = {
     "describe": (operations.DESCRIBE_SYSTEM, _describe_text),
     "graph": (operations.GRAPH_SYSTEM, graph_text),
     "why": (operations.GRAPH_SYSTEM, graph_text),
-    "unused": (uses.UNUSED, unused_text),
+    "unused": (operations.UNUSED, unused_text),
     "search": (operations.SEARCH_SYSTEMS, plain_text),
 }

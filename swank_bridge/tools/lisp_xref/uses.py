@@ -7,7 +7,7 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.profile import Capability
-from swank_bridge.protocol import uses
+from swank_bridge.protocol import operations
 from swank_bridge.protocol.records import Reference, References
 from swank_bridge.source import Kind, position, tokenize
 from swank_bridge.source.mentions import Mention, Role
@@ -38,7 +38,7 @@ async def uses_text(question: Question) -> str:
         raise
     compiled = References(name=str(symbol))
     if found.in_image(symbol):
-        asking = uses.ALL_REFERENCES(home=symbol.home, name=symbol.name)
+        asking = operations.ALL_REFERENCES(home=symbol.home, name=symbol.name)
         compiled = await question.image.runner.ask(asking, question.package, question.job)
     elif not found.hits_of(symbol):
         raise BridgeError("not-found", f"Neither the image nor the project's source has {symbol}.")
