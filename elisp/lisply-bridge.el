@@ -259,6 +259,8 @@ That is `input', `other' for output and the like, or nil for a prompt or result.
   launched                   ; whether the swank-bridge program started the Lisp
   person                     ; an agent that stands for the person, and has their requests
   mode                       ; as the Lisp last reported it
+  trust                      ; the mode that holds when there is no pause
+  visited                    ; whether an agent has been here, and may have left a thread
   asked                      ; (thread . keys typed so far), at the person's last request
   lent)                      ; the threads offered since the last input at the REPL
 
@@ -288,7 +290,7 @@ That is `input', `other' for output and the like, or nil for a prompt or result.
   "The connection that we have opened, until SLIME has set it up.")
 
 (defvar lisply-bridge--restarting nil
-  "(INFERIOR-BUFFER PROJECTS MODE) of a shared Lisp, until it has restarted.")
+  "(INFERIOR-BUFFER PROJECTS MODES) of a shared Lisp, until it has restarted.")
 
 (defconst lisply-bridge--changes-name "*lisply-bridge changes*")
 (defconst lisply-bridge--activity-name "*lisply-bridge activity*")
@@ -665,7 +667,7 @@ Logging costs more than showing it, and would crowd out SLIME's own events."
 (defun lisply-bridge--hook-in ()
   "Add this package's hooks, advice and keys to the IDE."
   (add-hook (lisply-bridge--symbol 'slime-net-process-close-hooks) #'lisply-bridge--on-close)
-  (add-hook (lisply-bridge--symbol 'slime-event-hooks) #'lisply-bridge--on-event)
+  (add-hook (lisply-bridge--symbol 'slime-event-hooks) #'lisply-bridge--on-event -10)
   (advice-add (lisply-bridge--symbol 'slime-log-event) :before-until #'lisply-bridge--report-p)
   (advice-add (lisply-bridge--symbol 'slime-restart-inferior-lisp) :around #'lisply-bridge--restart)
   (pcase-dolist (`(,key . ,command) '(("O" . lisply-bridge-offer) ("F" . lisply-bridge-fix)))
@@ -693,8 +695,8 @@ RECORD is the one that led to it, if any."
     (user-error "This Lisp runs on another host (%s); give the agent --connect HOST:PORT instead"
                 (lisply-bridge--call slime-machine-instance connection)))
   (let ((link (lisply-bridge--link-to connection))
-        (mode (or (nth 2 (cl-shiftf lisply-bridge--restarting nil))
-                  (intern (format ":%s" lisply-bridge-initial-mode)))))
+        (modes (or (nth 2 (cl-shiftf lisply-bridge--restarting nil))
+                   (list (intern (format ":%s" lisply-bridge-initial-mode))))))
     (lisply-bridge--enqueue
      link
      `(cl:progn ,(lisply-bridge--loader)
@@ -706,7 +708,7 @@ RECORD is the one that led to it, if any."
              (lisply-bridge--link-launched link) launched)
        (lisply-bridge--activate link project)
        (lisply-bridge--enqueue
-        link (lisply-bridge--form "join" (lisply-bridge--link-channel link) mode)
+        link (apply #'lisply-bridge--form "join" (lisply-bridge--link-channel link) modes)
         (lambda (_mode)
           ;; Publish the record only after joining, so that we see all the agents' work.
           (when (memq link lisply-bridge--links)
@@ -728,8 +730,11 @@ RECORD is the one that led to it, if any."
 (defun lisply-bridge--catch-up (link)
   "Show what the image of LINK has from earlier, to be taken or reviewed."
   (lisply-bridge--enqueue
-   link `(cl:list ,(lisply-bridge--form "requests") ,(lisply-bridge--form "review" :summary))
-   (pcase-lambda (`(,requests ,summaries))
+   link `(cl:list ,(lisply-bridge--form "requests") ,(lisply-bridge--form "review" :summary)
+                  ,(lisply-bridge--form "trust"))
+   (pcase-lambda (`(,requests ,summaries ,trust))
+     (setf (lisply-bridge--link-trust link) trust)
+     (when summaries (setf (lisply-bridge--link-visited link) t))
      (dolist (request requests)
        (apply #'lisply-bridge--on-sent (lisply-bridge--link-person link) request))
      (dolist (summary summaries)
@@ -1009,11 +1014,15 @@ SLIME cannot restart a Lisp that the swank-bridge program has started."
     (when (and link (or inferior (and record (lisply-bridge--required-command))))
       (setq lisply-bridge--restarting (list (and inferior (process-buffer inferior))
                                             (lisply-bridge--link-projects link)
-                                            (lisply-bridge--link-mode link)))
+                                            (list (lisply-bridge--link-trust link)
+                                                  (lisply-bridge--link-mode link))))
+      (dolist (request (lisply-bridge--agent-entries (lisply-bridge--link-person link)))
+        (lisply-bridge--close-entry request :lost))
       (add-hook (lisply-bridge--symbol 'slime-connected-hook) #'lisply-bridge--on-connected 90))
     (if (or inferior (not record))
         (apply restart arguments)
-      (lisply-bridge--enqueue link (lisply-bridge--form "call" :quit-lisp))
+      (lisply-bridge--send (lisply-bridge--link-connection link) t
+                           (lisply-bridge--form "call" :quit-lisp) #'ignore)
       (lisply-bridge--launch (car (last (lisply-bridge--link-projects link)))
                              (lisply-bridge--field record :profile) nil
                              (lisply-bridge--kept-p record)))))
@@ -1087,7 +1096,8 @@ While a Lisp is starting, give that up instead."
 
 (defun lisply-bridge--on-mode (link mode)
   "Note that LINK's image is now in MODE."
-  (setf (lisply-bridge--link-mode link) mode))
+  (setf (lisply-bridge--link-mode link) mode)
+  (unless (eq mode :paused) (setf (lisply-bridge--link-trust link) mode)))
 
 (defun lisply-bridge--on-agent (link number message)
   "Act on MESSAGE from the agent with NUMBER in LINK's image.
@@ -1107,6 +1117,7 @@ Kinds and keys that a newer bridge may add are ignored."
                                   :key #'lisply-bridge--agent-number)
                          (car (push (lisply-bridge--make-agent :link link :number number)
                                     (lisply-bridge--link-agents link))))))
+    (when (lisply-bridge--link-agents link) (setf (lisply-bridge--link-visited link) t))
     (apply handler agent (cdr message))))
 
 (defun lisply-bridge--name (agent)
@@ -1249,8 +1260,8 @@ VALUE is the number by which the Lisp keeps the result."
 ;;;; Debuggers and definitions that come from an agent
 
 ;; SLIME selects each debugger as it opens, and a key that was meant for
-;; a file then takes a restart.  While agents are in the image, it may do
-;; so only for a debugger that the person has asked for.
+;; a file then takes a restart.  Once an agent has been in the image, it may
+;; do so only for a debugger that the person has asked for.
 
 (defun lisply-bridge--on-event (event)
   "Look at an EVENT of SLIME's, and return non-nil if it is dealt with."
@@ -1273,7 +1284,13 @@ VALUE is the number by which the Lisp keeps the result."
        (setf (lisply-bridge--link-lent link) nil))
       (`(:debug ,thread ,_level ,_condition ,_restarts ,_frames ,requests)
        (when (lisply-bridge--unasked-p link thread requests)
-         (lisply-bridge--show-debugger event)
+         (lisply-bridge--dispatch-aside event)
+         t))
+      (`(:read-string . ,_)             ; SLIME would select its REPL
+       (when (and (lisply-bridge--link-visited link)
+                  (not (eq (window-buffer) (lisply-bridge--repl link))))
+         (lisply-bridge--dispatch-aside event)
+         (lisply-bridge--message "A thread waits for input at the REPL")
          t))
       (`(:debug-return ,thread . ,_)
        (when (and (lisply-bridge--unasked-p link thread nil)
@@ -1291,7 +1308,7 @@ VALUE is the number by which the Lisp keeps the result."
 REQUESTS are those of SLIME's that the thread is serving."
   (pcase-let ((`(,asked . ,keys) (lisply-bridge--link-asked link)))
     (when (eq asked t) (setf (lisply-bridge--link-asked link) nil))
-    (and (lisply-bridge--link-agents link)
+    (and (lisply-bridge--link-visited link)
          (not (and (memq asked (list t thread)) (eql keys num-input-keys)))
          (or (memq thread (lisply-bridge--link-lent link))
              (not (or requests
@@ -1309,8 +1326,8 @@ REQUESTS are those of SLIME's that the thread is serving."
                                 (ignore-errors (split-window own)))))
           (window--display-buffer buffer window 'reuse)))))
 
-(defun lisply-bridge--show-debugger (event)
-  "Have SLIME open the debugger that EVENT announces, without selecting it."
+(defun lisply-bridge--dispatch-aside (event)
+  "Have SLIME act on EVENT, without selecting the buffer that it displays."
   (let ((display-buffer-overriding-action
          '(lisply-bridge--display-beside (inhibit-same-window . t) (inhibit-switch-frame . t)))
         (lisply-bridge--own-event t))
@@ -1639,7 +1656,8 @@ Never use the selected window, or move the person's point in another."
     (:asking "waits for you: a answers" lisply-bridge-attention)
     (:queued "no agent has taken it yet: k withdraws" lisply-bridge-attention)
     (:taken "taken" success)
-    (:stored "left in the image" shadow)
+    (:stored "not taken: it waits while that Lisp runs" shadow)
+    (:lost "not taken, and lost in the restart" error)
     (:failed "failed" error)
     (:continued "continued below" shadow)
     (:withdrawn "withdrawn" shadow)
@@ -2056,14 +2074,20 @@ With a prefix argument, ask for the words TEXT to send instead."
   "Return the coding system that FILE is in."
   (with-temp-buffer
     (when (file-exists-p file) (insert-file-contents file))
-    (or buffer-file-coding-system 'utf-8)))
+    (let ((coding (or buffer-file-coding-system 'utf-8)))
+      (if (eq (coding-system-type coding) 'undecided) ; it is all ASCII so far
+          (coding-system-change-text-conversion coding 'utf-8)
+        coding))))
 
 (defun lisply-bridge--write (file text)
   "Give FILE this TEXT, in its own encoding, and bring its buffer in step."
-  (let ((coding-system-for-write (lisply-bridge--coding file)))
-    (write-region text nil file nil 0))
-  (when-let* ((buffer (find-buffer-visiting file)))
-    (with-current-buffer buffer (lisply-bridge--reread))))
+  (cl-flet ((reread ()
+              (when-let* ((buffer (find-buffer-visiting file)))
+                (with-current-buffer buffer (lisply-bridge--reread)))))
+    (reread)                            ; or Emacs would ask about a stale buffer
+    (let ((coding-system-for-write (lisply-bridge--coding file)))
+      (write-region text nil file nil 0))
+    (reread)))
 
 (defun lisply-bridge--rewrite (edits)
   "Make and save all of EDITS, each (FILE . PATCH), or else none.
@@ -2083,6 +2107,11 @@ Return (FILE OLD-TEXT NEW-TEXT) for each file."
                       (user-error "That form has changed in %s since, so all is left as it is"
                                   (file-name-nondirectory file))))
           (nth 2 (assoc file files))))
+    (pcase-dolist (`(,file ,_ ,text) files)
+      (when-let* ((coding (lisply-bridge--coding file))
+                  (at (unencodable-char-position 0 (length text) coding nil text)))
+        (user-error "%s is in %s, which has no %c; convert it to UTF-8"
+                    (file-name-nondirectory file) coding (aref text at))))
     (pcase-dolist (`(,file ,_ ,text) files)
       (lisply-bridge--write file text))
     files))
@@ -2275,6 +2304,12 @@ THEN defaults to refreshing the list.  OTHERWISE gets the text of an error."
         '("loaded from a file")))
    "; "))
 
+(defun lisply-bridge--reword (replaced)
+  "Return REPLACED, which is written for an agent, in words for the person."
+  (replace-regexp-in-string
+   "the person's\\|\\<yours\\>" (lambda (whose) (if (equal whose "yours") "its own" "yours"))
+   replaced t t))
+
 (defun lisply-bridge--change-text (change)
   "Return the entry for CHANGE."
   (cl-destructuring-bind (&key time agent title replaced superseded &allow-other-keys) change
@@ -2283,7 +2318,8 @@ THEN defaults to refreshing the list.  OTHERWISE gets the text of an error."
              (propertize agent 'face 'lisply-bridge-agent) " " (propertize title 'face 'bold)
              (format " [%s%s]\n" (lisply-bridge--standing change)
                      (if superseded "; replaced since" ""))
-             (and replaced (propertize (format "replaced %s\n" replaced) 'face 'shadow))
+             (and replaced (propertize (format "replaced %s\n" (lisply-bridge--reword replaced))
+                                       'face 'shadow))
              (lisply-bridge--change-diff change) "\n")
      'lisply-bridge-change change 'lisply-bridge-link lisply-bridge--reviewed)))
 
@@ -2417,7 +2453,9 @@ Ask for FILE if it is needed and nil."
   (interactive nil lisply-bridge-changes-mode)
   (let* ((change (lisply-bridge--change-at-point))
          (definitions (plist-get change :definitions))
-         (edits (or (lisply-bridge--filing definitions file)
+         (edits (or (and (plist-get change :superseded)
+                         (user-error "The image has a newer version, which this would overwrite"))
+                    (lisply-bridge--filing definitions file)
                     (user-error "This change has no definition that the files lack"))))
     (lisply-bridge--rewrite edits)
     (lisply-bridge--review (list :written (plist-get change :id)
@@ -2517,6 +2555,7 @@ Interactively, ask for it."
     (lisply-bridge--enqueue
      link (lisply-bridge--form function argument)
      (pcase-lambda (`(,mode ,later))
+       (setf (lisply-bridge--link-trust link) later)
        (lisply-bridge--message "%s: %s%s" (lisply-bridge--link-name link)
                                (lisply-bridge--describe-mode mode)
                                (if (or (eq mode later) (equal function "set-paused"))
@@ -2739,7 +2778,7 @@ What they evaluate there cannot change this image.  Files are still shared."
 \(defpackage #:swank-bridge-listener
   (:use #:common-lisp)
   (:export #:start #:stop #:clients #:serve-alone #:prepare-host
-           #:join #:leave #:set-mode #:set-paused #:toggle-trust #:tell #:offer
+           #:join #:leave #:set-mode #:set-paused #:toggle-trust #:trust #:tell #:offer
            #:send-request #:withdraw-request #:requests #:value #:review #:find-source
            #:*partners* #:*mode* #:*offers*))
 
@@ -2846,13 +2885,15 @@ What they evaluate there cannot change this image.  Files are still shared."
                             :careful (eq *mode* :careful)))
   (tell-partners (list :mode *mode*)))
 
-\(defun join (channel &optional (mode :free))
-  \"Have the agents report to this Emacs, on CHANNEL. MODE applies if none has been chosen.\"
+\(defun join (channel &rest modes)
+  \"Have the agents report to this Emacs, on CHANNEL. If no mode has been chosen, set MODES in turn.\"
   (let ((connection (current-connection)))
     (with-lock
       (watch-closing (current-host))
       (setf *partners* (acons connection channel (remove connection *partners* :key #'car)))
-      (if (or *chosen* (eq mode :free)) (announce) (set-mode mode))
+      (unless *chosen*
+        (mapc #'set-mode (remove :free modes)))
+      (announce)
       *mode*)))
 
 \(defun leave (&optional (connection (current-connection)))
@@ -2875,6 +2916,8 @@ What they evaluate there cannot change this image.  Files are still shared."
 \(defun set-paused (paused)
   \"Return the mode, and the one that holds when there is no pause.\"
   (with-lock (list (set-mode (if paused :paused *trust*)) *trust*)))
+
+\(defun trust () *trust*)
 
 \(defun toggle-trust (trust)
   (with-lock

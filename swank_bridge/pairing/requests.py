@@ -34,10 +34,12 @@ class PersonsRequests:
     def _way_on(self, sent: Sent) -> str:
         if sent.job and (job := self._runner.jobs.get(sent.job)):
             return f"That debugger is your job {job.id}, which they have handed back."
-        if sent.debugger is None:
-            return "They have left that debugger since." * sent.had_debugger
+        if not sent.had_debugger:
+            return ""
         if not self._can_pass():
             return "A debugger cannot be passed on in this Lisp."
+        if sent.debugger is None:
+            return "They have left that debugger since."
         job = self._debuggers.job_for(sent.debugger)
         return (
             f"Their thread is waiting: lisp_debug take_over job={job.id}, mend the code, "

@@ -8,12 +8,16 @@
 (defun careful-p ()
   (eq (listener-value "*TRUST*") :careful))
 
+(defun for-person-p ()
+  "True in a job that does what the person has asked for in their review. No bridge has it."
+  (null (session-connection (session))))
+
 (defun require-consent (risks)
   "Return once the person allows RISKS, a list of phrases such as \"reset *orders*\"."
   (when (and risks *job*)
     (let ((job *job*)
           (text (join-labels (remove-duplicates risks :test #'string= :from-end t))))
-      (when (session-open (session))    ; or else this is the person's own doing
+      (unless (for-person-p)
         (destructuring-bind (refusal)
             (await :consent (lambda ()
                               (flush job)

@@ -10,7 +10,7 @@
 (defpackage #:swank-bridge-listener
   (:use #:common-lisp)
   (:export #:start #:stop #:clients #:serve-alone #:prepare-host
-           #:join #:leave #:set-mode #:set-paused #:toggle-trust #:tell #:offer
+           #:join #:leave #:set-mode #:set-paused #:toggle-trust #:trust #:tell #:offer
            #:send-request #:withdraw-request #:requests #:value #:review #:find-source
            #:*partners* #:*mode* #:*offers*))
 
@@ -117,13 +117,15 @@
                             :careful (eq *mode* :careful)))
   (tell-partners (list :mode *mode*)))
 
-(defun join (channel &optional (mode :free))
-  "Have the agents report to this Emacs, on CHANNEL. MODE applies if none has been chosen."
+(defun join (channel &rest modes)
+  "Have the agents report to this Emacs, on CHANNEL. If no mode has been chosen, set MODES in turn."
   (let ((connection (current-connection)))
     (with-lock
       (watch-closing (current-host))
       (setf *partners* (acons connection channel (remove connection *partners* :key #'car)))
-      (if (or *chosen* (eq mode :free)) (announce) (set-mode mode))
+      (unless *chosen*
+        (mapc #'set-mode (remove :free modes)))
+      (announce)
       *mode*)))
 
 (defun leave (&optional (connection (current-connection)))
@@ -146,6 +148,8 @@
 (defun set-paused (paused)
   "Return the mode, and the one that holds when there is no pause."
   (with-lock (list (set-mode (if paused :paused *trust*)) *trust*)))
+
+(defun trust () *trust*)
 
 (defun toggle-trust (trust)
   (with-lock

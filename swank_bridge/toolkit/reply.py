@@ -24,6 +24,7 @@ class Reply:
     is_error: bool = False
     output: dict[str, str] = field(default_factory=dict)  # Goes first, a section for each key.
     remarks: list[str] = field(default_factory=list)  # Lines that go after the body.
+    requests: str = ""  # From the person. They go after the body, and are never cut.
     pictures: list[Picture] = field(default_factory=list)
     job: int | None = None  # The job that it is about, which then needs no reminder.
 
@@ -34,12 +35,13 @@ class Reply:
     def fit(self, notes: list[str], store: TextStore) -> str:
         """Return the whole text. What does not fit is stored, and the cut gives its handle."""
         if (
-            not (notes or self.output or self.remarks)
+            not (notes or self.output or self.remarks or self.requests)
             and len(self.body) < limits.REPLY_CHARACTERS - _HEADING
         ):
             return scrub(self.body)
         lines = [*self.remarks, *(f"[note] {note}" for note in notes)]
         ending = cut("\n".join(lines), _NOTES_CHARACTERS, store)
+        ending = "\n".join(filter(None, [self.requests, ending]))
         # A text may have millions of characters, so it is not copied for the sake of trimming it.
         sections = {name: text for name, text in self.output.items() if text and not text.isspace()}
         room = limits.REPLY_CHARACTERS - len(ending) - _HEADING * (len(sections) + 1)

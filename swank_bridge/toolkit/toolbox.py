@@ -16,11 +16,12 @@ from swank_bridge.protocol.records import Picture
 from swank_bridge.store.faults import unexpected
 from swank_bridge.toolkit.call import Call, Progress
 from swank_bridge.toolkit.declaration import Tool
-from swank_bridge.toolkit.reply import ALL_JOBS, Reply, shorten
+from swank_bridge.toolkit.reply import ALL_JOBS, Reply, cut, shorten
 
 log = logging.getLogger(__name__)
 
 _INLINE_BACKGROUND = 600
+_REQUESTS_CHARACTERS = 5_000
 _SETTLE_SECONDS = 2
 
 
@@ -108,9 +109,7 @@ class Toolbox:
             log.exception("%s failed", name)
             reply = Reply.failure(unexpected(error))
         await workspace.take_requests()
-        if requests := workspace.context.requests:
-            reply.body = "\n".join(filter(None, [reply.body, *requests]))
-            requests.clear()
+        reply.requests = self._requests()
         changed = self.tools_changed()
         notes = [*workspace.context.notes, *self._dropped_notes(), *self._job_notes(reply)]
         notes += self._background_notes(reply)
@@ -118,6 +117,15 @@ class Toolbox:
         text = reply.fit(notes, workspace.texts)
         workspace.texts.end_reply()
         return Response(text, reply.is_error, reply.pictures, changed)
+
+    def _requests(self) -> str:
+        """Return as many of the person's requests as one reply can have whole."""
+        waiting, shown = self.workspace.context.requests, ""
+        while waiting and (not shown or len(shown) + len(waiting[0]) < _REQUESTS_CHARACTERS):
+            shown += cut(waiting.pop(0), _REQUESTS_CHARACTERS, self.workspace.texts) + "\n"
+        if waiting:
+            shown += f"[note] {len(waiting)} more from the person: lisp_editor wait gives them."
+        return shown.rstrip()
 
     def _dropped_notes(self) -> list[str]:
         dropped, self.workspace.context.dropped = self.workspace.context.dropped, {}

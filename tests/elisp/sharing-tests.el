@@ -161,12 +161,15 @@
 (defun test-restart ()
   "Restart the shared Lisp, and check that it is shared as it was."
   (lisply-bridge-toggle-careful)
+  (lisply-bridge-pause)
   (test-settle)
   (let ((pid (ide slime-pid)))
     (test-share (ide-symbol 'slime-restart-inferior-lisp))
     (test-await (not (lisply-bridge--running-p pid)))
     (should (= (lisply-bridge--field (test-record) :pid) (ide slime-pid)))
-    (should (equal lisply-bridge--mode-line "Lisply[no agent, careful] "))))
+    (should (equal lisply-bridge--mode-line "Lisply[no agent, paused] "))
+    (lisply-bridge-resume)
+    (test-await (equal lisply-bridge--mode-line "Lisply[no agent, careful] "))))
 
 (test-with-own-lisp a-lisp-of-slimes-is-shared-again-after-a-restart
   (test-slime)

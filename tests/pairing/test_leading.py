@@ -57,6 +57,13 @@ def test_a_request_comes_with_the_next_reply_and_only_once(lead):
     assert wait(lead.agent, timeout=0).startswith("; nothing came")
 
 
+def test_many_long_requests_all_arrive_whole(lead):
+    for number in range(4):
+        lead.person(f'(lisply-bridge-send "{number}{"x" * 2_400}.") (test-settle)')
+    replies = wait(lead.agent) + wait(lead.agent)
+    assert all(f"[request] {number}{'x' * 2_400}." in replies for number in range(4))
+
+
 def test_a_request_can_be_withdrawn(lead):
     lead.person('(lisply-bridge-send "Never mind") (test-settle)')
     lead.person.press("k")
@@ -139,6 +146,16 @@ def test_a_failing_thread_is_shown_but_not_selected_and_ends_a_wait(lead, typing
     lead.person("(with-current-buffer (test-debugger) (ide sldb-abort))")
 
 
+def test_a_thread_that_reads_does_not_select_the_repl(lead, typing):
+    if lead.ide == "sly":
+        pytest.skip("SLY does not give other threads its REPL's input")
+    lead.agent.eval("(defparameter *reader* (sb-thread:make-thread (lambda () (read *query-io*))))")
+    lead.person("(test-await-reading)")
+    assert typing()
+    lead.person.type(":answer ")
+    assert lead.agent.eval("(sb-thread:join-thread *reader*)").value == ":ANSWER"
+
+
 def test_a_hand_over_is_announced_but_not_selected_and_o_hands_it_back(lead, typing):
     person, agent = lead.person, lead.agent
     person("(add-hook 'lisply-bridge-attention-functions (lambda (why) (setq test-why why)))")
@@ -182,8 +199,9 @@ def test_the_agents_values_can_be_inspected_and_its_definitions_visited(lead):
     person("(kill-buffer (window-buffer))")
     person.type("(list (spoken 1))")
     person.press("v", "(test-debugger)", at="0: (SPOKEN")
-    person("(test-settle) (with-current-buffer (test-debugger) (ide sldb-quit))")
-    assert "error" in person("(test-text (ide slime-buffer-name :source))").lower()
+    source = person("(test-text (test-await (get-buffer (ide slime-buffer-name :source))))")
+    person("(with-current-buffer (test-debugger) (ide sldb-quit)) (test-settle)")
+    assert "(error" in source.lower()
     person.sees("=> SPOKEN")
     person.press("v")
     assert "Only the text has this" in person("(test-text (window-buffer))")

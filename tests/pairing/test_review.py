@@ -108,7 +108,16 @@ def test_newer_work_of_the_persons_is_never_reverted(lead, file):
     assert f"[changed since in {file.name}]" in press(person, "r", "defun fee")
     person.sees("Not reverted. That form has changed")
     assert file.read_text("latin-1") == theirs
-    assert "defun fee" not in press(person, "k", "defun fee")
+    for code, why in (
+        ('(defun rate () "λ")', "which has no λ"),
+        ("(defun fee () 3)", "newer version"),
+    ):
+        agent.eval(code)
+        person.repl("(defun fee () 4)")
+        with pytest.raises(AssertionError, match=why):
+            press(person, "w", f"+{code}")
+        assert file.read_text("latin-1") == theirs
+    assert "changed since" not in press(person, "k", "changed since")
 
 
 def test_what_was_done_while_they_were_away_is_listed_and_undone(lead, file):

@@ -44,12 +44,17 @@ ASKS = {
     "(when t (setq *theirs* 1))": "reset *theirs*",
     "(clrhash *theirs*)": "reset *theirs*",
     '(load "any.lisp")': 'load "any.lisp"',
+    "(multiple-value-setq (*theirs*) 1)": "reset *theirs*",
+    "(define-modify-macro theirs () 1+)": "replace theirs",
+    "(defstruct (their (:conc-name their)) s)": "replace theirs",
 }
 
 
 def test_the_careful_mode_asks_before_what_is_theirs_is_touched(careful):
     for code, words in ASKS.items():
         assert words in asked(careful, careful.agent.begin("lisp_eval", code=code)), code
+    asked(careful, careful.agent.begin("lisp_measure", kind="time", code="(setf *theirs* 1)"))
+    asked(careful, careful.agent.begin("lisp_data", action="set", name="*theirs*", json="1"))
     asked(careful, careful.agent.begin("lisp_compile", code="(defun theirs () 2)"))
     assert "(1 T)" in careful.person.repl("(list (theirs) (hash-table-p *theirs*))")
 
@@ -59,6 +64,8 @@ def test_the_careful_mode_lets_all_else_run(careful):
         """(defun own () (setf *theirs* 1)) (defun own () 2) (defparameter *own* 1) (setf *own* 2)
            (defvar *theirs* 3) (defmethod shape ((n number)) n)
            (let ((*theirs* 1)) (setf *theirs* 2))
+           (mapcar (lambda (set) (case set (load 1))) '(1)) (defmethod shape ((n (eql 2))) n)
+           (defparameter *hook* (lambda () (setf *theirs* 0))) (loop for n below 2 sum n)
            (macroexpand-1 '(defun theirs ())) (setf *print-length* nil) (list (theirs) (own))"""
     )
     assert reply.value == "(1 2)"
@@ -105,6 +112,30 @@ def test_an_edit_is_amended_in_ediff_before_it_lands(careful):
     assert "+(defun tax () (+ 40 2))" in call.result() and "amended your edit" in call.result()
     assert file.read_bytes().startswith(b"(defun tax () (+ 40 2))\r\n")
     assert agent.eval("(tax)").value == "42"
+
+
+def test_approving_an_edit_or_reverting_it_loads_nothing_else(careful):
+    person, agent = careful.person, careful.agent
+    text = "(defparameter *db* (list 1))\n(defun gone () 1)\n(defun toll () 1)\n"
+    (file := careful.project / "half-done.lisp").write_text(text)
+    person.repl(f'(progn (load "{file}") (push :live *db*))')
+    for value in 2, 3:
+        call = agent.begin(
+            "lisp_edit",
+            file=file.name,
+            action="replace",
+            name="toll",
+            code=f"(defun toll () {value})",
+        )
+        if value == 2:  # The second replaces the agent's own version.
+            person("(test-await (lisply-bridge--entries :approval)) (lisply-bridge-approve)")
+        assert "Compiled" in call.result() and "Reset" not in call.result()
+        file.write_text(file.read_text().replace("(list 1))\n(defun gone () 1)", "(list 2))"))
+        agent.call("lisp_source", action="read", file=file.name, name="toll")
+    person("(lisply-bridge-changes) (test-settle)")
+    person.press("r", '"*lisply-bridge changes*"', at="+(defun toll () 3)")
+    person.sees("defun toll: Reverted.")
+    assert "((:LIVE 1) 1 2)" in person.repl("(list *db* (gone) (toll))")
 
 
 @pytest.mark.parametrize("command", ["pause", "toggle-approval"])

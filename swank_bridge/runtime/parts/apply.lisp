@@ -100,6 +100,10 @@ Load those among ENTRIES, which come before the fault, and return true if there 
     (when (and (eq (entry-state user) :loaded) (not (shiftf (gethash user tried) t)))
       (mark-dirty user))))
 
+(defun held-back-p (entry)
+  (and (not (eq (entry-state entry) :dirty))
+       (member (entry-form entry) *held-back* :test #'similar-p)))
+
 (defun apply-round (wanted-p run-p tried)
   "Read the changed files and apply what can be. Return true if anything was."
   (let* ((unreadable (read-changed-files))
@@ -111,6 +115,7 @@ Load those among ENTRIES, which come before the fault, and return true if there 
                           (when (eq (entry-state entry) :new) ; a macro may have come since
                             (setf (entry-known-definitions entry) :unknown))
                           (or (tracked-unread (entry-file entry))
+                              (held-back-p entry)
                               (member (entry-file entry) (outcome-failed *outcome*))
                               (not (or (eq (entry-state entry) :dirty)
                                        (funcall wanted-p (entry-file entry))))

@@ -103,20 +103,35 @@ or the like after all, and ENTRIES use that, have it loaded with them."
   (and (not (tracked-component file)) *components*
        (format nil "No loaded system lists ~a, so a fresh build may lack it" (file-label file))))
 
+(defun backlog (file before)
+  "What FILE had changed already, when it held BEFORE, and the image lacks. The person has consented
+to one edit, or is taking one back, and the rest may be work of theirs that is half done."
+  (setf (tracked-text file) before (tracked-unread file) t)
+  (read-changed-files)
+  (append (loop for entry in (pending-entries)
+                when (and (eq (entry-file entry) file) (not (eq (entry-state entry) :dirty)))
+                  collect (entry-form entry))
+          *leftovers*))
+
 (define-operation "compile/region" (file text start rest before project)
   "Follow an edit of FILE, which held BEFORE and now holds TEXT and then REST.
 The forms of TEXT from START on are the edited ones. If none of them has changed they are compiled
 all the same, which is how the agent puts the file's version back in place of an experiment."
   (let ((path (require-file file)))
     (with-ledger (project)
-      (let ((file (track-edited-file path (or before ""))))
+      (let ((file (track-edited-file path (or before "")))
+            (*held-back* '()))
         (look-at-disk file)
+        (when (and before (or (careful-p) (for-person-p)))
+          (setf *held-back* (backlog file before)))
         (setf (tracked-text file) (concatenate 'string text rest) (tracked-unread file) t)
         (labels ((edited-p (entry)
                    (and (eq (entry-file entry) file)
                         (< start (entry-end entry)) (< (entry-start entry) (length text))))
                  (edited () (remove-if-not #'edited-p (tracked-entries file))))
           (read-changed-files)
+          (setf *held-back* (set-difference *held-back* (mapcar #'entry-form (edited))
+                                            :test #'similar-p))
           (unless (or (tracked-unread file) (some #'edited-p (pending-entries)))
             (compile-again (edited)))
           (when (tracked-assumed file)

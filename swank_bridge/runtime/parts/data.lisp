@@ -280,6 +280,7 @@ collection copies it."
         (refuse :bad-argument "~a cannot be set. Choose a name of your own, such as *data*." name)))
     (let ((value (unpack bulk))
           (symbol (intern name package)))
+      (require-consent-for `((setq ,symbol nil)))
       ;; Making a plain name special would change the meaning of every variable called that.
       (with-change (:code)
         (watch-name symbol)

@@ -28,6 +28,8 @@
 (defvar *tracked* '() "The followed files, in the order of a build.")
 (defvar *tracked-by-name* (make-hash-table :test #'equal))
 (defvar *leftovers* '())
+(defvar *held-back* '()
+  "The changed forms, and the leftovers, that the sync in hand must leave as they are.")
 (defvar *mentioners* (make-hash-table :test #'eq) "By symbol, (entry . use) of those that have it.")
 (defvar *entries-by-key* (make-hash-table :test #'equal))
 (defvar *pending* '() "The entries that may not be :LOADED.")

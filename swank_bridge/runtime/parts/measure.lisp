@@ -11,6 +11,7 @@
   (check-syntax code doubt)
   (let ((forms '()))
     (map-forms (lambda (form text) (declare (ignore text)) (push form forms)) code)
+    (require-consent-for (reverse forms))
     (eval `(lambda () ,@(reverse forms)))))
 
 (defun clocks ()

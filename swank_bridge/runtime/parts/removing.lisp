@@ -45,7 +45,7 @@
 
 (defun remove-leftovers (wanted-p)
   "Remove what has left the files for which WANTED-P is true. Return the keys."
-  (loop for old in *leftovers*
+  (loop for old in (remove-if (lambda (old) (member old *held-back*)) *leftovers*)
         append (loop for key in (and (funcall wanted-p (entry-file (leftover-entry old)))
                                      (entry-definitions (leftover-entry old))
                                      (leftover-keys old))

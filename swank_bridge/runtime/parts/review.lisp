@@ -74,12 +74,12 @@
   "The text of what DEFINITION replaced, as far as anything has it."
   (let ((earlier (nearest-definition definition (earlier-changes change)))
         (saved (find-if #'saved-before (principal-cells (change-cells change)))))
-    (cond ((null saved) nil)
+    (cond ((or (null saved) (equal (definition-code definition) "")) nil)
           ((and earlier (plusp (length (definition-code earlier)))
                 (agents-version-p saved change))
            (definition-code earlier))
           ((second (saved-origin saved)))
-          ((and filed (not (getf filed :same))
+          ((and filed (not (getf filed :same)) (not (superseded-p change))
                 (or (null (saved-origin saved)) (filed-origin-p (saved-origin saved))))
            (getf filed :filed))
           ((and (eq (first (saved-key saved)) :function) (functionp (first (saved-before saved))))
@@ -121,11 +121,11 @@
 
 ;;; Taking back
 
-(defun follow-reverted-file (file text)
-  "Compile what has changed in FILE, which now has TEXT. Return the changes that this makes."
+(defun follow-reverted-file (file before text)
+  "Compile what differs in FILE between BEFORE and TEXT. Return the changes that this makes."
   (require-part "compile")
   (let ((newest (first *changes*)))
-    (funcall 'compile/region-operation :file file :text "" :start 0 :rest text)
+    (funcall 'compile/region-operation :file file :text "" :start 0 :rest text :before before)
     (remove (session) (ldiff *changes* (member newest *changes*))
             :key #'change-session :test-not #'eq)))
 
@@ -142,8 +142,8 @@
         (edited (and files (eq (change-source change) :file))))
     (when (change-renaming change)
       (rename-back change files))
-    (loop for (file nil text) in (and edited files)
-          do (dolist (reversal (follow-reverted-file file text))
+    (loop for texts in (and edited files)
+          do (dolist (reversal (apply #'follow-reverted-file texts))
                (keep-what-reversal-replaced reversal change)
                (pass-over reversal)))
     (when *follower*

@@ -9,9 +9,8 @@
 person's data since, so it counts only if an agent made the variable too."
   (let ((history (loop for change in *changes* when (find-saved key change) collect it)))
     (and history
-         (if (eq (first key) :variable)
-             (null (saved-before (first (last history))))
-             (same-state-p (saved-after (first history)) (cell-state key))))))
+         (same-state-p (saved-after (first history)) (cell-state key))
+         (not (and (eq (first key) :variable) (saved-before (first (last history))))))))
 
 (defun cell-risks (verb &rest key)
   (and (cell-state key) (not (agents-own-p key))
@@ -28,12 +27,26 @@ person's data since, so it counts only if an agent made the variable too."
         (signature (method-signature tail)))
     (flet ((same-p (specializer written)
              (if (consp written)
-                 (typep specializer 'eql-specializer) ; its object is known only by running code
+                 (and (typep specializer 'eql-specializer)
+                      (or (not (constantp (second written))) ; only running it would tell
+                          (eql (eval (second written)) (eql-specializer-object specializer))))
                  (eq specializer (find-class written nil)))))
       (loop for method in (and generic (own-methods generic))
             when (and (equal (method-qualifiers method) (butlast signature))
                       (every #'same-p (method-specializers method) (first (last signature))))
               append (apply #'cell-risks "replace" (method-key method generic))))))
+
+(defun structure-risks (form name)
+  "A new structure's functions may have the names of others."
+  (or (cell-risks "replace" :class name)
+      (let ((risks '()))
+        (unless (find-class name nil)
+          (map-tree (lambda (item)
+                      (when (and (symbolp item) (fboundp item) (not (system-p item))
+                                 (not (mentions-any-p (list item) form)))
+                        (setf risks (append (cell-risks "replace" :function item) risks))))
+                    (macroexpand-1 form)))
+        risks)))
 
 (defun quoted-risks (operator argument function)
   "The risks that FUNCTION gives for the quoted name ARGUMENT. A computed one may be anybody's."
@@ -49,6 +62,15 @@ person's data since, so it counts only if an agent made the variable too."
       (find-class (of (lambda (name) (cell-risks "replace" :class name))))
       ((fdefinition symbol-function macro-function)
        (of (lambda (name) (cell-risks "replace" :function name)))))))
+
+(defun loader-p (operator)
+  (or (eq operator 'load)
+      (and (fboundp operator)
+           (member (subseq (format nil "~4a" (package-name (symbol-package operator))) 0 4)
+                   '("ASDF" "QUIC") :test #'string=)
+           (member operator '(:load-system :load-systems :compile-system :make :quickload
+                              :test-system :operate :oos)
+                   :test #'string=))))
 
 (defun loading-risks (form)
   "A system that the image lacks replaces nothing as it loads."
@@ -70,11 +92,12 @@ person's data since, so it counts only if an agent made the variable too."
         ((defun defmacro defgeneric) (cell-risks "replace" :function name))
         (define-compiler-macro (cell-risks "replace" :compiler-macro name))
         (defmethod (method-risks name more))
-        ((defclass defstruct define-condition) (cell-risks "replace" :class name))
+        ((defclass define-condition) (cell-risks "replace" :class name))
+        (defstruct (structure-risks form name))
         #+sbcl (deftype (cell-risks "replace" :fact name '(:type :expander)))
         ((defparameter defconstant clrhash) (variable-risks subject))
-        ((setf setq psetf psetq) (loop for (place) on (rest form) by #'cddr
-                                       append (place-risks place)))
+        ((setf setq psetf) (loop for (place) on (rest form) by #'cddr
+                                 append (place-risks place)))
         ((set makunbound) (quoted-risks operator subject #'variable-risks))
         (compile (and subject more (place-risks `(fdefinition ,subject))))
         (fmakunbound (quoted-risks operator subject
@@ -84,15 +107,20 @@ person's data since, so it counts only if an agent made the variable too."
         (t (cond ((member operator '(:defpackage :define-package) :test #'string=)
                   (and (find-package subject)
                        (cell-risks "replace" :package (package-name subject))))
-                 ((and (fboundp operator)
-                       (member operator '(:load :load-system :quickload :test-system :operate :oos)
-                               :test #'string=))
-                  (loading-risks form))))))))
+                 ((loader-p operator) (loading-risks form))))))))
+
+(defun expansion-of (form)
+  "A list of FORM's expansion, if it calls a macro."
+  (and (macro-function (first form)) (not (string= (first form) :define-package))
+       (handler-bind ((warning #'muffle-warning))
+         (ignore-errors (list (macroexpand-1 form))))))
 
 (defun form-risks (form &optional (depth 0))
   "What FORM would do that the careful mode asks about, as a list of phrases."
-  (flet ((within (forms) (loop for one in forms append (form-risks one (1+ depth)))))
-    (cond ((or (atom form) (not (sequence-size form)) (> depth 60)) '())
+  (flet ((within (forms) (loop for one in forms append (form-risks one (1+ depth))))
+         (as-list (item) (and (listp item) (sequence-size item) item)))
+    (cond ((or (atom form) (not (sequence-size form))) '())
+          ((> depth 200) '("run a form that is nested too deeply to tell what it does"))
           ((not (symbolp (first form))) (within form))
           (t (append
               (ignore-errors (own-risks form)) ; a malformed one will fail by itself
@@ -100,22 +128,27 @@ person's data since, so it counts only if an agent made the variable too."
                 ;; The bodies of these do not run now.
                 ((defun defmacro defmethod defgeneric define-compiler-macro deftype defclass
                         defstruct define-condition defpackage quote declare declaim))
+                ((defvar defparameter defconstant)
+                 (unless (typep (third form) '(cons (member lambda function)))
+                   (within (list (third form)))))
+                ;; These add to what a variable has, and do not reset it.
+                ((incf decf push pushnew pop remf) (within (rest form)))
                 (function (if (member (second form) '(fmakunbound makunbound load))
                               (own-risks (list (second form) '(unknown)))
                               (within (rest form))))
+                ((lambda macrolet symbol-macrolet eval-when) (within (cddr form)))
+                ((flet labels) (within (append (loop for one in (as-list (second form))
+                                                     append (cddr (as-list one)))
+                                               (cddr form))))
                 (eval (within (if (typep (second form) '(cons (eql quote)))
                                   (rest (second form))
                                   (rest form))))
-                ((let let*) (let-risks form depth))
-                (t (let ((expansion (and (macro-function (first form)) (not (system-p (first form)))
-                                         (not (string= (first form) :define-package))
-                                         (ignore-errors (list (macroexpand-1 form))))))
-                     (within (or expansion (rest form)))))))))))
-
-(defun let-risks (form depth)
-  "Assigning a variable that FORM binds resets nothing."
-  (let ((bindings (and (sequence-size (second form))
-                       (mapcar (lambda (one) (if (consp one) one (list one))) (second form)))))
-    (append (form-risks `(progn ,@(mapcar #'second bindings)) (1+ depth))
-            (let ((*private-variables* (append (mapcar #'first bindings) *private-variables*)))
-              (form-risks `(progn ,@(cddr form)) (1+ depth))))))
+                ;; Assigning a variable that the form binds resets nothing.
+                ((let let*)
+                 (let ((bindings (loop for one in (as-list (second form))
+                                       collect (or (as-list one) (list one)))))
+                   (append (within (mapcar #'second bindings))
+                           (let ((*private-variables* (append (mapcar #'first bindings)
+                                                              *private-variables*)))
+                             (within (cddr form))))))
+                (t (within (or (expansion-of form) (rest form))))))))))

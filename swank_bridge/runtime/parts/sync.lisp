@@ -217,10 +217,11 @@ Changes are applied only if MODE is :APPLY and no person is connected."
   (flet ((wanted-p (entry) (member only (list nil (entry-file entry)))))
     (require-consent
      (append (loop for entry in (pending-entries)
-                   when (and (wanted-p entry) (not (eq (entry-state entry) :dirty)))
+                   when (and (wanted-p entry) (not (eq (entry-state entry) :dirty))
+                             (not (held-back-p entry)))
                      append (funcall 'form-risks (entry-form entry)))
              (loop for old in *leftovers*
-                   when (wanted-p (leftover-entry old))
+                   when (and (wanted-p (leftover-entry old)) (not (member old *held-back*)))
                      append (loop for key in (leftover-keys old)
                                   unless (entries-defining key)
                                     collect (format nil "remove ~a" (key-label key))))))))

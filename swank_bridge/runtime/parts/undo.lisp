@@ -79,7 +79,7 @@
        (equal (saved-extra-after saved) (ask-cell #'cell-extra (saved-key saved)))))
 
 (defun where-held (value)
-  (if (session-open (session))
+  (if (not (for-person-p))
       (format nil "lisp_inspect has that value as handle ~a" (hold value))
       (format nil "(swank-bridge-listener:value ~d) returns that value"
               (listener-call "KEEP-VALUE" value))))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from swank_bridge.jobs.job import Request, plain_text
 from swank_bridge.profile import Capability
-from swank_bridge.protocol import operations, uses
+from swank_bridge.protocol import operations
 from swank_bridge.protocol.invocation import Operation
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Compilation, Record, System, Systems

@@ -1,3 +1,0 @@
-;;;; Finding every mention of a symbol in the project.
-
-(in-package #:swank-bridge-runtime)
