@@ -80,7 +80,10 @@
                  (:file "view")
                  (:file "watch" :depends-on ("notes"))
                  (:file "xref")
-                 (:adapter "for-gendl" :depends-on ("describe" "inspector" "view" "xref"))
+                 (:adapter "for-gendl"
+                  :depends-on ("describe" "gendl-types" "gendl-view" "inspector" "xref"))
+                 (:adapter "gendl-types")
+                 (:adapter "gendl-view" :depends-on ("gendl-types" "view"))
                  (:adapter "test-fiasco" :depends-on ("test-framework"))
                  (:adapter "test-fiveam" :depends-on ("test-framework"))
                  (:adapter "test-parachute" :depends-on ("test-framework"))
