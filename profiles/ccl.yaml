@@ -2,7 +2,7 @@ format: 1
 description: Clozure Common Lisp, started on this machine (this profile has not been run)
 
 launch:
-  # Some installations call the program ccl64. The capabilities are those of SWANK's CCL backend.
+  # ccl64 and lx86cl64 are tried too. The capabilities are those of SWANK's CCL backend.
   command: [ccl, --quiet, --terminal-encoding, utf-8, --load, "{boot}"]
   install:
     brew: clozure-cl

@@ -41,6 +41,7 @@ capabilities:
   - probes
   - stop-threads
   - coverage
+  - copy
 
 notes: >-
   Define a type with (define-object table (base-object) :input-slots ((size 10 :settable))

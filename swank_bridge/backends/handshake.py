@@ -103,7 +103,11 @@ class Handshake:
             ) from error
 
     async def _open_session(self, built_in: bool) -> Identity:
-        options = {"number": next(_session_numbers), "borrowed_listener": not self._our_secret}
+        options: dict[str, Sexp] = {
+            "number": next(_session_numbers),
+            "borrowed_listener": not self._our_secret,
+            "folder": self._address.folder,
+        }
         request: Sexp = (Symbol("swank-bridge:open-session"), *messages.plist(options))
         try:
             with trio.fail_after(_LOADING_SECONDS):

@@ -40,6 +40,7 @@ class SwankAddress:
     paths: PathMap = field(default_factory=PathMap)
     remote: bool = False  # Whether its PID means nothing here, although the listener is ours.
     opener: Opener | None = None
+    folder: str | None = None  # Where a Lisp that we could not start in the project should go.
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

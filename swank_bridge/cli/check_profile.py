@@ -1,5 +1,6 @@
 """`swank-bridge profiles --check`: try a profile on its Lisp, and say which pattern failed."""
 
+import argparse
 import math
 from dataclasses import replace
 
@@ -10,10 +11,10 @@ from swank_bridge.backends.events import JobEvent
 from swank_bridge.backends.interface import JobOptions, Pipes
 from swank_bridge.backends.repl import ReplBackend
 from swank_bridge.backends.repl.report import ONLY_ABORT
-from swank_bridge.cli.common import call_once, find_project, run_async
-from swank_bridge.images.settings import Settings
+from swank_bridge.cli.check_capabilities import try_capabilities
+from swank_bridge.cli.common import find_project, prepare, run_async
 from swank_bridge.launch.repl import ReplProcess
-from swank_bridge.profile import Profile, Transport
+from swank_bridge.profile import Profile, Transport, load_profile
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.records import Stop, Values
 
@@ -110,11 +111,13 @@ class _Trial:
         raise _FailedError(f"FAILED  {key}: {what}\nIt is {setting}, and the Lisp printed:\n{text}")
 
 
-def check(profile: Profile) -> int:
+def check(arguments: argparse.Namespace) -> int:
     """Print each step, and return the exit status."""
+    arguments.profile, arguments.journal = arguments.check, False
+    settings = prepare(arguments)
+    profile = settings.applied_to(load_profile(arguments.check))
     if profile.transport is not Transport.STDIO or profile.launch is None:
-        settings = Settings(profile=str(profile.path), project=find_project(None))
-        return call_once(settings, "lisp_eval", {"code": _SUM, "timeout": 600})
+        return run_async(try_capabilities, settings)
     if "timeout" not in profile.launch.model_fields_set:
         launch = profile.launch.model_copy(update={"timeout": _START_SECONDS})
         profile = profile.model_copy(update={"launch": launch})

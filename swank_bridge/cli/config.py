@@ -21,7 +21,7 @@ from swank_bridge import folders
 from swank_bridge.profile import Profile, list_profiles, names_a_file
 
 _NAME = "swank-bridge"
-_PATH_OPTIONS = ("--project", "--swank", "--log-file")
+_PATH_OPTIONS = ("--project", "--swank", "--log-file", "--core", "--load")
 _FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
 _AUTOLOADS = ("start", "switch-profile", "status", "activity", "changes", "send", "fix")
 _IMPATIENT = ("claude-desktop", "codex")  # They may cancel a call after 60 seconds.
@@ -99,7 +99,7 @@ def _anchor(option: str, value: str, remote: bool) -> str:
     if option == "--ssh-path":
         here, separator, there = value.partition("=/")
         return _absolute(here) + separator + there if here and separator else value
-    if option == "--swank" and remote:
+    if option in ("--swank", "--core", "--load") and remote:
         return value
     is_path = option in _PATH_OPTIONS or (option == "--profile" and names_a_file(value))
     return _absolute(value) if is_path else value

@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         Path(folder, "invoice.lisp").write_bytes((_SOURCE / "invoice.lisp").read_bytes())
         # A profile is always named, so that the demo never lands in somebody's shared image.
         flags = ["--project", folder, "--profile", arguments.profile or "sbcl"]
-        flags += ["--swank", str(arguments.swank)] if arguments.swank else []
+        for name in ("swank", "core", "load"):
+            flags += [f"--{name}", str(file)] if (file := getattr(arguments, name)) else []
         server = StdioServerParameters(
             command=sys.executable,
             args=["-m", "swank_bridge", *flags],

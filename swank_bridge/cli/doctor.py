@@ -21,6 +21,12 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.launch.choice import PROGRAMS
 from swank_bridge.launch.container.engine import ENGINES, Engine
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
+from swank_bridge.launch.start_files import (
+    WAY_WITHOUT_CONTAINER,
+    program_here,
+    require_files,
+    with_files,
+)
 from swank_bridge.profile import (
     DEFAULT_PROFILE,
     Profile,
@@ -51,7 +57,7 @@ class _Finding:
 
 def run(arguments: argparse.Namespace) -> int:
     name = arguments.profile or DEFAULT_PROFILE
-    needs = list(_check_needs(name, arguments.swank))
+    needs = list(_check_needs(name, arguments))
     others = [_check_profile(*each) for each in list_profiles().items() if each[0] != name.lower()]
     print(*needs, sep="\n")
     if others:
@@ -62,17 +68,19 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if blocked else 0
 
 
-def _check_needs(name: str, swank: Path | None) -> Iterator[_Finding]:
+def _check_needs(name: str, arguments: argparse.Namespace) -> Iterator[_Finding]:
     yield _Finding("ok", "swank-bridge", f"{__version__} at {Path(folders.__file__).parent}")
     yield _Finding("ok", "Python", f"{platform.python_version()} at {sys.executable}")
     try:
-        profile = load_profile(name)
+        profile = with_files(load_profile(name), arguments.core, arguments.load, None)
+        if profile.launch:
+            require_files(profile.launch)
     except BridgeError as error:
         yield _check_profile(name, error)
     else:
         yield _check_profile(profile.name, profile, chosen=True)
         if profile.launch and profile.launch.boots and not profile.container.image:
-            finding = _check_swank(swank or profile.launch.swank)
+            finding = _check_swank(arguments.swank or profile.launch.swank)
             if finding.status == "missing" and profile.fallback:
                 instead = f"; until then, the plainer profile {profile.fallback} stands in"
                 finding = replace(finding, detail=finding.detail + instead)
@@ -98,7 +106,7 @@ def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = 
     if profile.launch is None:
         return _Finding("ok", subject, f"starts nothing, and attaches to a Lisp on {profile.host}")
     environment = os.environ | profile.launch.env
-    program = profile.launch.command[0]
+    program = program_here(profile.launch)
     if found := shutil.which(program, path=environment.get("PATH")):
         # Some Lisps take seconds to tell their version, so only the chosen one is asked.
         what = _program_version(found, environment) if chosen else Path(program).name
@@ -111,11 +119,14 @@ def _check_engine(subject: str, profile: Profile) -> _Finding:
     with contextlib.suppress(BridgeError):
         engine = Engine.find(None, None).command[0]
         detail = f"starts a container of {profile.container.image}, with {engine}"
+        if profile.launch is None:
+            detail += f". {WAY_WITHOUT_CONTAINER}"
         return _Finding("ok", subject, detail)
     detail = f"{' or '.join(ENGINES)} is not on the PATH"
     remedy = "install Docker or Podman"
     if profile.launch is None:
-        return _Finding("warning", subject, f"{detail}, so it can only attach to a Lisp", remedy)
+        way = f"{remedy}. {WAY_WITHOUT_CONTAINER}"
+        return _Finding("warning", subject, f"{detail}, so it can only attach to a Lisp", way)
     return _Finding("missing", subject, detail, remedy)
 
 

@@ -35,6 +35,9 @@ def _lisp_flags() -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(add_help=False)
     flags.add_argument("--profile", metavar="NAME|FILE", help="which Lisp (default: sbcl)")
     flags.add_argument("--swank", metavar="DIR", type=_path, help="the folder of swank-loader.lisp")
+    add = flags.add_argument
+    add("--core", metavar="FILE", type=_path, help="start the Lisp here, from this saved image")
+    add("--load", metavar="FILE", type=_path, help="start the Lisp here, and load this file first")
     return flags
 
 
@@ -112,7 +115,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     command("lisply", "the same server, taking lisply-mcp's flags and variables")
     command("demo", "watch an MCP client debug a function in a live image", _lisp_flags())
     command("doctor", "show what is installed, what is missing and what mends it", _lisp_flags())
-    profiles = command("profiles", "list the profiles, show one, or try one on its Lisp")
+    profiles = command("profiles", "list the profiles, show one, or try one on its Lisp", image)
     choice = profiles.add_mutually_exclusive_group()
     choice.add_argument("name", metavar="NAME|FILE", nargs="?", help="show this one")
     choice.add_argument("--check", metavar="NAME|FILE", help="try this one, step by step")

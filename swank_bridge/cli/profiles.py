@@ -16,7 +16,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.check is not None:
         from swank_bridge.cli.check_profile import check
 
-        return check(load_profile(arguments.check))
+        return check(arguments)
     else:
         _print(_as_yaml(load_profile(arguments.name)))
     return 0

@@ -171,6 +171,7 @@ class Workspace:
         if profile_name and profile_name != self.settings.profile and names_a_file(profile_name):
             self.access().require_unconfined("take a profile from a file. Give a profile's name")
         profile = load_profile(profile_name or self.settings.profile or DEFAULT_PROFILE)
+        profile = self.settings.applied_to(profile)
         options = replace(self.settings, sandbox=sandbox or self.settings.sandbox)
         origin = None if options.sandbox or options.ssh else self._plugged_in(profile)
         origin = origin or to_launch(profile, options, self.context.nursery, self.context.note)

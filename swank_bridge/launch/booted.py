@@ -9,12 +9,14 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.launch.find_swank import swank_install_hint
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Origin
+from swank_bridge.launch.stuck import STUCK, in_debugger
 from swank_bridge.profile import Launch, Profile
 
 _LISTENING = re.compile(r"^swank-bridge: listening on port (\d+)\r?\n", re.MULTILINE)
 _NO_SWANK = "swank-bridge: SWANK was not found"
 _CAUSE = re.compile(
-    r"^.*(?:Heap exhausted|fatal error|Unhandled ).*(?:\n +\S.*){0,3}", re.MULTILINE
+    r"^.*(?:Heap exhausted|fatal error|Unhandled |debugger invoked ).*(?:\n +\S.*){0,3}",
+    re.MULTILINE,
 )
 _OUTPUT_CHARACTERS = 1_500
 
@@ -60,6 +62,10 @@ class Booted(Origin):
                     return int(listening[1])
                 if ended and _NO_SWANK in log.recent:
                     raise NoSwank("start-failed", self._without_swank())
+                if not ended and in_debugger(log.recent):
+                    raise BridgeError(
+                        "start-failed", f"Profile {self._profile.name} {STUCK}{self._last_output()}"
+                    )
                 if ended:
                     raise BridgeError(
                         "start-failed",

@@ -21,6 +21,7 @@ from swank_bridge.launch.repl import ReplProcess
 from swank_bridge.launch.resumed import Resumed
 from swank_bridge.launch.sandbox import Sandboxed
 from swank_bridge.launch.ssh import AttachedThere, Host, RemoteProcess
+from swank_bridge.launch.start_files import with_files
 from swank_bridge.launch.throwaway import ThrowawayProcess
 from swank_bridge.profile import Profile, Transport
 from swank_bridge.store.checkpoints import Checkpoint
@@ -37,6 +38,8 @@ class LaunchOptions:
     project: Path | None = None
     connect: str | None = None
     swank: Path | None = None
+    core: Path | None = None
+    load: Path | None = None
     keep: bool = False
     container: ContainerOptions = field(default_factory=ContainerOptions)
     ssh: str | None = None
@@ -45,7 +48,13 @@ class LaunchOptions:
 
     @property
     def names_a_location(self) -> bool:
-        return bool(self.connect or self.ssh or self.sandbox)
+        return bool(self.connect or self.ssh or self.sandbox or self.core or self.load)
+
+    def applied_to(self, profile: Profile) -> Profile:
+        """Return `profile` as --core and --load change it, if it is the one that they are for."""
+        if self.container.profile not in (None, "", profile.name.lower()):
+            return profile
+        return with_files(profile, self.core, self.load, self.container.impl)
 
     @property
     def remote_host(self) -> Host | None:
@@ -59,10 +68,14 @@ class LaunchOptions:
             "--connect": self.connect,
             "--keep": self.keep,
             "a container image": self.container.image,
+            "--core": self.core,
+            "--load": self.load,
         }
         for flag, others in (
             ("--sandbox", ("--ssh", "--connect", "--keep", "a container image")),
             ("--ssh", ("--keep", "a container image")),
+            ("--core", ("--connect", "a container image")),
+            ("--load", ("--connect", "a container image")),
         ):
             if given[flag] and (other := next(filter(given.get, others), None)):
                 raise BridgeError(

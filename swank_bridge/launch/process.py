@@ -16,6 +16,7 @@ from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Listening
 from swank_bridge.launch.spawning import how_it_ended, kill_group, spawn
+from swank_bridge.launch.start_files import command_of, program_here, require_files
 from swank_bridge.locks import exclusively
 from swank_bridge.profile import Profile
 from swank_bridge.protocol.records import Identity
@@ -68,7 +69,9 @@ class LocalProcess(Booted):
         )
 
     async def _start(self) -> SwankAddress:
+        require_files(self._launch)
         swank = find_swank(self._swank)
+        load = self._start_up_file()
         secret = secrets.token_hex(24)
         self._log = log = ProcessLog(self._profile.name)
         self._process = process = await self._spawn(log)
@@ -77,6 +80,7 @@ class LocalProcess(Booted):
             "listener": (RUNTIME / "listener.lisp").as_posix(),
             "secret": secret,
             "keep": self.kept,
+            "load": load.as_posix() if load else None,
             **self._files(log),
         }
         assert process.stdin is not None
@@ -88,6 +92,9 @@ class LocalProcess(Booted):
             require_room("logs")  # The disk may have filled meanwhile.
             raise
 
+    def _start_up_file(self) -> Path | None:
+        return self._launch.load if self._launch.boots else None
+
     def _files(self, log: ProcessLog) -> dict[str, Sexp]:
         """Return the boot settings that name files of ours for the Lisp to write to."""
         return {"log": log.path.as_posix(), "cache": _runtime_cache()}
@@ -96,7 +103,7 @@ class LocalProcess(Booted):
         boot = str(RUNTIME / "boot.lisp")
         return [
             word.replace("{boot}", boot).replace("{elisp}", str(shipped("elisp")))
-            for word in self._launch.command
+            for word in command_of(self._launch, program_here(self._launch))
         ]
 
     async def _spawn(self, log: ProcessLog) -> trio.Process:

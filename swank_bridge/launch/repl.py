@@ -10,6 +10,7 @@ from swank_bridge.backends.interface import Pipes
 from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.origin import Origin
 from swank_bridge.launch.spawning import close_pipes, how_it_ended, kill_group, signal_group, spawn
+from swank_bridge.launch.start_files import command_of, program_here, require_files
 from swank_bridge.profile import Profile
 
 
@@ -29,7 +30,8 @@ class ReplProcess(Origin):
     async def reach(self) -> Pipes:
         await self.stop()
         assert self._profile.launch is not None
-        command = self._profile.launch.command
+        require_files(launch := self._profile.launch)
+        command = command_of(launch, program_here(launch))
         with trio.CancelScope(shield=True):
             process = await spawn(self._profile, command, self._project, subprocess.PIPE)
             self._process = process

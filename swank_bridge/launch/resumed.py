@@ -22,6 +22,9 @@ class Resumed(LocalProcess):
         super().__init__(profile, project, swank=swank, keep=keep)
         self._checkpoint: Checkpoint | None = checkpoint
 
+    def _start_up_file(self) -> Path | None:
+        return None if self._checkpoint else super()._start_up_file()  # The core has its work.
+
     def _command(self) -> list[str]:
         saved, self._checkpoint = self._checkpoint, None
         if saved is None:

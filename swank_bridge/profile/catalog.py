@@ -45,14 +45,21 @@ def _resolve(path: Path, descendants: tuple[Path, ...]) -> Document:
     document = read_document(path)
     check_header(document)
     launch = document.data.get("launch")
-    if isinstance(launch, dict) and isinstance(swank := launch.get("swank"), str):
-        launch["swank"] = _absolute(swank, path.parent) if swank else None
+    for key in ("swank", "core", "load"):
+        if isinstance(launch, dict) and isinstance(file := launch.get(key), str):
+            launch[key] = _absolute(file, path.parent) if file else None
 
     if not (parent := document.data.get("extends")):
         return document.over(Document(path))
     base = _resolve(_find_parent(document, parent, descendants), (*descendants, path))
     if base.path.stem.lower() != path.stem.lower():
         base.data.pop("fallback", None)  # The parent's fallback lacks this profile's changes.
+    if isinstance(launch, dict) and not isinstance(base.data.get("launch"), dict):
+        if isinstance(container := base.data.get("container"), dict):
+            container.pop("image", None)  # It would be used instead of this profile's own launch.
+        if "command" not in launch and (launch.get("core") or launch.get("load")):
+            default = folders.shipped("profiles") / f"{DEFAULT_PROFILE}.yaml"
+            base.data["launch"] = read_document(default).data["launch"]
     return document.over(base)
 
 

@@ -117,6 +117,8 @@ class Launch(Section):
     env: _Variables = {}
     timeout: _Positive = 180
     swank: Path | None = None
+    core: Path | None = None
+    load: Path | None = None
     install: dict[Annotated[str, _one_of(("apt", "brew"))], _Word] = {}
 
     @property

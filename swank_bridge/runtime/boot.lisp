@@ -153,11 +153,19 @@ complete, which is safe only while no other bridge can look for it.")
       (handler-case (load file)
         (error () (ignore-errors (delete-file file)) nil)))))
 
-(defun boot (&key swank listener secret keep log cache)
+(defun load-start-up-file (file)
+  "The user's own file. It may load a SWANK of its own, and must not read our standard input."
+  (say "loading ~a" file)
+  (let ((*standard-input* (make-concatenated-stream)))
+    (load #+sbcl (sb-ext:parse-native-namestring file) #-sbcl file)))
+
+(defun boot (&key swank listener secret keep log cache load)
   (setf *cache* cache
         log (open-log log))
   (handler-case
       (let ((*package* (find-package :common-lisp-user)))
+        (when load
+          (load-start-up-file load))
         (load-swank swank)
         (when listener                  ; a checkpoint has it already
           (load listener))

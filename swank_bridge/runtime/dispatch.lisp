@@ -120,7 +120,13 @@
                      do (sleep 0.05)))
              :name "swank-bridge reopening the listener"))))
 
-(defun begin-session (&key number borrowed-listener)
+(defun enter-folder (folder)
+  "Make FOLDER the current one, once in an image's life, since the person may have chosen another."
+  (when (and folder (not (shiftf (get :swank-bridge :entered-folder) t)))
+    (ignore-errors (host-call *host* :set-default-directory (native-folder folder)))))
+
+(defun begin-session (&key number borrowed-listener folder)
+  (enter-folder folder)
   (let* ((connection *emacs-connection*)
          (session (make-session :connection connection :number number
                                 :bindings (shiftf *inherited-bindings* '()))))

@@ -56,6 +56,13 @@ def test_mounts_speak_host_paths_and_keep_their_owner(start_agent, lisp_image, c
     assert "container" not in agent.image("start", profile="sbcl-repl", timeout=200)
 
 
+def test_the_lisp_starts_in_the_mounted_project(start_agent, lisp_image, containers, project):
+    (project / "here.lisp").write_text("(defvar *here* :found)\n")
+    agent = start_agent("--image", lisp_image, "--mount", ".:/code")
+    reply = agent.eval('(load "here.lisp") (list *here* (sb-unix:posix-getcwd))', timeout=200)
+    assert reply.value == '(:FOUND "/code")'
+
+
 def test_a_repl_profile_drives_the_main_process(start_agent, profile, containers):
     agent = start_agent(*profile(extends="sbcl-repl"))
     assert agent.eval("(+ 1 2)", timeout=200).value == "3"

@@ -89,7 +89,10 @@ class Container:
     def swank_address(self) -> SwankAddress:
         if self._hold is None or (where := self.address("swank")) is None:
             raise BridgeError("unsupported", "The container was started without SWANK.")
-        return SwankAddress(*where, paths=self._hold.plan.paths, remote=True)
+        paths, project = self._hold.plan.paths, str(self._project)
+        mounted = self._project and any(self._project.is_relative_to(p) for p, _ in paths.pairs)
+        folder = paths.to_image(project) if mounted else None
+        return SwankAddress(*where, paths=paths, remote=True, folder=folder)
 
     async def repl(self) -> Pipes:
         """Attach to the foreground REPL of a container that this bridge started."""

@@ -13,6 +13,7 @@ from swank_bridge.launch.container.plan import services
 from swank_bridge.launch.container.sockets import is_taken
 from swank_bridge.launch.origin import Listening, Origin
 from swank_bridge.launch.recorded import for_profile, profile_web_address
+from swank_bridge.launch.start_files import WAY_WITHOUT_CONTAINER
 from swank_bridge.profile import Profile, Transport
 from swank_bridge.protocol.records import Identity
 
@@ -92,7 +93,12 @@ class ServiceOrContainer(ContainerOrigin):
         known, self.address = self.address, await self._existing()
         self.owned = self.address is None
         if self.address is None:
-            return await super().reach()
+            try:
+                return await super().reach()
+            except BridgeError as error:
+                if self.container.profile.dialect != "common-lisp" or self.container.started:
+                    raise
+                raise BridgeError(error.code, f"{error.message} {WAY_WITHOUT_CONTAINER}") from None
         if self.address != known:
             self.container.note(
                 f"Using the Lisp that already serves at {self.address}. No container was "

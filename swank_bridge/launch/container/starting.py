@@ -10,6 +10,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.engine import Engine, EngineError, Info
 from swank_bridge.launch.container.plan import Plan
 from swank_bridge.launch.container.sockets import is_taken, read_sockets
+from swank_bridge.launch.stuck import STUCK, in_debugger
 
 _OUTPUT_CHARACTERS = 1_500
 
@@ -77,6 +78,8 @@ async def await_services(
                         f"{name} listens only on the container's own loopback, out of our reach. "
                         f"Have {info.image} listen on 0.0.0.0; it is published on 127.0.0.1 only.",
                     )
+            if awaited and in_debugger(last := await _last_output(plan.engine, info)):
+                raise BridgeError("start-failed", f"{info.image} {STUCK}{last}")
             if awaited:
                 progress(f"waiting for {' and '.join(awaited.values())} in {info.name}")
                 await trio.sleep(pause := min(pause * 1.3, 1))

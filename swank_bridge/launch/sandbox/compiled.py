@@ -20,7 +20,7 @@ async def compiled_folder(
     launch: Launch, program: Path, swank: Path, fill: Callable[[Path], Awaitable[None]]
 ) -> Path:
     """Return the folder for this Lisp and these sources, after having `fill` make it if new."""
-    sources = [program, *swank.rglob("*.lisp"), *RUNTIME.rglob("*.*")]
+    sources = [program, *filter(None, [launch.core]), *swank.rglob("*.lisp"), *RUNTIME.rglob("*.*")]
     digest = hashlib.sha256(repr((launch, _stamps(sources))).encode()).hexdigest()
     cache = cache_folder() / "sandbox"
     folder = cache / digest[:16]

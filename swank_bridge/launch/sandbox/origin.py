@@ -21,6 +21,7 @@ from swank_bridge.launch.sandbox.compiled import compiled_folder
 from swank_bridge.launch.sandbox.entry import CACHE, COMPILED, HOME, SCRATCH
 from swank_bridge.launch.sandbox.sockets import SocketPool
 from swank_bridge.launch.spawning import kill_group
+from swank_bridge.launch.start_files import program_here
 from swank_bridge.profile import Profile, Transport, install_hint
 from swank_bridge.wire import Sexp
 
@@ -75,6 +76,7 @@ class Sandboxed(LocalProcess):
     async def _compile(self, folder: Path) -> None:
         """Start and greet a Lisp that has `folder` as its home."""
         compiler = Sandboxed(self._nursery, self._profile, None, swank=self._swank)
+        compiler._launch = self._launch.model_copy(update={"load": None})  # It sees no project.
         compiler._mounts = ("--bind", str(folder), HOME)
         try:
             address = await LocalProcess.reach(compiler)
@@ -120,7 +122,7 @@ class Sandboxed(LocalProcess):
         return {"cache": CACHE}
 
     def _program(self) -> Path:
-        name = self._launch.command[0]
+        name = program_here(self._launch)
         if found := shutil.which(name, path=self._launch.env.get("PATH")):
             return Path(found).absolute()
         raise BridgeError(
@@ -133,6 +135,7 @@ class Sandboxed(LocalProcess):
         program, caps = self._program(), self._caps
         readable = [*bubblewrap.installation(program), *bubblewrap.chosen_folders()]
         readable += filter(None, (find_swank(self._swank), self._project))
+        readable += filter(None, (self._launch.core, self._launch.load))
         return [
             *(*_PARENT, self._bubblewrap, *bubblewrap.arguments(readable, self._launch.env, caps)),
             *(*self._mounts, "--chdir", str(self._project or HOME), "--"),

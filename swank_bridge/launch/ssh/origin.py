@@ -17,6 +17,7 @@ from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.ssh.host import LOGIN_SECONDS, RETRY_SECONDS, Host
 from swank_bridge.launch.ssh.keeper import MARK, Keeper
 from swank_bridge.launch.ssh.tunnel import Tunnel
+from swank_bridge.launch.start_files import command_of
 from swank_bridge.profile import Profile
 from swank_bridge.wire import Sexp, dumps
 
@@ -90,10 +91,15 @@ class RemoteProcess(Booted):
         swank, folder = await keeper.answer(), await keeper.answer()
         for name in ("boot.lisp", "listener.lisp"):
             await keeper.call("put", name, (RUNTIME / name).read_text(encoding="utf-8"))
+        files = {"core": self._launch.core, "load": self._launch.load}
+        there_too = {k: Path(self._host.paths.to_image(str(v))) for k, v in files.items() if v}
+        launch = self._launch.model_copy(update=there_too)
+        command = command_of(launch, launch.command[0])
         settings: dict[str, Sexp] = {
             "swank": swank or None,
             "listener": f"{folder}/listener.lisp",
             "secret": secret,
+            "load": str(launch.load) if launch.load else None,
         }
         environment = {"LANG": "C.UTF-8", **self._launch.env}
         await keeper.call(
@@ -101,7 +107,7 @@ class RemoteProcess(Booted):
             self._host.grace,
             dumps(plist(settings)),
             *(f"{name}={value}" for name, value in environment.items()),
-            *(word.replace("{boot}", f"{folder}/boot.lisp") for word in self._launch.command),
+            *(word.replace("{boot}", f"{folder}/boot.lisp") for word in command),
         )
         return folder
 
