@@ -170,6 +170,7 @@ def _emacs_init(entry: _Entry) -> str:
     program = f"'({' '.join(words)})" if entry["args"] else words[0]
     lines = [f"(add-to-list 'load-path {quote(str(_lasting_elisp()))})"]
     lines += [f'(autoload \'lisply-bridge-{name} "lisply-bridge" nil t)' for name in _AUTOLOADS]
+    lines.append("(autoload 'lisply-bridge-prefix-map \"lisply-bridge\" nil t 'keymap)")
     lines.append(f"(setq lisply-bridge-program {program})")
     # Emacs has a PATH of its own, which ours must not replace.
     variables = {name: value for name, value in entry["env"].items() if name != "PATH"}

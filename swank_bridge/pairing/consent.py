@@ -11,7 +11,9 @@ from swank_bridge.protocol.person import Approval, Mode, Wait
 
 
 @dataclass(frozen=True)
-class _Held:
+class Step:
+    """A request, and the two ways on from it."""
+
     request: Request[Any]
     proceed: Callable[[], None]
     refuse: Callable[[BridgeError], None]
@@ -21,24 +23,18 @@ class Consent:
     def __init__(self, show_state: Callable[[Job], None]) -> None:
         self.mode = Mode.FREE  # It belongs to the image, so it holds while the person is away.
         self.present = False
-        self.held: dict[Job, _Held] = {}
+        self.held: dict[Job, Step] = {}
         self.approvals = WeakKeyDictionary[Job, Approval]()  # Each job's latest.
         self._show_state = show_state
 
-    def admit(
-        self,
-        job: Job,
-        request: Request[Any],
-        proceed: Callable[[], None],
-        refuse: Callable[[BridgeError], None],
-    ) -> None:
+    def admit(self, job: Job, step: Step) -> None:
         self.approvals.pop(job, None)
-        if wait := self._wait_for(request):
-            self.held[job] = _Held(request, proceed, refuse)
+        if wait := self._wait_for(step.request):
+            self.held[job] = step
             job.wait_on(wait)
         self._show_state(job)
         if not wait:
-            proceed()
+            step.proceed()
 
     def _wait_for(self, request: Request[Any]) -> Wait | None:
         if self.mode is Mode.PAUSED:
@@ -47,7 +43,7 @@ class Consent:
         asks = self.mode is Mode.APPROVAL or reserved or (request.destructive and self.present)
         return Wait.APPROVAL if asks else None
 
-    def release(self, job: Job) -> _Held | None:
+    def release(self, job: Job) -> Step | None:
         if held := self.held.pop(job, None):
             job.wait_on(None)
         return held
@@ -67,6 +63,6 @@ class Consent:
         self.mode, self.present = mode, present
         for job in list(self.held):
             if (held := self.release(job)) and (present or mode is not Mode.FREE):
-                self.admit(job, held.request, held.proceed, held.refuse)
+                self.admit(job, held)
             elif held:
                 held.refuse(BridgeError("declined", "The person left before allowing this to run."))

@@ -13,7 +13,7 @@ from swank_bridge.errors import CODES, BridgeError
 from swank_bridge.jobs.job import Job, Request, State
 from swank_bridge.jobs.runner import Runner
 from swank_bridge.pairing.activity import ActivityFeed
-from swank_bridge.pairing.consent import Consent
+from swank_bridge.pairing.consent import Consent, Step
 from swank_bridge.pairing.debuggers import PersonsDebuggers
 from swank_bridge.pairing.requests import PersonsRequests
 from swank_bridge.protocol import operations
@@ -113,16 +113,10 @@ class Pairing:
         if request.internal or request.read_only or (self.mode is Mode.FREE and not self.present):
             proceed()
         else:
-            self._hold(job, request, proceed, refuse)
+            self._hold(job, Step(request, proceed, refuse))
 
-    def _hold(
-        self,
-        job: Job,
-        request: Request[Any],
-        proceed: Callable[[], None],
-        refuse: Callable[[BridgeError], None],
-    ) -> None:
-        self.consent.admit(job, request, proceed, refuse)
+    def _hold(self, job: Job, step: Step) -> None:
+        self.consent.admit(job, step)
         if job.waiting_on and not self.present:
             self._note("The person is away, and the mode that they chose holds until they return.")
 
@@ -138,7 +132,7 @@ class Pairing:
             answer()
         else:
             self._feed.explain_wait(job, f"It would {risks}.", self._runner.package)
-            self._hold(job, Request(risky=True), answer, answer)
+            self._hold(job, Step(Request(risky=True), answer, answer))
 
     def release(self, job: Job) -> bool:
         return self.consent.release(job) is not None

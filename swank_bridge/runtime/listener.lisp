@@ -118,7 +118,7 @@
   (tell-partners (list :mode *mode*)))
 
 (defun join (channel &rest modes)
-  "Have the agents report to this Emacs, on CHANNEL. If no mode has been chosen, set MODES in turn."
+  "Have the agents report to this Emacs, on CHANNEL. If no mode is chosen, set MODES in turn."
   (let ((connection (current-connection)))
     (with-lock
       (watch-closing (current-host))

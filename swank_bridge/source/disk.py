@@ -67,7 +67,7 @@ def project_files(project: Path, *, all_or_none: bool = False) -> Iterator[Path]
                 raise BridgeError(
                     "limit",
                     f"The project has more than {_MAX_FOLDERS:,} folders, so its files cannot all "
-                    "be searched. lisp_image project can choose a smaller one.",
+                    "be searched. Give a smaller one with --project.",
                 )
             return
         _, subfolders, names = next(os.walk(folder), ("", [], []))

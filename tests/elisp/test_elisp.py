@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from swank_bridge.cli import main
 from tests.support.agent import PROGRAM, environment
 from tests.support.machine import missing, need
 from tests.support.person import IDES, emacs_command, emacs_variables
@@ -83,6 +84,14 @@ def test_config_prints_an_init_file_that_works(emacs, tmp_path):
     use = """(progn (lisply-bridge-status)
                     (princ (list lisply-bridge-program (lisply-bridge--records-folder))))"""
     assert emacs("-l", init, "--eval", use).stdout == f"({PROGRAM} {state}/images/)"
+
+
+def test_config_names_a_copy_if_the_program_runs_from_a_cache(home, monkeypatch, capsys):
+    monkeypatch.setenv("SWANK_BRIDGE_HOME", str(home))
+    monkeypatch.setattr("sys.prefix", "/cache/uv/archive-v0/abc")
+    assert main(["config", "emacs"]) == 0
+    assert f'(add-to-list \'load-path "{home}/elisp")' in capsys.readouterr().out
+    assert (home / "elisp" / PACKAGE.name).read_bytes() == PACKAGE.read_bytes()
 
 
 def test_config_takes_no_flags_for_emacs():
