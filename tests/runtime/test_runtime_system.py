@@ -56,18 +56,20 @@ def lisp_string(text):
     return '"' + text.replace('"', '\\"') + '"'
 
 
-@pytest.mark.parametrize(
-    ("file", "addition", "complaint"),
-    [
-        ("printing.lisp", "(defun careless (unused) 1)", "UNUSED"),
-        ("parts/view.lisp", "(defun undeclared () (pack 1))", "PACK"),
-        ("parts/test-rove.lisp", "(defun unclosed ()", "END-OF-FILE"),
-        ("parts/forgotten.lisp", "", "forgotten.lisp is not in swank-bridge.asd"),
-    ],
-)
-def test_the_compiler_check_fails_on(tmp_path, file, addition, complaint):
+FAULTS = [
+    ("printing.lisp", "(defun careless (unused) 1)", "UNUSED"),
+    ("parts/view.lisp", "(defun undeclared () (pack 1))", "PACK"),
+    ("parts/test-rove.lisp", "(defun unclosed ()", "END-OF-FILE"),
+    ("parts/forgotten.lisp", "", "forgotten.lisp is not in swank-bridge.asd"),
+]
+
+
+@pytest.mark.parametrize("faults", [FAULTS[:1], FAULTS[1:]], ids=["style-warning", "the-rest"])
+def test_the_compiler_check_fails_on(tmp_path, faults):
     copy = shutil.copytree(RUNTIME, tmp_path / "runtime")
-    with (copy / file).open("a") as source:
-        source.write(addition)
+    for file, addition, _ in faults:
+        with (copy / file).open("a") as source:
+            source.write(addition)
     done = run(ROOT / "scripts/compile-lisp", copy)
-    assert done.returncode != 0 and complaint in done.stdout, done.stdout
+    assert done.returncode != 0, done.stdout
+    assert [complaint for _, _, complaint in faults if complaint not in done.stdout] == []
