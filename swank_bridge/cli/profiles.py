@@ -12,7 +12,7 @@ from swank_bridge.profile import Capability, Profile, Transport, list_profiles, 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.name is None and arguments.check is None:
-        _print_list(arguments.joinable)
+        _print_list(getattr(arguments, "joinable", False))
     elif arguments.check is not None:
         from swank_bridge.cli.check_profile import check
 
