@@ -251,7 +251,8 @@
 ;;; Packages
 
 (defun symbol-keys (kind package names)
-  (loop for name in names
+  "The keys of NAMES, as far as they are written out: (:export a . #.more) has one."
+  (loop for name in (ldiff names (member 'read-time-value names))
         when (typep name '(or string symbol)) collect (list kind (string name) package)))
 
 (defun imported-p (name package)
