@@ -97,7 +97,7 @@ def test_a_rename_is_one_change_to_revert(lead, file):
     assert "rename net to base [in till/b.lisp; in till/a.lisp]" in listing(person)
     assert "rename net" not in press(person, "r", "rename net")
     assert {name: (folder / name).read_text() for name in files} == files
-    reply = agent.eval('(list (till::gross) (till::net) (find-symbol "BASE" :till))')
+    reply = agent.eval('(list (till::gross) (till::net) (fboundp (intern "BASE" :till)))')
     assert reply.value == "(10 5 NIL)" and "[drift]" not in reply
 
 

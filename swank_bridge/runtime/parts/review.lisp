@@ -136,19 +136,32 @@
       (funcall 'rename/apply-operation :home home :names (mapcar #'reverse names) :files files
                                        :undoing (change-id change)))))
 
+(defun followed-source-p (file)
+  (let ((path (and *follower* (ignore-errors (probe-file file)))))
+    (and path (not (equal (pathname-type path) "asd"))
+         (find path (symbol-value '*tracked*) :key 'tracked-path :test #'equal))))
+
+(defun edits-to-follow (change files)
+  "Those of FILES whose edit may be in the image. One that was not compiled at the time gets
+there as soon as the image next follows its file."
+  (cond ((change-renaming change) '())
+        ((eq (change-source change) :file) files)
+        ((eq (change-source change) :code) '())
+        (t (remove-if-not #'followed-source-p files :key #'first))))
+
 (defun revert-for-person (change files)
   "Emacs has already taken CHANGE's edits out of FILES, each (name old-text new-text)."
   (let ((*caveats* '())
-        (edited (and files (eq (change-source change) :file))))
+        (edited (edits-to-follow change files)))
     (when (change-renaming change)
       (rename-back change files))
-    (loop for texts in (and edited files)
+    (loop for texts in edited
           do (dolist (reversal (apply #'follow-reverted-file texts))
                (keep-what-reversal-replaced reversal change)
                (pass-over reversal)))
     (when *follower*
       (require-part "revert"))
-    (prog1 (undo change edited)
+    (prog1 (undo change (and edited t))
       (with-lock (*lock*)
         (setf *reverted* (cons (change-id change)
                                (subseq *reverted* 0 (min *most-changes* (length *reverted*))))))
