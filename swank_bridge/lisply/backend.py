@@ -25,9 +25,11 @@ class LisplyBackend(Backend):
         client: LisplyClient,
         listener: Listener,
         why_no_swank: str,
+        way_to_debugger: str,
     ) -> None:
         self.client = client
         self._why_no_swank = why_no_swank
+        self._way_to_debugger = way_to_debugger
         self._nursery = nursery
         self._profile = profile
         self._listener = listener
@@ -66,7 +68,8 @@ class LisplyBackend(Backend):
             await self.client.ping()
             return Status(package=package or "")
         if invocation.operation is operations.EVAL:
-            return await self.client.evaluate(str(invocation.arguments["code"]), package)
+            code = str(invocation.arguments["code"])
+            return await self.client.evaluate(code, package, self._way_to_debugger)
         raise BridgeError(
             "unsupported",
             "This Lisp is reached only by Lisply HTTP, which just evaluates: "

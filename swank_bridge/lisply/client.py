@@ -52,15 +52,31 @@ class LisplyClient:
         body = None if posted is None else json.dumps(posted, ensure_ascii=False)
         response = await self.fetch("GET" if body is None else "POST", f"/{path}", body=body)
         if response.status in (401, 403):
-            what = "refused our secret" if self.address.secret else "wants a secret"
-            raise BridgeError(
-                "connect-failed",
-                f"{self.address} {what} (HTTP {response.status}). "
-                "Set GENDL_LISPLY_SECRET or GENDL_LISPLY_SECRET_FILE to the backend's.",
-            )
+            raise self._refusal(response, is_ping=endpoint == self.address.ping_endpoint)
         if not response.whole:
             raise BridgeError("limit", f"{response.url} sent more than {BODY_BYTES:,} bytes.")
         return response
+
+    def _refusal(self, response: HttpResponse, *, is_ping: bool) -> BridgeError:
+        """Blame the secret only if the server does: Emacs's may give 403 for an unknown path."""
+        secret = self.address.secret
+        said = " ".join(re.sub(r"<[^<>]*>", " ", response.text[:4_000]).split())
+        blames_secret = response.status == 401 or "secret" in said.lower()
+        said = (said.replace(secret, "...") if secret else said)[:200]
+        answer = f"HTTP {response.status}" + f", {said!r}" * bool(said)
+        setting = "GENDL_LISPLY_SECRET or GENDL_LISPLY_SECRET_FILE"
+        if blames_secret:
+            what = "refused our secret" if secret else "wants a secret"
+            message = f"{self.address} {what} ({answer}). Set {setting} to the backend's."
+        else:
+            causes = [
+                "a path that it does not serve (check the port and --endpoint-prefix)",
+                "a rule of the server or of a proxy",
+            ]
+            by_secret = f"a {'wrong' if secret else 'missing'} secret (set {setting})"
+            causes.insert(2 if is_ping else 0, by_secret)  # A backend's ping needs no secret.
+            message = f"{response.url} is forbidden ({answer}). It may be {', or '.join(causes)}."
+        return BridgeError("connect-failed", message)
 
     async def ping(self) -> str:
         with trio.move_on_after(_PING_SECONDS):
@@ -82,7 +98,8 @@ class LisplyClient:
             tools = filter(None, map(_extra_tool, listed if isinstance(listed, list) else []))
             self.tools = {tool.name: tool for tool in list(tools)[: limits.REGISTERED_TOOLS]}
 
-    async def evaluate(self, code: str, package: str | None) -> Evaluated:
+    async def evaluate(self, code: str, package: str | None, advice: str = "") -> Evaluated:
+        """`advice` goes with an error in the code."""
         posted = {"code": code} | ({"package": package} if package else {})
         response = await self._ask(self.address.eval_endpoint, posted)
         reply = response.json_object() or {}
@@ -91,7 +108,7 @@ class LisplyClient:
         stdout = _text(reply.get("stdout"))
         if not reply.get("success"):
             error = _text(reply.get("error")) or "The backend gave no reason."
-            raise BackendError(f"{error}, Stdout: {stdout}" if stdout else error)
+            raise BackendError(f"{error}, Stdout: {stdout}" if stdout else error, advice)
         return Evaluated(values=(Value(text=_text(reply.get("result"))),), stdout=stdout)
 
     async def docs(self, name: str) -> HttpResponse:

@@ -43,16 +43,35 @@ class HttpOrigin(Origin):
         return f"attached at {self._addresses[0].host_and_port}"
 
     async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
+        try:
+            return await self._connect(nursery, profile, listener)
+        finally:
+            self.looked.set()
+
+    async def _connect(
+        self, nursery: trio.Nursery, profile: Profile, listener: Listener
+    ) -> Backend:
         if failure := await self._find_http(self._addresses):
             raise failure
         return self._by_http(nursery, profile, listener, "Its profile's transport is http.")
+
+    def modes(self, image: Image) -> set[Transport]:
+        """Return the ways to evaluate that lead to the Lisp or, until it is reached, that may."""
+        return {Transport.HTTP}
+
+    def way_to_debugger(self) -> str:
+        if self.why_no_swank:
+            return f"HTTP has no debugger, and SWANK is not connected. {self.why_no_swank}"
+        return (
+            "HTTP has no debugger. on_error=debug runs the code again by SWANK, and stops in one."
+        )
 
     def _by_http(
         self, nursery: trio.Nursery, profile: Profile, listener: Listener, why: str
     ) -> Backend:
         assert self.client is not None
         self.why_no_swank = why
-        return LisplyBackend(nursery, profile, self.client, listener, why)
+        return LisplyBackend(nursery, profile, self.client, listener, why, self.way_to_debugger())
 
     async def _find_http(self, addresses: tuple[HttpAddress, ...]) -> BridgeError | None:
         """Set `client`, or return the most telling reason for there being none."""
@@ -65,7 +84,6 @@ class HttpOrigin(Origin):
                 break
             except BridgeError as error:
                 failures.append(error)
-        self.looked.set()
         if self.client:
             return None
         off = NotListening("connect-failed", "Its HTTP service is turned off.")
@@ -102,7 +120,24 @@ class Service(HttpOrigin, MayUseContainer):
     def other_routes(self) -> list[str]:
         return [f"Lisply at {self.client.address}"] if self.client and not self.why_no_swank else []
 
-    async def connect(self, nursery: trio.Nursery, profile: Profile, listener: Listener) -> Backend:
+    def modes(self, image: Image) -> set[Transport]:
+        possible = {
+            Transport.HTTP: self.client or not image.connected,
+            Transport.SWANK: not self.why_no_swank,
+            Transport.STDIO: not self._why_no_repl(),
+        }
+        return {mode for mode, is_possible in possible.items() if is_possible}
+
+    def way_to_debugger(self) -> str:
+        if self.why_no_swank and not self._why_no_repl():
+            return (
+                "HTTP has no debugger. mode=stdio runs the code again at the REPL, which has one."
+            )
+        return super().way_to_debugger()
+
+    async def _connect(
+        self, nursery: trio.Nursery, profile: Profile, listener: Listener
+    ) -> Backend:
         """Try SWANK with the real connection: a probe would use up a one-client listener."""
         self.why_no_swank = ""
         if self.container or await self._rejoin():
@@ -181,7 +216,7 @@ class Service(HttpOrigin, MayUseContainer):
         obstacles = {
             Transport.HTTP: "" if self.client else self.why_no_http,
             Transport.SWANK: self.why_no_swank and f"SWANK is not connected. {self.why_no_swank}",
-            Transport.STDIO: self._why_no_repl(image),
+            Transport.STDIO: self._why_no_repl() or _why_repl_is_held(image),
         }
         first = Transport(wanted or Transport.HTTP)
         mode = next(way for way in (first, *obstacles) if not obstacles[way])
@@ -193,14 +228,18 @@ class Service(HttpOrigin, MayUseContainer):
             image = repls[0] if repls else workspace.add(name, self.plan.repl, RawRepl(self))
         return image, mode
 
-    def _why_no_repl(self, image: Image) -> str:
+    def _why_no_repl(self) -> str:
         if self.plan.repl is None:
             return "--no-use-stdio bans it."
         if not (self.container and self.container.started):
             return "Only a container that this bridge started has a REPL that it can reach."
-        if image.pairing.mode is not Mode.FREE:
-            return "The person is holding your work back, and would not see the REPL."
         return ""
+
+
+def _why_repl_is_held(image: Image) -> str:
+    if image.pairing.mode is Mode.FREE:
+        return ""
+    return "The person is holding your work back, and would not see the REPL."
 
 
 class RawRepl(Origin):

@@ -20,11 +20,12 @@ class NotListening(BridgeError):
 class BackendError(BridgeError):
     """The backend's own report of a failure, in the form that lisply-mcp's users know."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, advice: str = "") -> None:
         super().__init__("lisp-error", message)
+        self.advice = advice
 
     def __str__(self) -> str:
-        return f"Error: {self.message}"
+        return f"Error: {self.message}" + f"\n[note] {self.advice}" * bool(self.advice)
 
 
 @dataclass(frozen=True)

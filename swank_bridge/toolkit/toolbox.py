@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from swank_bridge.protocol.records import Picture
 from swank_bridge.store.faults import unexpected
 from swank_bridge.toolkit.call import Call, Progress
 from swank_bridge.toolkit.declaration import Tool
+from swank_bridge.toolkit.manual import INSTRUCTIONS
 from swank_bridge.toolkit.reply import ALL_JOBS, Reply, cut, shorten
 
 log = logging.getLogger(__name__)
@@ -49,13 +50,22 @@ class Toolbox:
         self.workspace = workspace
         self.offered = {tool.name: tool for tool in offered}
         self.sources: list[ToolSource] = []  # Of two tools with one name, the later source's wins.
+        # Gives a built-in tool as it is to be listed now, or None. It can be called either way.
+        self.listing: Callable[[Tool], Tool | None] = lambda tool: tool
+        self.instructions = INSTRUCTIONS
         self.prefix = f"{prefix}__" if (prefix := workspace.settings.tool_prefix) else ""
         self._built_in = {tool.name: tool for tool in built_in}
         self._announced: dict[str, Tool] | None = None
 
     async def listed(self) -> list[Tool]:
-        tools = self.offered | await self._settled()
-        return [replace(tool, name=self.prefix + name) for name, tool in tools.items()]
+        await self._settled()
+        return [replace(tool, name=self.prefix + name) for name, tool in self._listed().items()]
+
+    def _listed(self) -> dict[str, Tool]:
+        return self._as_listed(self.offered) | self._changeable()
+
+    def _as_listed(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        return {name: listed for name, tool in tools.items() if (listed := self.listing(tool))}
 
     async def _settled(self) -> dict[str, Tool]:
         """Give the sources a moment to list their tools: many clients ask for ours only once."""
@@ -70,7 +80,7 @@ class Toolbox:
 
     def tools_changed(self) -> bool:
         """Say whether the list differs from what it was when this was last asked."""
-        before, self._announced = self._announced, self._changeable()
+        before, self._announced = self._announced, self._listed()
         return before != self._announced
 
     async def _find(self, name: str) -> Tool:
@@ -101,7 +111,8 @@ class Toolbox:
             timeout = settings.eval_timeout if tool.name == "lisp_eval" else None
             timeout = timeout or settings.default_timeout or limits.DEFAULT_TIMEOUT_SECONDS
             within = settings.answer_within or math.inf
-            call = Call(workspace, timeout, progress, self._built_in, answer_within=within)
+            manual = self._built_in | self._as_listed(self._built_in)
+            call = Call(workspace, timeout, progress, manual, answer_within=within)
             reply = await tool.run(call, given)
         except BridgeError as error:
             reply = Reply.failure(error)

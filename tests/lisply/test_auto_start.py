@@ -8,6 +8,7 @@ def test_three_modes_on_one_lisp(lisply, lisp_image, containers):  # noqa: F811
     agent = lisply(*flags, "--server-name", "box")
     first = agent.eval("(defparameter *n* 41)", timeout=120)
     assert first.startswith("Result: *N*") and "Started container" in first
+    assert "Mode stdio types" in str(agent.portal.call(agent.client.list_tools))
     assert agent.eval("(incf cl-user::*n*)", mode="swank").value == "42"
     assert agent.eval("*n*", mode="stdio").startswith("[stdout]\n42")
     assert ":OK" in agent.eval("ok", mode="stdio", package="keyword")

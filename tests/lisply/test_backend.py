@@ -36,7 +36,8 @@ def test_no_connection_is_used_twice(bridge, stub):
 def test_a_failure(bridge, stub, success):
     stub.routes[EVAL] = {"success": success, "error": "(arith-error)"}
     reply = bridge.eval("(/ 1 0)")
-    assert reply.is_error and reply == "Error: (arith-error)"
+    assert reply.is_error and reply.startswith("Error: (arith-error)\n[note] HTTP has no debugger")
+    assert "--swank-host-port" in reply
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_a_failure(bridge, stub, success):
     [
         ("<html>", "connect-failed", "does not answer as Lisply does"),
         ("[" * 100_000, "connect-failed", "does not answer as Lisply does"),
-        ((403, {}, ""), "connect-failed", "refused our secret"),
+        ((403, {}, "Bad secret"), "connect-failed", "refused our secret"),
         (b"", "connection-lost", "hung up"),
         (b"000006(:ok)\n\n", "connection-lost", "does not speak HTTP"),
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n{", "connection-lost", "hung up"),

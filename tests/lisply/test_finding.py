@@ -75,7 +75,7 @@ def test_the_real_skewed_emacs(lisply):
         pytest.skip("needs SKEWED_EMACS_PORT, the loopback port of a Skewed Emacs's Lisply server")
     agent = lisply("--http-host-port", port, "--server-name", "emacs", "--no-auto-start")
     assert agent.eval('(progn (princ "λ") (+ 1 2 3))') == "Result: 6, Stdout: λ"
-    assert agent.eval("(/ 1 0)") == "Error: (arith-error)"
+    assert agent.eval("(/ 1 0)").startswith("Error: (arith-error)\n")
     assert "claude-md" in agent.call("emacs__get_docs_list")
     assert "Missing required parameter" in agent.call("emacs__skewed_search")
     assert agent.call("http_request", path="/lisply/ping-lisp") == "pong"
