@@ -10,6 +10,7 @@ from pathlib import Path
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import state_home
+from swank_bridge.images import saving
 from swank_bridge.source import disk
 from swank_bridge.source.edits import Edit
 from swank_bridge.source.files import SourceFile
@@ -67,6 +68,15 @@ class Access:
     def read_to_edit(self, name: str, *, may_be_new: bool) -> SourceFile:
         self.require_writable()
         return disk.read(disk.locate_writable(name, self.project), may_be_new=may_be_new)
+
+    def locate_drawing(self, name: str) -> saving.Target:
+        self.require_writable()
+        return saving.locate(name, disk.require_project(self.project))
+
+    def save_drawing(self, name: str, data: bytes) -> saving.Target:
+        """The name is judged afresh: the code that drew may have made a link of it meanwhile."""
+        saving.write(target := self.locate_drawing(name), data)
+        return target
 
     async def rewrite(
         self, name: str, change: Callable[[SourceFile], Edit], *, may_be_new: bool

@@ -6,32 +6,49 @@
 (defparameter *picture-bytes* 3750000)
 (defparameter *picture-pixels* 8000)
 
-(defgeneric render (object view width height)
-  (:documentation "The octets of a picture of OBJECT, and a phrase that says what it shows.
-VIEW, WIDTH and HEIGHT are NIL unless they were asked for."))
+(defparameter *export-bytes* 8000000 "With the picture, in base64, it must fit in one message.")
 
-(defun check-picture-size (bytes)
-  (when (> bytes *picture-bytes*)
+(defstruct viewing
+  "What was asked for. VIEWS are names, SIZES is :YES or :NO, MARK is code, and FORMAT is that of
+the file to be saved. Each is NIL if it was not given."
+  views width height sizes mark format)
+
+(defgeneric render (object request)
+  (:documentation "The octets of a picture of OBJECT, a phrase that says what it shows, and the
+octets of the file to be saved, if that is not the picture. With those, the picture may be NIL."))
+
+(defun check-picture-size (bytes limit)
+  (when (> bytes limit)
     (refuse :limit "The picture has ~:d bytes, and the limit is ~:d. Make a smaller one."
-            bytes *picture-bytes*)))
+            bytes limit)))
 
-(defun file-octets (file)
+(defun file-octets (file limit)
   (handler-case (with-open-file (in file :element-type '(unsigned-byte 8))
-                  (check-picture-size (file-length in))
+                  (check-picture-size (file-length in) limit)
                   (let ((octets (make-array (file-length in) :element-type '(unsigned-byte 8))))
                     (subseq octets 0 (read-sequence octets in))))
     (error (condition)
       (refuse :bad-argument "The image cannot read the file ~a: ~a"
               (brief file) (one-line (report condition 300))))))
 
-(defmethod render (object view width height)
+(defun octets-p (object)
+  (and (vectorp object) (every (lambda (item) (typep item '(unsigned-byte 8))) object)))
+
+(defun drawing-arguments (request)
+  "The names of the arguments in REQUEST that apply only to objects that we lay out."
+  (loop for (name value) on (list "view" (viewing-views request) "width" (viewing-width request)
+                                  "height" (viewing-height request) "sizes" (viewing-sizes request)
+                                  "mark" (viewing-mark request))
+          by #'cddr
+        when value collect name))
+
+(defmethod render (object request)
   (flet ((caption (source)
-           (format nil "~a~:[~;, as it is (view, width and height are for objects that are drawn)~]"
-                   source (or view width height))))
+           (format nil "~a~@[, as it is (~{~a~^, ~}: only for objects that are drawn)~]"
+                   source (drawing-arguments request))))
     (cond ((typep object '(or pathname string))
-           (values (file-octets object) (caption (namestring object))))
-          ((and (vectorp object) (every (lambda (item) (typep item '(unsigned-byte 8))) object))
-           (values object (caption "The octets")))
+           (values (file-octets object *picture-bytes*) (caption (namestring object))))
+          ((octets-p object) (values object (caption "The octets")))
           (t (refuse :bad-argument "~a is not a picture. The code must yield the pathname or the ~
                                     octets of a PNG or JPEG, or a Gendl object."
                      (brief object))))))
@@ -87,14 +104,31 @@ VIEW, WIDTH and HEIGHT are NIL unless they were asked for."))
                      (char digits (ldb (byte 6 (- 18 (* 6 digit))) bits)))))
     text))
 
-(define-operation "view/picture" (code doubt view width height)
-  "Return the PNG or JPEG that CODE gives, or draw its value from VIEW at WIDTH by HEIGHT."
+(defun picture-record (octets caption wanted)
+  "WANTED is the format that the picture must have, if it is to be saved."
+  (check-picture-size (length octets) *picture-bytes*)
+  (multiple-value-bind (format size) (identify-picture octets)
+    (when (and wanted (string/= wanted format))
+      (refuse :bad-argument "That is a ~a, and it is not converted to ~a. Nothing was written: ~
+                             end the file's name in .~(~a~)."
+              format wanted format))
+    (list :media-type (format nil "image/~(~a~)" format)
+          :base64 (base64 octets)
+          :text (format nil "~a: ~a, ~{~d x ~d~}, ~:d bytes" caption format size (length octets)))))
+
+(define-operation "view/picture" (code doubt views width height sizes mark flaw format)
+  "Return the PNG or JPEG that CODE gives, or draw its value from VIEWS at WIDTH by HEIGHT, with or
+without SIZES, and with the part that MARK gives in red. FLAW is to MARK as DOUBT is to CODE.
+The bridge is to save the result in FORMAT."
+  (when mark
+    (check-syntax mark flaw))
   (let ((object (first (evaluate-in-frame code doubt nil))))
     (require-library-parts)             ; the code may have loaded the library
-    (multiple-value-bind (octets caption) (render object view width height)
-      (check-picture-size (length octets))
-      (multiple-value-bind (format size) (identify-picture octets)
-        (list :media-type (format nil "image/~(~a~)" format)
-              :base64 (base64 octets)
-              :text (format nil "~a: ~a, ~{~d x ~d~}, ~:d bytes"
-                            caption format size (length octets)))))))
+    (multiple-value-bind (octets caption export)
+        (render object (make-viewing :views views :width width :height height :sizes sizes
+                                     :mark mark :format format))
+      (check-picture-size (length export) *export-bytes*)
+      (list* :export (and export (base64 export))
+             (if octets
+                 (picture-record octets caption (and (not export) format))
+                 (list :text caption))))))
