@@ -74,7 +74,7 @@ class Request(Generic[_R]):
     line: int | None = None
     patch: tuple[str, ...] | None = None  # An edit's lead, old text, new text and trail.
     # In place of `render`, where that would be slow. It runs in a thread, as part of the job.
-    digest: Callable[[_R], str] | None = None
+    digest: Callable[[_R], str | Text] | None = None
 
 
 class Answer(NamedTuple):

@@ -263,7 +263,8 @@ class Runner:
         if not isinstance(event, events.Finished):
             self.apply(job, event)
         elif job.request.digest and job.invocation and isinstance(event.outcome, dict):
-            self._digest(job, job.request.digest, job.invocation.read(event.outcome, SAME_PATHS))
+            paths = self.backend.paths if self.backend else SAME_PATHS
+            self._digest(job, job.request.digest, job.invocation.read(event.outcome, paths))
         else:
             self.finish(job, event.outcome)
         if isinstance(event, events.Stopped):
@@ -271,11 +272,14 @@ class Runner:
                 job.retitle(job.request.title.removeprefix("an error in "))
             self._limit_stops()
 
-    def _digest(self, job: Job, digest: Callable[[_R], str], result: _R | BridgeError) -> None:
+    def _digest(
+        self, job: Job, digest: Callable[[_R], str | Text], result: _R | BridgeError
+    ) -> None:
         async def work(_job: Job) -> Text:
             if isinstance(result, BridgeError):
                 raise result
-            return Text(text=await trio.to_thread.run_sync(digest, result, abandon_on_cancel=True))
+            done = await trio.to_thread.run_sync(digest, result, abandon_on_cancel=True)
+            return Text(text=done) if isinstance(done, str) else done
 
         del self.jobs[job.key]  # The Lisp is done with it.
         self._performing[job] = scope = trio.CancelScope()

@@ -49,7 +49,13 @@ XREF = Operation(
     Can.XREF,
     by_kind={"definitions": Can.DEFINITIONS, "callers": Can.CALLERS},
 )
-VIEW = Operation("view/picture", "code doubt view width height", r.Picture, Can.VIEW, follows=True)
+VIEW = Operation(
+    "view/picture",
+    "code doubt views width height sizes mark flaw format",
+    r.Drawing,
+    Can.VIEW,
+    follows=True,
+)
 MEASURE = Operation("measure/code", "kind code doubt functions", r.Text, Can.MEASURE, follows=True)
 
 ADD_PROBE = Operation(

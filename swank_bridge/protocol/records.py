@@ -44,6 +44,14 @@ class Picture(Text):
     base64: str
 
 
+class Drawing(Picture):
+    """It has no picture if only the file could be made."""
+
+    media_type: str = ""
+    base64: str = ""
+    export: str = ""  # The file to save, in base64, if that is not the picture.
+
+
 class Bulk(Record):
     bulk: str  # As packing.py describes.
 

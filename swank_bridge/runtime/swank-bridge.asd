@@ -41,6 +41,7 @@
                  (:file "dependants" :depends-on ("ledger"))
                  (:file "describe" :depends-on ("xref"))
                  (:file "drift" :depends-on ("tracking"))
+                 (:file "dxf" :depends-on ("sheet"))
                  (:file "encodings" :depends-on ("drift"))
                  (:file "entries" :depends-on ("kinds"))
                  (:file "fork" :if-feature (:and :sbcl :sb-thread :linux :x86-64))
@@ -65,6 +66,7 @@
                  (:file "revert" :depends-on ("sync" "undo"))
                  (:file "review" :depends-on ("entries" "undo"))
                  (:file "risks")
+                 (:file "sheet")
                  (:file "sldb")
                  (:file "sync" :depends-on ("apply" "encodings"))
                  (:file "system" :depends-on ("encodings" "sync"))
@@ -82,8 +84,9 @@
                  (:file "xref")
                  (:adapter "for-gendl"
                   :depends-on ("describe" "gendl-types" "gendl-view" "inspector" "xref"))
+                 (:adapter "gendl-geometry" :depends-on ("gendl-types" "inspector" "sheet"))
                  (:adapter "gendl-types")
-                 (:adapter "gendl-view" :depends-on ("gendl-types" "view"))
+                 (:adapter "gendl-view" :depends-on ("dxf" "gendl-geometry" "view"))
                  (:adapter "test-fiasco" :depends-on ("test-framework"))
                  (:adapter "test-fiveam" :depends-on ("test-framework"))
                  (:adapter "test-parachute" :depends-on ("test-framework"))
@@ -93,5 +96,5 @@
   :depends-on ("swank-bridge" "fiveam")
   :pathname "tests/"
   :serial t
-  :components ((:file "suite") (:file "core") (:file "parts"))
+  :components ((:file "suite") (:file "core") (:file "parts") (:file "drawing"))
   :perform (test-op (operation system) (symbol-call :swank-bridge-tests :run-all)))

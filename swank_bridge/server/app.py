@@ -13,7 +13,7 @@ from mcp.shared.message import SessionMessage
 from swank_bridge import __version__
 from swank_bridge.server import library
 from swank_bridge.server.stdio import open_stdio
-from swank_bridge.toolkit.manual import INSTRUCTIONS, Description
+from swank_bridge.toolkit.manual import Description
 from swank_bridge.toolkit.toolbox import Response, Toolbox
 
 _Context = ServerRequestContext[Any, Any]
@@ -41,7 +41,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
     return Server(
         "swank-bridge",
         version=__version__,
-        instructions=INSTRUCTIONS,
+        instructions=toolbox.instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_resources=library.list_resources,
