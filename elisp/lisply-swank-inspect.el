@@ -156,14 +156,62 @@ A part is (LABEL VALUE), or (LABEL) if it has no value."
                           collect (list :number number :label label
                                         :value (and value (lisply-swank-brief (car value) 160)))))))
 
-(lisply-swank-define-operation "inspector/inspect" (code doubt handle frame part (page 1))
+(defun lisply-swank--branch-p (object)
+  "Return non-nil if OBJECT is data whose parts say more than its printed form."
+  (cond ((functionp object) nil)
+        ((or (recordp object) (hash-table-p object)) t)
+        ((or (consp object) (vectorp object))
+         (or (and (consp object) (not (proper-list-p object)) (consp (cdr object)))
+             (seq-some (lambda (item) (or (consp item) (vectorp item) (recordp item)
+                                          (hash-table-p item)))
+                       (if (or (vectorp object) (proper-list-p object))
+                           object
+                         (list (car object) (cdr object))))))))
+
+(defun lisply-swank--tree-lines (object prefix path)
+  "Return the lines of OBJECT and its parts, the first after PREFIX.
+PATH has the objects that it is inside."
+  (pcase-let* ((`(,summary . ,parts) (lisply-swank-anatomy object))
+               (path (cons object path))
+               (indent (make-string (* 2 (length path)) ?\s)))
+    `(,(concat prefix summary)
+      ,@(cl-loop for (label . rest) in parts
+                 for number below 12
+                 for value = (car rest)
+                 for start = (format "%s%d: %s%s" indent number label
+                                     (if (equal label "") "" " = "))
+                 for branch = (lisply-swank--branch-p value)
+                 for up = (and branch (cl-position value path))
+                 append (cond ((null rest) (list (concat start "<unbound>")))
+                              (up (list (format "%s<cycle: %d level%s up>"
+                                                start (1+ up) (if (zerop up) "" "s"))))
+                              ((and branch (< (length path) 3))
+                               (lisply-swank--tree-lines value start path))
+                              (t (list (concat start (lisply-swank-brief value 100))))))
+      ,@(and (nthcdr 12 parts) (list (format "%s... %d more" indent (- (length parts) 12)))))))
+
+(defun lisply-swank--tree (object)
+  "Return the record of OBJECT as a tree of small depth."
+  (let ((lines (lisply-swank--tree-lines object "" nil))
+        (record (lisply-swank--inspection object 1)))
+    (list :handle (plist-get record :handle) :printed (plist-get record :printed) :view "tree"
+          :summary (concat (mapconcat #'identity (seq-take lines 100) "\n")
+                           (and (nthcdr 100 lines)
+                                "\n... The rest is left out: give part to see one branch.")))))
+
+(lisply-swank-define-operation "inspector/inspect" (code doubt handle frame part (page 1) view)
   "Show a PAGE of the parts of an object, or of its PART.
-HANDLE, CODE or FRAME gives the object.  The default is the stop's error."
-  (let ((object (cond (handle (lisply-swank--held handle))
+HANDLE, CODE or FRAME gives the object.  The default is the stop's error.
+VIEW may be :tree, for nested parts."
+  (when (eq view :why)
+    (lisply-swank-refuse :unsupported "view=why needs an object that records how its slots were \
+computed, as Gendl's do. Emacs Lisp has none."))
+  (let* ((whole (cond (handle (lisply-swank--held handle))
                       (code (lisply-swank--evaluate-code code doubt frame))
                       (frame (lisply-swank--require-frame frame))
-                      (t (lisply-swank--stop-condition (car lisply-swank--stops))))))
-    (lisply-swank--inspection (if part (lisply-swank--part object part) object) page)))
+                      (t (lisply-swank--stop-condition (car lisply-swank--stops)))))
+         (object (if part (lisply-swank--part whole part) whole)))
+    (if view (lisply-swank--tree object) (lisply-swank--inspection object page))))
 
 (provide 'lisply-swank-inspect)
 ;;; lisply-swank-inspect.el ends here

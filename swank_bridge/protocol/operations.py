@@ -33,7 +33,7 @@ QUIT = Operation("sldb/quit", "", r.Record, Can.PAIRING)
 
 INSPECT = Operation(
     "inspector/inspect",
-    "code doubt handle frame part page",
+    "code doubt handle frame part page view",
     r.Inspection,
     Can.INSPECTOR,
     follows=True,

@@ -218,6 +218,7 @@ class Inspection(Record):
     page: int = 1
     pages: int = 1
     parts: tuple[Part, ...] = ()
+    view: str = "parts"  # Any other is all in the summary.
 
 
 class Reference(Record):
@@ -229,6 +230,7 @@ class References(Record):
     name: str
     references: tuple[Reference, ...] = ()
     omitted: int = 0
+    message: bool = False  # The name is sent to objects, as Gendl's slots are.
 
 
 class Registration(Record):

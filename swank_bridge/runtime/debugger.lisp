@@ -29,13 +29,16 @@
   (declare (ignore hook))
   (stop-job condition))
 
-(defun call-as-agent (function)
-  "Call FUNCTION with the job's streams, the job's debugger, and its warnings collected."
+(defun call-as-agent (function &optional stopping)
+  "Call FUNCTION with the job's streams, the job's debugger, and its warnings collected.
+A thread that is STOPPING may hold any lock, so it loads nothing."
   (call-with-job-streams
    (lambda ()
      (let ((*package* (job-package *job*))
            (*read-suppress* nil)
            (*collecting-warnings* t))
+       (unless stopping
+         (learn-conventions))
        (handler-bind ((warning #'collect-warning))
          (call-with-debugger #'debugger-hook (lambda () (call-with-signals function))))))))
 
@@ -78,8 +81,10 @@
 (defun stop-job (condition)
   "Wait in the debugger for CONDITION. This never returns: some restart is taken."
   (when (bindings-exhausted-p condition)
-    (throw *job* '(:code :lisp-error
-                   :message "The stack of special bindings ran out, so no debugger could open.")))
+    (throw *job* (list :code :lisp-error
+                       :message (format nil "The stack of special bindings ran out, so no debugger ~
+                                             could open.~@[~%Hint: ~a~]"
+                                        (convention :hint condition)))))
   (let ((*interruptible* nil)
         (*break-on-signals* nil)
         (*joining* nil)
@@ -98,7 +103,8 @@
                                       :frames frames :callee callee
                                       :location (and (plusp (length frames))
                                                      (frame-location
-                                                      (frame-raw (aref frames 0)))))))))))))))
+                                                      (frame-raw (aref frames 0))))))))
+           :stopping)))))))
 
 (defun await-command (stop announce)
   (setf (stop-deeper stop) nil)

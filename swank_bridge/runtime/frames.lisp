@@ -72,7 +72,7 @@
                        for index from 0
                        for name = (or (frame-function-name raw) (name-in-printed-frame raw))
                        until (eq name 'attempt)
-                       for owner = (name-owner name)
+                       for owner = (or (convention :owner name) (name-owner name))
                        for frame = (make-frame index raw name owner)
                        unless (or (eq owner :hidden) (and users (probe-frame-p frame)))
                          collect frame
@@ -98,24 +98,35 @@
         name)))
 
 (defun frame-call-text (frame limit)
-  (let ((call (ignore-errors (frame-call-form (frame-raw frame)))))
+  (let* ((form (ignore-errors (frame-call-form (frame-raw frame))))
+         (shown (and form (convention :call (first form) (rest form))))
+         (call (or shown form)))
     (if call
         (let ((text (format nil "(~a~{ ~a~})"
-                            (brief (first call))
+                            (if shown (first call) (brief (first call)))
                             (loop for argument in (rest call)
                                   repeat 12
                                   collect (brief argument (floor limit 2))))))
           (if (> (length text) limit) (format nil "~a...)" (subseq text 0 limit)) text))
         (printed-frame (frame-raw frame) limit))))
 
+(defun form-text (form limit)
+  "FORM, a macro's expansion, with its operator as the user wrote it."
+  (let ((name (and (consp form) (consp (rest form)) (convention :name (first form)))))
+    (if name
+        (format nil "(~a ~a" name (subseq (brief (rest form) limit) 1))
+        (brief form limit))))
+
 (defun frame-place (frame)
   (when (and (eq (frame-owner frame) :user) (not (probe-frame-p frame)))
     (or (first (places (lambda ()
-                         (list (list (ignore-errors (frame-source-location (frame-index frame)))
-                                     (frame-name frame)
-                                     (source-date (frame-raw frame)))))))
+                         (let ((location (ignore-errors
+                                          (frame-source-location (frame-index frame))))
+                               (name (frame-name frame)))
+                           (list (list (or (convention :location name location) location)
+                                       name (source-date (frame-raw frame))))))))
         (let ((form (frame-source-form (frame-raw frame))))
-          (and form (list :source (brief form 100)))))))
+          (and form (list :source (form-text form 100)))))))
 
 (defun location-place (location name)
   "The place of a FRAME-LOCATION in the function NAME, if that came from a file."
@@ -153,7 +164,7 @@
   (loop for local in (ignore-errors (raw-locals (frame-raw frame) (frame-index frame)))
         for name = (getf local :name)
         for duplicates = (count name seen)
-        when (and (symbolp name) (symbol-package name))
+        when (and (symbolp name) (symbol-package name) (not (convention :internal name)))
           collect name into seen
           and collect (cons (if (zerop duplicates)
                                 name
@@ -196,7 +207,8 @@ So the agent can write a library's local without its package."
   "The package of the user's function, method or class that FRAME is named after, or NIL."
   (labels ((walk (item)
              (typecase item
-               (symbol (and (eq (symbol-owner item) :user) (symbol-package item)))
+               (symbol (and (eq (symbol-owner item) :user) (not (convention :internal item))
+                            (symbol-package item)))
                (cons (or (walk (car item)) (walk (cdr item)))))))
     (let ((name (frame-name frame)))
       (walk (or (and (consp name) (member :in name)) name)))))

@@ -73,7 +73,8 @@
                            (and (= (length other) (+ 2 (length name)))
                                 (string-equal name (string-trim "*+" other))
                                 1))))
-        (when (and distance (suggestible-p symbol) (funcall test symbol))
+        (when (and distance (suggestible-p symbol) (funcall test symbol)
+                   (not (convention :internal symbol)))
           (push (cons (+ (* 4 distance)
                          (cond ((accessible-p symbol) 0)
                                ((system-p symbol) 3)
@@ -126,13 +127,15 @@
 (defun refuse-name (name control &rest arguments)
   "Refuse as :NOT-FOUND, and suggest names that are like NAME, a string or a function name."
   (refuse :not-found "~?~a" control arguments
-          (did-you-mean (near-symbols (string (name-symbol name)) #'defined-p))))
+          (let ((text (string (name-symbol name))))
+            (did-you-mean (append (remove text (convention :near text) :test #'string=)
+                                  (near-symbols text #'defined-p))))))
 
 (defun only-symbol-named (name)
   "The one symbol called NAME that the user or a library has defined, if there is just one."
   (let ((found (remove-if-not (lambda (symbol)
                                 (and (suggestible-p symbol) (not (system-p symbol))
-                                     (defined-p symbol)))
+                                     (defined-p symbol) (not (convention :internal symbol))))
                               (remove-duplicates (find-all-symbols name)))))
     (and (null (rest found)) (first found))))
 
@@ -152,6 +155,10 @@
         `(setf ,(require-symbol (string-trim " )" (subseq text 6))))
         (require-symbol text))))
 
+(defun require-callable-name (text)
+  "As REQUIRE-NAME, but a library may keep the function that TEXT stands for under another name."
+  (or (convention :function (string-trim " " text)) (require-name text)))
+
 (defun name-symbol (name)
   (if (consp name) (second name) name))
 
@@ -166,7 +173,7 @@
                  (unbound-variable #'boundp)
                  (unbound-slot nil)
                  (t (lambda (symbol) (find-class symbol nil))))))
-    (cond ((and name (symbolp name) test)
+    (cond ((and name (symbolp name) test (not (convention :internal name)))
            (near-symbols (symbol-name name) test))
           ((and (typep condition 'package-error)
                 (typep (package-error-package condition) '(or string (and symbol (not null)))))

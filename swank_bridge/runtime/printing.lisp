@@ -137,7 +137,9 @@
   (let ((*print-circle* (or *print-circle* (and (not (plain-p object)) (cyclic-p object))))
         (*print-readably* nil)
         (*print-level* (or *print-level* 200)))
-    (prin1 object stream)))
+    (cond ((titled-p object) (write-title stream object))
+          ((typep object '(or number symbol string)) (prin1 object stream))
+          (t (call-with-titles (lambda () (prin1 object stream)))))))
 
 (defun one-line (text)
   "TEXT with each run of white space that holds a line break made one space."
@@ -162,8 +164,12 @@
   "OBJECT on one short line."
   (brief-text object limit (lambda (stream) (write-safely object stream))))
 
+(defun name-text (name &optional (limit 120))
+  "NAME, a function's or a variable's, as its user writes it."
+  (or (convention :name name) (brief name limit)))
+
 (defun report (object limit)
-  "The report of OBJECT, a condition or a restart, in at most LIMIT characters."
+  "The report of OBJECT, a condition or a restart, in at most LIMIT characters, and any hint."
   (guarded object
            (lambda ()
              (let ((*print-circle* (not (printing-ends-p (lambda (stream) (princ object stream)))))
@@ -171,8 +177,11 @@
                    (*print-level* 6)
                    (*print-right-margin* 200))
                (multiple-value-bind (text more)
-                   (bounded-text limit (lambda (stream) (princ object stream)))
-                 (format nil "~a~:[~;...~]" (string-trim '(#\Space #\Newline) text) more))))))
+                   (call-with-titles
+                    (lambda () (bounded-text limit (lambda (stream) (princ object stream)))))
+                 (format nil "~a~:[~;...~]~@[~%Hint: ~a~]"
+                         (string-trim '(#\Space #\Newline) text) more
+                         (and (typep object 'condition) (convention :hint object))))))))
 
 (defun list-shape (list)
   "How many conses LIST has, and :PROPER, :DOTTED or :CIRCULAR."

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.jobs.job import Request
@@ -9,12 +9,16 @@ from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import InPackage, about, tool
 from swank_bridge.toolkit.reply import Reply
 from swank_bridge.toolkit.results import code_fields
+from swank_bridge.wire import Keyword
 
 
 class InspectArguments(InPackage):
     code: Annotated[str | None, about("Its value is inspected")] = None
     handle: Annotated[str | None, about("From an earlier reply")] = None
     part: Annotated[str | None, about("Number or label of a part to go into")] = None
+    view: Annotated[
+        Literal["parts", "tree", "why"], about("tree: nested parts. why: explains a Gendl slot")
+    ] = "parts"
     page: Annotated[int, about("From 1", ge=0)] = 1
     job: Annotated[int | None, about("A stopped job; alone, its condition")] = None
     frame: Annotated[int | None, about("Its frame; without code, the locals", ge=0)] = None
@@ -33,11 +37,12 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
         part=arguments.part,
         page=max(arguments.page, 1),
         frame=arguments.frame,
+        view=None if arguments.view == "parts" else Keyword(arguments.view),
     )
     named = arguments.code or arguments.handle
-    request = Request(
+    request = Request[Inspection](
         named or "the stopped job",
-        _inspection_text,
+        lambda found: _inspection_text(found, arguments.view),
         arguments.package,
         read_only=not (arguments.code or arguments.part),  # A part may be computed on demand.
         kind=Activity.INSPECT,
@@ -53,8 +58,10 @@ async def lisp_inspect(call: Call, arguments: InspectArguments) -> Reply:
     return await call.command(job, inspecting, request)
 
 
-def _inspection_text(found: Inspection) -> str:
+def _inspection_text(found: Inspection, view: str) -> str:
     lines = [f"[inspect handle={found.handle}] {found.printed}", found.summary]
+    if found.view != view:
+        lines.insert(1, f"This image's server is too old for view={view}. These are the parts.")
     for part in found.parts:
         value = f"<{part.state}>" if part.value is None else part.value
         lines.append(f"  {part.number}: {part.label}{' = ' if part.label else ''}{value}")

@@ -123,6 +123,9 @@ def test_types(lisp):
     handle = lisp.inspect(code="(make-spot :x '(7 . 8))").handle
     assert "tail = 8" in lisp.inspect(handle=handle, part="x")
     assert "lid = <unbound>" in lisp.inspect(code="(crate :size 2)")
+    looped = "(let ((one (make-spot))) (setf (spot-x one) (vector 1 one)) one)"
+    assert "    1: <cycle: 2 levels up>" in lisp.inspect(code=looped, view="tree")
+    assert lisp.inspect(handle=handle, part="x", view="why").code == "unsupported"
     assert "Slot y" in lisp.describe("spot", "class")
     assert "(cl-defmethod shift (spot))" in lisp.describe("spot", "methods")
 

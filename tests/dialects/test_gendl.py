@@ -115,7 +115,7 @@ def test_describing_types_and_messages(gendl):
 
 def test_cross_references(gendl):
     assert "(define-object bridge-table" in gendl.xref("bridge-table")
-    assert "bridge-model.lisp:4:1 timber, among the computed slots" in gendl.xref("timber")
+    assert "bridge-model.lisp:7:21 timber, among the computed slots" in gendl.xref("timber")
     assert ":length (the side)" in gendl.xref("side", "callers")
     assert "BRIDGE-TABLE, for top, legs" in gendl.xref("box", "callers")
     assert "BRIDGE-SHEET, as a mixin" in gendl.xref("base-drawing", "callers")

@@ -143,7 +143,7 @@
        (:package (describe-package symbol))
        (:class (describe-class symbol))
        (:methods (describe-methods symbol))
-       (:disassemble (disassemble (require-function (require-name symbol))))
+       (:disassemble (disassemble (require-function (require-callable-name symbol))))
        (:foreign (describe-foreign symbol))))))
 
 (define-operation "describe/macroexpand" (code doubt depth)

@@ -160,29 +160,106 @@ START and END that lists those parts. A part is (label value), or (label) if it 
 (defun handle-of (object)
   (or (car (rassoc object (session-objects (session)))) (hold object)))
 
+(defun heading (object)
+  (list :handle (handle-of object)
+        :printed (if (frame-p object) (frame-call-text object 300) (brief object 300))))
+
 (defun inspection (object page)
   (multiple-value-bind (summary count parts) (object-parts object)
     (let ((pages (max 1 (ceiling count *page-size*)))
           (start (* (1- page) *page-size*)))
       (when (> page pages)
         (refuse :bad-argument "There is no page ~d: the last is ~d." page pages))
-      (list :handle (handle-of object)
-            :printed (if (frame-p object) (frame-call-text object 300) (brief object 300))
-            :summary summary :page page :pages pages
-            :parts (loop for (label . value) in (funcall parts start
-                                                         (min count (+ start *page-size*)))
-                         for number from start
-                         collect (list* :number number :label label
-                                        (cond ((null value) '())
-                                              ((deferred-p (first value))
-                                               (list :state (deferred-state (first value))))
-                                              (t (list :value (brief (first value) 160))))))))))
+      (list* :summary summary :page page :pages pages
+             :parts (loop for (label . value) in (funcall parts start
+                                                          (min count (+ start *page-size*)))
+                          for number from start
+                          collect (list* :number number :label label
+                                         (cond ((null value) '())
+                                               ((deferred-p (first value))
+                                                (list :state (deferred-state (first value))))
+                                               (t (list :value (brief (first value) 160))))))
+             (heading object)))))
 
-(define-operation "inspector/inspect" (code doubt handle frame part (page 1))
+;;; The other views
+
+(defparameter *tree-depth* 3)
+(defparameter *tree-width* 12 "How many parts of one object a tree shows.")
+(defparameter *tree-lines* 100)
+
+(defun branch-p (object)
+  "True of data whose parts say more than its printed form. Classes and the like are not data."
+  (typecase object
+    ((or string bit-vector pathname package function stream readtable class) nil)
+    ((or cons array)
+     (let ((text (and (plain-p object) (brief object 70))))
+       (or (not text) (search "..." text) (search " #)" text) (search "(#)" text)
+           (search " # " text) (search "(# " text))))
+    ((or hash-table structure-object standard-object condition) (not (titled-p object)))))
+
+(defgeneric print-tree (object)
+  (:documentation "Print what OBJECT holds, and what that holds, to a small depth."))
+
+(defmethod print-tree (object)
+  (let ((left *tree-lines*))
+    (labels ((line (depth control &rest arguments)
+               (when (minusp (decf left))
+                 (format t "... The rest is left out: give part to see one branch.~%")
+                 (return-from print-tree))
+               (format t "~v@t~?~%" (* 2 depth) control arguments))
+             (walk (object prefix path)
+               (multiple-value-bind (summary count parts) (object-parts object)
+                 (let* ((path (cons object path))
+                        (depth (length path)))
+                   (line (1- depth) "~a~a" prefix (one-line summary))
+                   (loop for part in (funcall parts 0 (min count *tree-width*))
+                         for number from 0
+                         do (show part (format nil "~d: ~a~:[ = ~;~]" number (first part)
+                                               (string= "" (first part)))
+                                  path))
+                   (when (> count *tree-width*)
+                     (line depth "... ~:d more" (- count *tree-width*))))))
+             (show (part prefix path)
+               (let ((value (second part))
+                     (depth (length path)))
+                 (cond ((null (rest part)) (line depth "~a<unbound>" prefix))
+                       ((deferred-p value) (line depth "~a<~a>" prefix (deferred-state value)))
+                       ((and (branch-p value) (member value path))
+                        (line depth "~a<cycle: ~d level~:p up>" prefix (1+ (position value path))))
+                       ((and (< depth *tree-depth*) (branch-p value)) (walk value prefix path))
+                       (t (line depth "~a~a" prefix (brief value 100)))))))
+      (walk object "" '()))))
+
+(defgeneric reasons (object part)
+  (:documentation "Compute OBJECT's PART, a name or NIL. Return a function that prints why it has
+that value."))
+
+(defmethod reasons (object part)
+  (declare (ignore part))
+  (refuse :unsupported "view=why needs an object that records how its slots were computed, as ~
+                        Gendl's do, and a slot's name as part. This is a ~a. To see where a value ~
+                        comes from, try lisp_xref sets, or lisp_probe on the code that makes it."
+          (type-phrase object)))
+
+(defgeneric open-object (object)
+  (:documentation "Make the parts of OBJECT, if it is a lazy collection that was asked for.")
+  (:method (object) (declare (ignore object))))
+
+(define-operation "inspector/inspect" (code doubt handle frame part (page 1) view)
   "Show a PAGE of an object's parts. The object is given by HANDLE, CODE or FRAME, and is
-otherwise the stop's condition. With PART, show that part of it instead."
-  (let ((object (cond (handle (held handle))
+otherwise the stop's condition. With PART, show that part of it instead. VIEW may be :TREE, for
+nested parts, or :WHY, for the reasons behind PART."
+  (let* ((whole (cond (handle (held handle))
                       (code (first (evaluate-in-frame code doubt frame)))
                       (frame (require-frame frame))
-                      (t (stop-condition *stop*)))))
-    (inspection (if part (part-of object part) object) page)))
+                      (t (stop-condition *stop*))))
+         (object (if (and part (not (eq view :why))) (part-of whole part) whole)))
+    (flet ((printed (writer)
+             (list* :summary (string-right-trim '(#\Newline) (getf (text-record writer) :text))
+                    :view (string-downcase view) (heading object))))
+      (ecase view
+        (:tree (printed (lambda () (print-tree object))))
+        (:why (printed (reasons object part)))
+        ((nil) (when (or code part)
+                 (open-object object))
+         (inspection object page))))))

@@ -69,7 +69,7 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
     counts))
 
 (defun profiled-label (name)
-  (if (stringp name) name (brief name 100)))
+  (if (stringp name) name (name-text name 100)))
 
 #+sbcl
 (defun callers-text (name)
@@ -173,7 +173,7 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
                        (setf (fdefinition name) inner))))))))
 
 (defun traceable (text)
-  (let* ((name (require-function (require-name text)))
+  (let* ((name (require-function (require-callable-name text)))
          (symbol (name-symbol name)))
     (cond ((or (macro-function symbol) (special-operator-p symbol))
            (refuse :bad-argument "~a is a macro or special operator, and is never called." text))
@@ -188,7 +188,8 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
                (setf printing t)
                (unwind-protect
                     (format out "~&~v@t~?~%" (* 2 (min depth 20)) control
-                            (list (brief name) (mapcar (lambda (item) (brief item 80)) objects)))
+                            (list (name-text name)
+                                  (mapcar (lambda (item) (brief item 80)) objects)))
                  (setf printing nil)))
              (intercept (name inner arguments)
                (if (or printing (not (eq *job* job)) (> (incf calls) *most-traced-calls*))

@@ -85,7 +85,8 @@
   (let ((found '()))
     (do-all-symbols (symbol (remove-duplicates found))
       (when (and (eq (sb-int:info :variable :kind symbol) :special)
-                 (eq (symbol-owner symbol) :user))
+                 (eq (symbol-owner symbol) :user)
+                 (not (convention :owner symbol)))
         (push symbol found)))))
 
 (defvar *unbound-slot* #+(and sbcl sb-thread) (let ((symbol (gensym)))
@@ -298,7 +299,7 @@ probe, so that a busy server goes on: any other calls OTHERWISE."
                    (constantly nil))))
 
 (defun hit-call-text (hit &optional (limit 60))
-  (format nil "(~a~{ ~a~}~:[~; ...~])" (brief (hit-name hit))
+  (format nil "(~a~{ ~a~}~:[~; ...~])" (name-text (hit-name hit))
           (loop for argument in (hit-arguments hit) repeat 12 collect (brief argument limit))
           (nthcdr 12 (hit-arguments hit))))
 

@@ -8,13 +8,13 @@
   (remove (session) *probes* :key #'probe-session :test-not #'eq))
 
 (defun probe-labels ()
-  (mapcar (lambda (probe) (brief (probe-name probe))) (own-probes)))
+  (mapcar (lambda (probe) (name-text (probe-name probe))) (own-probes)))
 
 (defun require-probe (text)
   "The probe on the function that TEXT names, or else the only probe."
   (let ((probes (own-probes)))
     (cond ((null probes) (refuse :not-found "There is no probe. lisp_probe add makes one."))
-          (text (or (find (require-name text) probes :key #'probe-name :test #'equal)
+          (text (or (find (require-callable-name text) probes :key #'probe-name :test #'equal)
                     (refuse :not-found "There is no probe on ~a, only on ~{~a~^, ~}."
                             text (probe-labels))))
           ((rest probes)
@@ -24,7 +24,7 @@
 (defun require-hit (probe number)
   (let ((hits (kept-hits probe)))
     (cond ((null hits) (refuse :not-found "The probe on ~a has kept no call yet."
-                               (brief (probe-name probe))))
+                               (name-text (probe-name probe))))
           ((null number) (first (last hits)))
           ((find number hits :key #'hit-number))
           (t (refuse :not-found "The probe has no call ~d. It keeps the last ~d: ~{~d~^, ~}."
@@ -33,7 +33,7 @@
 ;;; Adding
 
 (defun probeable (text)
-  (let* ((name (require-function (require-name text)))
+  (let* ((name (require-function (require-callable-name text)))
          (symbol (name-symbol name)))
     (cond ((and (symbolp name) (or (macro-function name) (special-operator-p name)))
            (refuse :bad-argument "~a is a macro or special operator, and is never called. Probe a ~
@@ -95,7 +95,7 @@
 
 (defun probe-record (probe)
   (let ((fault (probe-fault probe)))
-    (list :name (brief (probe-name probe))
+    (list :name (name-text (probe-name probe))
           :filter (probe-filter-text probe)
           :stop (probe-stop probe)
           :debuggable (and (debuggable-version probe) t)
@@ -153,7 +153,10 @@ With STOP, stop at them. With DEBUG, have them run a version that is compiled fo
   (let ((names (required-parameters (hit-name hit))))
     `(,@(loop for argument in (hit-arguments hit)
               for number from 0
-              collect (list (if names (symbol-name (pop names)) (format nil "argument ~d" number))
+              collect (list (if names
+                                (let ((name (pop names)))
+                                  (or (convention :name name) (symbol-name name)))
+                                (format nil "argument ~d" number))
                             argument))
       ,@(loop for value in (hit-values hit)
               for number from 0

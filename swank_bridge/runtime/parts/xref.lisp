@@ -72,13 +72,14 @@ specializers as a list."
          (places (places (lambda ()
                            (loop for (from location) in (setf found (funcall finder))
                                  repeat *most-references*
-                                 collect (cons location (referrer from)))))))
-    (list :name (brief name)
+                                 collect (cons (or (convention :location from location) location)
+                                               (referrer from)))))))
+    (list :name (name-text name)
           :references (loop for (from) in found
                             for place in places
                             collect (list :name (if (stringp from)
                                                     from
-                                                    (brief (tidy-label from) 160))
+                                                    (name-text (tidy-label from) 160))
                                           :place place))
           :omitted (- (length found) (length places)))))
 

@@ -26,6 +26,10 @@ _ROLES = {
     "binds": (Role.BINDING, Role.KEY, Role.QUOTED),
     "specializes": (Role.TYPE,),
 }
+_UNSEEN_OF_MESSAGE = {
+    "callers": "Top-level forms and (evaluate ...) are not seen: kind=uses searches the source.",
+    "sets": "set-slot! is seen only in functions compiled from a file, and make-object never.",
+}
 
 
 async def references_text(question: Question, kind: str) -> str:
@@ -39,6 +43,8 @@ async def references_text(question: Question, kind: str) -> str:
     references, more = found.references, ""
     if is_searched and kind == "definitions":
         references += await _written_definitions(question, found)
+    elif found.message:  # The roles of the source's mentions are those of plain Lisp.
+        more = _UNSEEN_OF_MESSAGE.get(kind, "")
     elif is_searched and kind in _ROLES and len(references) > _MOST_COMPARED:
         more = "Top-level forms and tests are left out: kind=uses has them."
     elif is_searched and kind in _ROLES:

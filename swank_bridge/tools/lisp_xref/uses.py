@@ -42,12 +42,20 @@ async def uses_text(question: Question) -> str:
         compiled = await question.image.runner.ask(asking, question.package, question.job)
     elif not found.hits_of(symbol):
         raise BridgeError("not-found", f"Neither the image nor the project's source has {symbol}.")
-    return await trio.to_thread.run_sync(_joined, question, found, symbol, compiled)
+    text = await trio.to_thread.run_sync(_joined, question, found, symbol, compiled)
+    return text + await _settings_text(question) if compiled.message else text
+
+
+async def _settings_text(question: Question) -> str:
+    """A message is passed and set by its keyword, which is another symbol."""
+    settings = question.in_order((await question.ask_image("sets")).references, by_place=True)
+    lines = [f"\n{one.place} {one.name}" for one in settings[:_MOST_REFERENCES]]
+    return f"\nPassed or set by its keyword: {len(settings)}{''.join(lines)}" * bool(settings)
 
 
 def _joined(question: Question, found: Survey, symbol: Symbol, compiled: References) -> str:
     hits = found.uses_of(symbol)
-    lines = _source_lines(question, compiled.name, hits) + _image_lines(question, hits, compiled)
+    lines = _source_lines(question, compiled, hits) + _image_lines(question, hits, compiled)
     if unknown := found.unresolved(symbol.name):
         lines.append(f"Perhaps, in a package that is not known: {places_text(unknown)}")
     for role, lead in _LEFT_OUT.items():
@@ -57,7 +65,8 @@ def _joined(question: Question, found: Survey, symbol: Symbol, compiled: Referen
     return "\n".join(lines + [f"Not searched: {why}" for why in found.sources.unsearched[:5]])
 
 
-def _source_lines(question: Question, name: str, hits: list[Hit]) -> list[str]:
+def _source_lines(question: Question, compiled: References, hits: list[Hit]) -> list[str]:
+    name = compiled.name
     if not question.access.project:
         return [f"{name} uses: there is no project, so top-level forms and tests are not seen"]
     if not hits:
@@ -67,6 +76,8 @@ def _source_lines(question: Question, name: str, hits: list[Hit]) -> list[str]:
     for hit in hits:
         files.setdefault(hit.label, []).append(hit)
     tally = ", ".join(f"{count} {role}" for role, count in counts)
+    if compiled.message:  # The roles are those of plain Lisp.
+        tally = "a message"
     lines = [f"{name} uses: {len(hits)} in {plural(len(files), 'file')} ({tally})"]
     # Of many, a few of each kind in each file are shown, and the rest get only their line numbers.
     room = max(_MOST_IN_FULL // (2 * len(files)), 1) if len(hits) > _MOST_IN_FULL else len(hits)
