@@ -164,7 +164,7 @@
   "OBJECT on one short line."
   (brief-text object limit (lambda (stream) (write-safely object stream))))
 
-(defun name-text (name &optional (limit 120))
+(defun written-name (name &optional (limit 120))
   "NAME, a function's or a variable's, as its user writes it."
   (or (convention :name name) (brief name limit)))
 

@@ -136,6 +136,7 @@ def test_why_shows_formula_place_uses_and_dependants(gendl):
         ("(treads 2)", "finish", ":OILED, the default", 7),
         ("stringer", "finish", ":PAINTED, passed by its parent, in :parameters", 37),
         ("(rails :left)", "grip", "required, and not given", 13),
+        ("treads", "number-of-elements", "(:size (the steps))", 32),
         ("", "now", "It is not cached", 30),
         ("", "margins", "It signals DIVISION-BY-ZERO", 27),
         ("", "going", "A cycle of slots", 28),
@@ -151,6 +152,15 @@ def test_why_follows_a_changed_model(gendl):
     assert "2, set by set-slot!" in why(gendl, "steps")
     assert "in 2 members" in why(gendl, "mass")
     assert "(the (treads *) density) = 700, in 2 members" in why(gendl, "density")
+
+
+def test_why_owns_up_to_a_branch_that_is_no_longer_taken(gendl):
+    gendl.eval(
+        """(define-object fork () :input-slots ((left? t :settable) (a 1) (b 2))
+             :computed-slots ((way (if (the left?) (the a) (the b)))))"""
+    )
+    reply = gendl.inspect(code="(make-object 'fork)", view="why", part="way")
+    assert "this time or an earlier one" in reply and "(the a) = 1" in reply
 
 
 def test_why_refuses_what_it_cannot_explain(gendl):
@@ -200,6 +210,26 @@ def test_a_sequence_shows_its_members_however_reached(gendl):
 )
 def test_every_kind_of_xref_takes_a_bare_message(gendl, name, kind, found):
     assert found in gendl.xref(name, kind)
+
+
+def test_a_slot_is_found_in_a_file_as_people_save_it(gendl, project):
+    (project / "saved.lisp").write_text(
+        "\ufeff(in-package :gdl-user)\n;; é (x\n(GDL:DEFINE-OBJECT Saved (base-object)\n"
+        ' :Computed-Slots (#+nil (gloss 0)\n  #| (gloss |# (paren #\\( )\n ("é (" :GLOSS 1)))\n',
+        encoding="utf-8",
+        newline="\r\n",
+    )
+    gendl.call("lisp_compile", file="saved.lisp")
+    assert "saved.lisp:6:9 gloss" in gendl.xref("gloss")
+
+
+def test_a_probed_slot_can_be_stepped(gendl):
+    gendl.call("lisp_probe", action="add", symbol="riser", stop=True, debug=True)
+    try:
+        assert "PROBE-STOP" in gendl.eval("(theo *s* riser)")
+        assert "0: (RISER #<FLIGHT root>)" in gendl.debug("step")
+    finally:
+        gendl.call("lisp_probe", action="remove")
 
 
 def test_trace_and_probes_take_a_bare_message(gendl):

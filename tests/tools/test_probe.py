@@ -195,6 +195,12 @@ def test_debug_gives_locals_and_runs_nothing_else(agent, probe, symbol, call, lo
     assert agent.eval(f"(list *loads* (area nil) {methods})").value == "(1 0 3)"
 
 
+def test_debug_lets_a_method_be_stepped(agent, probe):
+    probe("add", symbol="area", debug=True, stop=True)
+    assert "PROBE-STOP" in agent.eval("(area (make-instance 'square :side 2))")
+    assert "STEP-FORM-CONDITION" in agent.debug("step")
+
+
 def test_debug_of_a_library(agent, probe):
     agent.call("lisp_system", action="load", system="cl-ppcre", timeout=300)
     probe("add", symbol="cl-ppcre:quote-meta-chars")

@@ -39,16 +39,16 @@
 
 (defun type-offsets (class text position)
   "Where TEXT defines or amends CLASS. The file may have changed since the Lisp noted POSITION."
-  (let ((name (symbol-name (class-name class))))
-    (remove-if-not (lambda (start)
-                     (ignore-errors (word-at-p name text (second (item-offsets text start)))))
-                   (cons (form-start text (or (position-offset position nil text) 0))
-                         (loop for at = (search "(define-object" text :test #'char-equal)
-                                 then (search "(define-object" text :test #'char-equal
-                                                                    :start2 (1+ at))
-                               while at
-                               when (or (zerop at) (char= #\Newline (char text (1- at))))
-                                 collect at)))))
+  (remove-if-not (lambda (start)
+                   (ignore-errors
+                    (and (or (word-at-p :define-object text (1+ start))
+                             (word-at-p :define-object-amendment text (1+ start)))
+                         (word-at-p (class-name class) text (second (item-offsets text start))))))
+                 (cons (form-start text (or (position-offset position nil text) 0))
+                       (loop for at from 0 below (length text)
+                             when (and (char= #\( (char text at))
+                                       (or (zerop at) (char= #\Newline (char text (1- at)))))
+                               collect at))))
 
 (defun narrowed-location (location class name &optional input)
   "LOCATION, that of CLASS, narrowed to its message NAME or to the INPUT that this child is passed.

@@ -108,10 +108,10 @@
                           (walk (row-children row) count))
                          (t (incf (getf totals (row-type row) 0) count)))))))
       (walk rows 1))
-    (format t "~:[Of what is known, the leaves~;The leaves~] are ~
-               ~:[none~;~:*~{~{~:d x ~a~}~^, ~}~].~%"
-            whole (reverse (loop for (type count) on totals by #'cddr
-                                 collect (list count (brief type)))))
+    (when totals
+      (format t "~:[Of what is known, the leaves~;The leaves~] are ~{~{~:d x ~a~}~^, ~}.~%"
+              whole (reverse (loop for (type count) on totals by #'cddr
+                                   collect (list count (brief type))))))
     (when unknown
       (format t "Looking computes nothing. Evaluate (theo object leaves) to make the rest.~%"))))
 

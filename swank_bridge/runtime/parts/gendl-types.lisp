@@ -62,7 +62,11 @@
     (and table (gethash (find-symbol (message-name message) :keyword) table))))
 
 (defun find-message (class name)
-  (find name (type-messages class) :key #'message-name :test #'string-equal))
+  "The nearest declaration of NAME that CLASS has or inherits."
+  (unless (class-finalized-p class)
+    (finalize-inheritance class))
+  (loop for type in (class-precedence-list class)
+          thereis (find name (declared-messages type) :key #'message-name :test #'string-equal)))
 
 (defun type-name (class)
   (brief (class-name class)))

@@ -164,16 +164,21 @@ The form is in a list, which is empty if Gendl was told to keep no source."
         (and (message-p source) (message-note :message-source source))
       (case origin
         ((:computed :default :missing) (values (and known (list form)) source))
-        (:passed (values (and known (or (given-value name form)
-                                        `((,(gendl :the) ,(find-symbol name :keyword)))))
-                         source (if (given-value name form) name :pass-down)))
+        (:passed (let ((key (cond ((given-value name form) name)
+                                  ((gendl-sequence-p object) :sequence)
+                                  (t :pass-down))))
+                   (values (if (and known (eq key :pass-down))
+                               `((,(gendl :the) ,(find-symbol name :keyword)))
+                               (given-value key form))
+                           source key)))
         (:parameter (values (given-value :parameters form) source :parameters))
         (:inherited (origin-formula source name))))))
 
 ;;; The answer
 
 (defun write-formula (form message stream)
-  (cond ((and (string= "Children" (message-group message)) (typep form '(cons keyword)))
+  (cond ((and (string= "Children" (message-group message)) (typep form '(cons keyword))
+              (eq form (message-note :message-source message)))
          (format stream "~{  ~s ~s~^~%~}" form))
         ((and (category-has :uncached message) (consp form)) ; kept as a function of no arguments
          (format stream "~{  ~s~^~%~}" (rest form)))
@@ -199,9 +204,12 @@ The form is in a list, which is empty if Gendl was told to keep no source."
       (first formula))))
 
 (defun slot-line (object name with-origin &optional any-index)
-  (format nil "~a = ~a~@[, ~a~]" (path-text object name any-index)
-          (brief (first (cached object name)) 80)
-          (and with-origin (not (gendl-sequence-p object)) (origin-phrase object name))))
+  (let ((message (find-message (class-of object) name))
+        (path (path-text object name any-index)))
+    (if (and message (string= "Functions" (message-group message)))
+        (format nil "~a, a cached function" path)
+        (format nil "~a = ~a~@[, ~a~]" path (brief (first (cached object name)) 80)
+                (and with-origin (not (gendl-sequence-p object)) (origin-phrase object name))))))
 
 (defun grouped-slots (slots)
   "SLOTS, each (object name), in lists of those that differ only in their indices."
@@ -275,7 +283,7 @@ The form is in a list, which is empty if Gendl was told to keep no source."
                    (send-message object name))))
       (brief value 300))))
 
-(defun outcome-text (object name)
+(defun slot-outcome (object name)
   (let ((was-cached (cached object name)))
     (multiple-value-bind (value condition hint) (try-message object name)
       (format nil "~a ~:[has no value~;= ~:*~a~]~@[, ~a~]~:[~; (computed just now)~]~%~@[~a~%~]"
@@ -312,7 +320,7 @@ The form is in a list, which is empty if Gendl was told to keep no source."
   (let ((number (and (plusp (length part)) (every #'digit-char-p part) (parse-integer part))))
     (multiple-value-bind (summary count parts) (object-parts object)
       (declare (ignore summary))
-      (string-upcase (if (and number (< number count) (not (gendl-sequence-p object)))
+      (string-upcase (if (and number (< number count))
                          (first (first (funcall parts number (1+ number))))
                          (string-left-trim ":" part))))))
 
@@ -325,13 +333,16 @@ The form is in a list, which is empty if Gendl was told to keep no source."
         (t (let* ((name (message-of-part object part))
                   (class (class-of object))
                   (message (find-message class name)))
-             (cond ((and (not message) (not (value-origin object name)))
+             (cond ((and (not message) (gendl-sequence-p object))
+                    (refuse :bad-argument "That is a sequence. Give one member as code, and the ~
+                                           name of its slot as part."))
+                   ((and (not message) (not (value-origin object name)))
                     (refuse :bad-argument "~a To ask about a child's slot, give the child as code."
                             (unanswered-hint object name)))
                    ((and message (string= "Functions" (message-group message)))
                     (refuse :bad-argument "~(~a~) is a function, and has no value to explain. ~
                                            lisp_measure trace shows its calls." name)))
-             (let ((outcome (outcome-text object name)))
+             (let ((outcome (slot-outcome object name)))
                (lambda ()
                  (write-string outcome)
                  (explain-slot object name message)))))))

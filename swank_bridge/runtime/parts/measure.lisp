@@ -69,7 +69,7 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
     counts))
 
 (defun profiled-label (name)
-  (if (stringp name) name (name-text name 100)))
+  (if (stringp name) name (written-name name 100)))
 
 #+sbcl
 (defun callers-text (name)
@@ -188,7 +188,7 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
                (setf printing t)
                (unwind-protect
                     (format out "~&~v@t~?~%" (* 2 (min depth 20)) control
-                            (list (name-text name)
+                            (list (written-name name)
                                   (mapcar (lambda (item) (brief item 80)) objects)))
                  (setf printing nil)))
              (intercept (name inner arguments)

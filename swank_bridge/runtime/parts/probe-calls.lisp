@@ -299,7 +299,7 @@ probe, so that a busy server goes on: any other calls OTHERWISE."
                    (constantly nil))))
 
 (defun hit-call-text (hit &optional (limit 60))
-  (format nil "(~a~{ ~a~}~:[~; ...~])" (name-text (hit-name hit))
+  (format nil "(~a~{ ~a~}~:[~; ...~])" (written-name (hit-name hit))
           (loop for argument in (hit-arguments hit) repeat 12 collect (brief argument limit))
           (nthcdr 12 (hit-arguments hit))))
 

@@ -96,8 +96,13 @@ FILES, a table, has those that were read already."
 
 #+sbcl
 (defun copy-method-in (class name &rest more)
-  (declare (ignore name))
-  (apply #'sb-pcl::load-defmethod class (generic-function-name *copied*) more))
+  (let* ((method (apply #'sb-pcl::load-defmethod class (generic-function-name *copied*) more))
+         (code (code-of method))
+         (given (and code (sb-kernel:%fun-name code))))
+    ;; It has been named after the copy, but its stepping points are found by its compiled name.
+    (when (and (typep given '(cons t cons)) (not (sb-kernel:closurep code)))
+      (setf (sb-kernel:%fun-name code) (list* (first given) name (cddr given))))
+    method))
 
 (defun copying-form (form)
   "What is compiled in place of FORM, a DEFUN or a DEFMETHOD. It shares FORM's conses, by which the

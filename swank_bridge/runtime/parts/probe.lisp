@@ -8,7 +8,7 @@
   (remove (session) *probes* :key #'probe-session :test-not #'eq))
 
 (defun probe-labels ()
-  (mapcar (lambda (probe) (name-text (probe-name probe))) (own-probes)))
+  (mapcar (lambda (probe) (written-name (probe-name probe))) (own-probes)))
 
 (defun require-probe (text)
   "The probe on the function that TEXT names, or else the only probe."
@@ -24,7 +24,7 @@
 (defun require-hit (probe number)
   (let ((hits (kept-hits probe)))
     (cond ((null hits) (refuse :not-found "The probe on ~a has kept no call yet."
-                               (name-text (probe-name probe))))
+                               (written-name (probe-name probe))))
           ((null number) (first (last hits)))
           ((find number hits :key #'hit-number))
           (t (refuse :not-found "The probe has no call ~d. It keeps the last ~d: ~{~d~^, ~}."
@@ -95,7 +95,7 @@
 
 (defun probe-record (probe)
   (let ((fault (probe-fault probe)))
-    (list :name (name-text (probe-name probe))
+    (list :name (written-name (probe-name probe))
           :filter (probe-filter-text probe)
           :stop (probe-stop probe)
           :debuggable (and (debuggable-version probe) t)

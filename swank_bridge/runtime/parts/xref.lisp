@@ -74,12 +74,12 @@ specializers as a list."
                                  repeat *most-references*
                                  collect (cons (or (convention :location from location) location)
                                                (referrer from)))))))
-    (list :name (name-text name)
+    (list :name (written-name name)
           :references (loop for (from) in found
                             for place in places
                             collect (list :name (if (stringp from)
                                                     from
-                                                    (name-text (tidy-label from) 160))
+                                                    (written-name (tidy-label from) 160))
                                           :place place))
           :omitted (- (length found) (length places)))))
 

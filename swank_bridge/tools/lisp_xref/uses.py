@@ -138,7 +138,7 @@ async def _emacs_text(question: Question) -> str:
         callers = await question.ask_image("callers")
     others = [one for one in callers.references if not question.access.has(one.place.file)]
     section = _section(question, "Outside the project's files", others, callers.omitted)
-    return "\n".join(_source_lines(question, name, hits) + section)
+    return "\n".join(_source_lines(question, References(name=name), hits) + section)
 
 
 def _emacs_hits(question: Question, name: str) -> list[Hit]:
