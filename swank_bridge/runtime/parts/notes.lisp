@@ -22,7 +22,10 @@
 
 (defun note-message (condition)
   (let ((message (note-field condition :message)))
-    (one-line (subseq message 0 (min 1500 (or (search "Stream: #<" message) (length message)))))))
+    (one-line (format nil "~a~@[ Hint: ~a~]"
+                      (subseq message 0 (min 1500 (or (search "Stream: #<" message)
+                                                      (length message))))
+                      (convention :hint (note-field condition :original-condition))))))
 
 (defun write-note (place severity message &optional (source (getf place :source)))
   (write-warning (format nil "~@[~a: ~]~(~a~): ~a~@[~%    ~a~]"
