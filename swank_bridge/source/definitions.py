@@ -6,6 +6,7 @@ from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.source.balance import find_problem
 from swank_bridge.source.names import designated, may_mean, packages_in, tidy
 from swank_bridge.source.outlines import Definition, bare, name_of, outline, signature
+from swank_bridge.source.slots import slots_of
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 from swank_bridge.source.tree import Node, parse
 
@@ -15,7 +16,10 @@ _AT_LINE = re.compile(r"(?:(.*)\s)?(?:@|line )([0-9]{1,9})|([0-9]{1,9})", re.DOT
 
 
 def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
-    """Return the one form that `[operator] name [qualifiers] [(specializers)] [@line]` names."""
+    """Return the one form that `[operator] name [qualifiers] [(specializers)] [@line]` names.
+
+    `[type] name` is a slot of a define-object, unless it names one of `forms`.
+    """
     words, line = name.strip(), None
     if at := _AT_LINE.fullmatch(words):
         words, line = at[1] or "", int(at[2] or at[3])
@@ -31,6 +35,11 @@ def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
         lead = f"{len(found)} forms match {name}. Give one of these as name:"
         raise BridgeError("bad-argument", _candidates_message(lead, found))
     mentioned = bare(words.lower(), syntax).split()
+    if types := [one for one in forms if one.name in mentioned[:-1]]:
+        names = [slot.name for one in types for slot in slots_of(one, syntax)]
+        if names:
+            hint = suggest(mentioned[-1], dict.fromkeys(names))
+            raise BridgeError("not-found", f"{types[0].name} has no {mentioned[-1]}. {hint}")
     if same_name := [one for one in forms if one.defines and one.name in mentioned]:
         lead = f"No form matches {name}. There are:"
         raise BridgeError("not-found", _candidates_message(lead, same_name))
@@ -79,7 +88,18 @@ def matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Definit
         _named([one for one in forms if one.defines], asked, syntax, nicknames)
         or (_named(by_operator, asked[1:], syntax, nicknames) if asked[1:] else by_operator)
         or _named(forms, asked, syntax, nicknames)
+        or _slots_named(forms, asked, syntax)
     )
+
+
+def _slots_named(forms: list[Definition], asked: list[Node], syntax: Syntax) -> list[Definition]:
+    *owner, name = asked
+    if name.items or len(owner) > 2:
+        return []
+    if owner:
+        forms = matches(forms, " ".join(word.text for word in owner), syntax)
+    wanted = designated(name, syntax)
+    return [slot for form in forms for slot in slots_of(form, syntax) if slot.name == wanted]
 
 
 def _nicknames(forms: list[Definition]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Changes to one form of a text, which leave every other character as it is."""
 
 import difflib
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -13,8 +14,9 @@ from swank_bridge.source.marks import inherit, refuse_shared_guard
 from swank_bridge.source.outlines import Definition, outline, outline_of
 from swank_bridge.source.positions import position
 from swank_bridge.source.repair import apply_fixes, diagnose, find_fixes
+from swank_bridge.source.slots import SECTIONS, fits
 from swank_bridge.source.tokens import Kind, Syntax, tokenize
-from swank_bridge.source.tree import Node, newline_of, parse
+from swank_bridge.source.tree import column, newline_of, parse
 
 Action: TypeAlias = Literal["replace", "insert_before", "insert_after", "append", "delete"]
 
@@ -68,14 +70,16 @@ def _carry_out(text: str, syntax: Syntax, file: str, action: Action, name: str, 
     target = find(forms, name, syntax)
     if action in ("insert_after", "delete"):
         refuse_shared_guard(target.node)
+    if target.section and action != "delete":
+        code = _as_slots(code, syntax, target)
     match action:
         case "replace":
             return _replace(text, syntax, target, code)
         case "insert_before":
-            return _insert_before(text, syntax, target.node, code)
+            return _insert_before(text, syntax, target, code)
         case "insert_after":
-            return _insert_after(text, syntax, target.node, code)
-    return _delete(text, syntax, target)
+            return _insert_after(text, syntax, target, code)
+    return (target.section and _close_up(text, target)) or _delete(text, syntax, target)
 
 
 def diff(old: str, new: str, name: str) -> str:
@@ -102,6 +106,24 @@ def _prepare(code: str, syntax: Syntax, text: str) -> str:
         raise BridgeError("syntax", "The code is in a Markdown fence. Send it bare.")
     end = forms[-1].top.end  # Strip only after this: a character literal may end in a space.
     return (code[:end].lstrip(_BLANKS) + code[end:].rstrip()).replace("\n", newline_of(text))
+
+
+def _as_slots(code: str, syntax: Syntax, target: Definition) -> str:
+    """Return code that is to stand by the slot `target`, moved to its column, or refuse it."""
+    text = target.node.source
+    if not all(fits(node, target.section) for node in parse(code, syntax, text)):
+        raise BridgeError(
+            "bad-argument",
+            f"{target.label} is one of the {target.section}, so code must be like "
+            f"{SECTIONS[target.section]}. Nothing was written.",
+        )
+    margin = column(text, target.node.start)
+    tokens = tokenize(mask(code, syntax, text).text, syntax)
+    starts = [start for _, start, _ in tokens if start and not _line_before(code, start).strip()]
+    if all(column(code, start) >= margin for start in starts):
+        return code
+    cuts = [0, *starts, len(code)]
+    return (" " * margin).join(code[start:end] for start, end in itertools.pairwise(cuts))
 
 
 def _splice(text: str, start: int, end: int, lead: str, code: str, tail: str = "") -> Edit:
@@ -143,6 +165,7 @@ def _replace_broken(text: str, syntax: Syntax, file: str, name: str, code: str) 
     target = find(readable_forms(repaired, syntax, file), name, syntax)
     before, after = repaired[: target.node.body], repaired[target.node.end :]
     if text.startswith(before) and text.endswith(after):
+        code = _as_slots(code, syntax, target) if target.section else code
         return _replace(repaired, syntax, target, code)
     return None
 
@@ -151,27 +174,28 @@ def _line_before(text: str, offset: int) -> str:
     return text[text.rfind("\n", 0, offset) + 1 : offset]
 
 
-def _spacing(text: str, node: Node) -> str:
-    return newline_of(text) * 2 + re.sub(r"[^\t]", " ", _line_before(text, node.start))
+def _spacing(text: str, form: Definition) -> str:
+    margin = re.sub(r"[^\t]", " ", _line_before(text, form.node.start))
+    return newline_of(text) * (1 if form.section else 2) + margin
 
 
-def _insert_before(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
+def _insert_before(text: str, syntax: Syntax, form: Definition, code: str) -> Edit:
     """Insert above the form and the comments just before it, but below a file's header."""
-    at = node.start
+    at = form.node.start
     comments = [(s, e) for kind, s, e in lex(text, syntax) if kind is Kind.COMMENT and s < at]
     for start, end in reversed(comments):
         if not re.fullmatch(r"\n[ \t]*", text[end:at]) or _line_before(text, start).strip():
             break
         at = start
     if at == 0:
-        at = node.start
-    return _splice(text, at, at, blank_after_atom(text, at, syntax), code, _spacing(text, node))
+        at = form.node.start
+    return _splice(text, at, at, blank_after_atom(text, at, syntax), code, _spacing(text, form))
 
 
-def _insert_after(text: str, syntax: Syntax, node: Node, code: str) -> Edit:
-    rest = _REST_OF_LINE.match(text, node.end)
-    at = rest.end() if rest else node.end
-    return _splice(text, at, at, _spacing(text, node), code, _separator(text, at, code, syntax))
+def _insert_after(text: str, syntax: Syntax, form: Definition, code: str) -> Edit:
+    rest = _REST_OF_LINE.match(text, form.node.end)
+    at = rest.end() if rest else form.node.end
+    return _splice(text, at, at, _spacing(text, form), code, _separator(text, at, code, syntax))
 
 
 def _footer(text: str, syntax: Syntax, forms: list[Definition]) -> int | None:
@@ -194,6 +218,19 @@ def _append(text: str, code: str, footer: int | None) -> Edit:
     present = text[len(text.rstrip(_BLANKS)) :].count("\n") if text else 2
     lead = newline * max(2 - present, 0)
     return _splice(text, len(text), len(text), lead, code, newline)
+
+
+def _close_up(text: str, target: Definition) -> Edit | None:
+    """Delete a slot that shares its line, with the blanks that set it apart from its neighbour."""
+    start, end = target.node.start, target.node.end
+    before, after = len(text[:start].rstrip(_BLANKS)), len(text) - len(text[end:].lstrip(_BLANKS))
+    if text[after] == ")" and ";" not in _line_before(text, before):
+        start = before
+    elif text[before - 1] == "(" or (text[start - 1] in _BLANKS and "\n" not in text[end:after]):
+        end = after
+    else:
+        return None
+    return Edit(text[:start] + text[end:], start, start, target)
 
 
 def _delete(text: str, syntax: Syntax, target: Definition) -> Edit:

@@ -38,10 +38,11 @@ class Definition:
     spelling: tuple[str, ...] = ("",)  # The name and specializers, with their package prefixes.
     package: str = ""  # That of the in-package before it.
     has_namesake: bool = False  # Whether only a package prefix tells it from another form.
+    section: str = ""  # Of a slot in a define-object. Its operator is then the name of its type.
 
     @property
     def defines(self) -> bool:
-        return bool(self.name) and is_definer(self.operator)
+        return bool(self.name) and not self.section and is_definer(self.operator)
 
     @property
     def label(self) -> str:

@@ -17,6 +17,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.source.definitions import Definition, find, outline
 from swank_bridge.source.edits import Edit, readable_forms
 from swank_bridge.source.files import SourceFile
+from swank_bridge.source.slots import with_slots
 from swank_bridge.source.tokens import Syntax
 
 # A form's label, package and feature expression, and how many forms before it have the same.
@@ -48,7 +49,7 @@ class Readings:
         reading.text = file.text
         if name:
             forms = _keyed(file.text, file.syntax)
-            node = find(list(forms.values()), name, file.syntax).node
+            node = find([one for one in forms.values() if not one.section], name, file.syntax).node
             reading.add(_texts(forms, node.start, node.end))
 
     def note_edit(self, old: SourceFile, edit: Edit) -> None:
@@ -101,7 +102,7 @@ def _keyed(text: str, syntax: Syntax) -> dict[_Key, Definition]:
     except BridgeError:  # An edit may repair an unbalanced file.
         return {}
     keyed, counts = {}, Counter[tuple[str, str, str]]()
-    for form in forms:
+    for form in with_slots(forms, syntax):
         name = form.full_label, form.package, form.node.guard
         keyed[*name, counts[name]] = form
         counts[name] += 1

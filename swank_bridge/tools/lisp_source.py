@@ -10,6 +10,7 @@ from swank_bridge.source.edits import diff, readable_forms
 from swank_bridge.source.indent import reindent
 from swank_bridge.source.listing import tree_text
 from swank_bridge.source.repair import apply_fixes, cannot_tell, find_fixes, swallowed_definition
+from swank_bridge.source.slots import with_slots
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import Arguments, about, needed, tool
 from swank_bridge.toolkit.locating import file_with
@@ -75,7 +76,7 @@ def _examine(arguments: SourceArguments, text: str, syntax: Syntax, name: str) -
             changes = diff(text, indented, name)
             return f"Nothing was written.\n{changes}" if changes else "It is indented already."
         case "outline":
-            return "\n".join(map(_entry, forms)) or "; no forms"
+            return "\n".join(map(_entry, with_slots(forms, syntax))) or "; no forms"
         case "parse" if not arguments.name:
             return tree_text(text, syntax) or "; no forms"
     node = find(forms, needed(arguments.name, "name", "read"), syntax).node
@@ -87,4 +88,5 @@ def _examine(arguments: SourceArguments, text: str, syntax: Syntax, name: str) -
 
 def _entry(form: Definition) -> str:
     indentation = "  " * (form.node is not form.top)
-    return f"{form.line}: {indentation}{form.label}    {form.node.guard}".rstrip()
+    remarks = f"{form.section} {form.node.guard}".strip()
+    return f"{form.line}: {indentation}{form.label}    {remarks}".rstrip()

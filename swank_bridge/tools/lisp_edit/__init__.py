@@ -22,7 +22,9 @@ class EditArguments(InImage):
         "replace", "patch", "insert_before", "insert_after", "append", "delete", "rename", "export"
     ]
     file: Annotated[str | None, about("Default: name's")] = None
-    name: Annotated[str | None, about("foo, defun foo, area :around (circle t), or @LINE")] = None
+    name: Annotated[
+        str | None, about("foo, defun foo, area :around (circle t), TYPE SLOT, or @LINE")
+    ] = None
     code: Annotated[str | None, about("", max_length=limits.CODE_CHARACTERS)] = None
     old: Annotated[str | None, about("", max_length=limits.CODE_CHARACTERS)] = None
     to: Annotated[str | None, about("", max_length=1_000)] = None
