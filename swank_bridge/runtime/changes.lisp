@@ -32,6 +32,8 @@
 (defvar *changes* '() "Those that can be taken back, newest first.")
 (defvar *change-count* 0)
 (defparameter *most-changes* 200)
+(defvar *unwatched-packages* '()
+  "Those of a library's inner names, which only its own macros can put back as they should be.")
 
 ;;; Choosing the cells to watch
 
@@ -59,8 +61,9 @@
 
 (defun watch-name (name)
   "Watch all that may be defined under NAME, a symbol or (SETF symbol), except its value."
-  (when (typep name '(or (and symbol (not keyword) (not null))
-                        (cons (eql setf) (cons symbol null))))
+  (when (and (typep name '(or (and symbol (not keyword) (not null))
+                             (cons (eql setf) (cons symbol null))))
+             (not (member (symbol-package (name-symbol name)) *unwatched-packages*)))
     (let ((symbol (name-symbol name)))
       (dolist (name (list symbol `(setf ,symbol)))
         (watch-function name)

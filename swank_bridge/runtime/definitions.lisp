@@ -99,6 +99,15 @@ wrapper of any name may hold them. Those of files that it loads do not count."
                             (change-cells change))
                   (string-upcase (changed-label change)))))))
 
+(defun muffle-inner-redefinition (warning)
+  "Defining a Gendl type again replaces a dozen methods that the agent never wrote."
+  (declare (ignorable warning))
+  #+sbcl (when (and *unwatched-packages* (typep warning 'sb-kernel:redefinition-with-defmethod)
+                    (member (symbol-package (name-symbol
+                                             (sb-kernel::redefinition-warning-name warning)))
+                            *unwatched-packages*))
+           (muffle-warning warning)))
+
 (defun evaluate-and-journal (form text package evaluator)
   "The list of values that EVALUATOR gives for FORM, which was read from TEXT in PACKAGE."
   (require-consent-for (list form))
@@ -107,13 +116,16 @@ wrapper of any name may hold them. Those of files that it loads do not count."
      (lambda ()
        (watch-form form)
        (setf (values values expanded)
-             (call-noting-definitions (lambda () (multiple-value-list (funcall evaluator form))))))
+             (handler-bind ((style-warning #'muffle-inner-redefinition))
+               (call-noting-definitions
+                (lambda () (multiple-value-list (funcall evaluator form)))))))
      (lambda (change)
        (when (listp values)
          (let ((*change* change))
            (journal-form form text package :label (observed-label change expanded package))))
        (announce-change change package))
      :in-files (typep form '(cons (eql load))))
+    (keep-models :after)
     values))
 
 (defun progn-texts (form text)

@@ -9,6 +9,7 @@
 (defvar *probe-keeper* nil
   "While there are probes, a function that puts each back if a redefinition has taken it off.")
 (defvar *probe-reporter* nil "Set by the part \"probe\": a function that tells of new calls.")
+(defvar *model-keeper* nil "In an image with Gendl, a function that has its live models follow.")
 (defvar *change* nil "The change that this thread is making: see changes.lisp.")
 (defvar *evaluated* '()
   "(label form package) of the agent's definitions, until the ledger has them.")
@@ -73,6 +74,20 @@
   (when (and *probe-keeper* (not *short-of-stack*))
     (funcall *probe-keeper*)))
 
+(defun model-news (occasion)
+  "Have live models follow their definitions, and return (kind sentence) for what is to be said.
+OCCASION is :BEFORE or :AFTER the agent's code runs, or :SYNC. :LOOKING only notes the changes."
+  (let ((refusal (and (not *model-keeper*) (find-package :gdl-slots) (not *short-of-stack*)
+                      (catch 'refusal (require-part "gendl-follow") nil))))
+    (cond (refusal (setf *model-keeper* (constantly nil))
+                   `((:drift ,(format nil "Live models will not follow their definitions. ~a"
+                                      (string-right-trim "." (getf refusal :message))))))
+          ((and *model-keeper* (not *short-of-stack*)) (funcall *model-keeper* occasion)))))
+
+(defun keep-models (occasion)
+  (loop for (kind sentence) in (model-news occasion)
+        do (tell *job* kind :text (format nil "~a." sentence))))
+
 (defun call-following-files (operation arguments)
   "Apply OPERATION to ARGUMENTS, less :SYNC and :ROOT, which say whether to follow files and whose."
   (destructuring-bind (&key sync root &allow-other-keys) arguments
@@ -81,8 +96,10 @@
                      unless (member key '(:sync :root)) append (list key value))))
       (flet ((run ()
                (keep-probes)
+               (when sync (keep-models :before))
                (multiple-value-prog1 (call-with-package-syntax (lambda () (apply operation own)))
                  (keep-probes)
+                 (when sync (keep-models :after))
                  (when (and sync *probe-keeper* (not *short-of-stack*))
                    (funcall *probe-reporter*))))
              (wanted-p ()

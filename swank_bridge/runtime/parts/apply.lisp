@@ -17,7 +17,7 @@
   "The entries that define KEY, if there are several and each takes the place of the one before."
   (and (rest (gethash key *entries-by-key*))
        (member (first key) '(:function :macro :compiler-macro :setf-expander :symbol-macro
-                             :method :class :type))
+                             :method :class :type :object-type))
        (let ((all (entries-defining key)))
          (and (rest all) all))))
 
@@ -53,6 +53,17 @@ build has at that place compiled before it."
       (when last
         (pushnew last (outcome-duplicated *outcome*))
         (mark-dirty last)))))
+
+(defun settle-amendments (entries)
+  "A DEFINE-OBJECT wipes out its amendments, and nothing else does. So where one of ENTRIES is
+either, have the type and all of them compiled."
+  (loop for (kind name) in (append (mapcan #'entry-keys entries)
+                                   (remove :amendment (unremoved-keys) :key #'first :test-not #'eq))
+        for type = (and (member kind '(:object-type :amendment))
+                        (entries-defining `(:object-type ,name)))
+        when type
+          do (mapc #'mark-dirty (append type (entries-defining `(:amendment ,name))))
+             (strike-leftover `(:amendment ,name))))
 
 (defun read-changed-files ()
   "Return (file . entries) for each that cannot be read: the entries are those before the fault."
@@ -127,6 +138,7 @@ Load those among ENTRIES, which come before the fault, and return true if there 
              (reached (and (not packages)
                            (progn (settle-duplicates ready)
                                   (prog1 (mapcan #'mark-dependants-of (ready))
+                                    (settle-amendments (ready))
                                     (settle-duplicates (ready))))))
              (chosen (or packages (ready))))
         (loop for file in (remove-duplicates (mapcar #'entry-file chosen) :from-end t)

@@ -61,6 +61,8 @@
               ;; Compiling the callers again is how the wrong calls are found.
               (:function (and old (not (equal (ignore-errors (lambda-list-shape (third old)))
                                               (ignore-errors (lambda-list-shape (third form)))))))
+              (:object-type (not (equal (ignore-errors (object-inputs old))
+                                        (ignore-errors (object-inputs form)))))
               ((:variable :generic) (not old))))
         :code
         :result)))
@@ -94,7 +96,14 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
         (and (typep form '(cons (member let let*)))
              (assoc symbol (form-mentions (remove-if #'form-definitions form)))))))
 
-(defun type-key-p (key) (member (first key) '(:type :class :structure)))
+(defun type-key-p (key) (member (first key) '(:type :class :structure :object-type)))
+
+(defun holds-model-p (entry symbol)
+  "True if SYMBOL is a Gendl type and ENTRY a variable with a live model, which follows by itself."
+  (destructuring-bind (&optional kind name &rest more) (first (entry-keys entry))
+    (declare (ignore more))
+    (and (eq kind :variable) (boundp name) (gethash `(:object-type ,symbol) *entries-by-key*)
+         (string= (class-name (class-of (class-of (symbol-value name)))) :gdl-class))))
 
 (defun makes-code-of-data-p (entry)
   (mentions-any-p '(eval compile coerce macroexpand macroexpand-1 macrolet symbol-macrolet
@@ -117,9 +126,10 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
                 (not expands) (not (eq use :compiling)) (not (makes-code-of-data-p entry)))
            :template)
           ((not (recompilable-p entry))
-           (when (if stale
-                     (not (eq use :quoted))
-                     (and (eq use :now) (runs-as-it-loads-p entry symbol)))
+           (when (and (if stale
+                          (not (eq use :quoted))
+                          (and (eq use :now) (runs-as-it-loads-p entry symbol)))
+                      (not (holds-model-p entry symbol)))
              (mark-outdated entry cause))
            :result)
           ((or stale (defines-p entry :constant))
@@ -252,7 +262,7 @@ code come back, what it mentions must not have changed meanwhile."
 
 (defun names-type-p (user symbol)
   "False if SYMBOL, which names a type, is more likely a variable of USER's."
-  (or (defines-p user :class :structure :method)
+  (or (defines-p user :class :structure :method :object-type)
       (tree-has-p (lambda (item) (equal item `',symbol)) (entry-form user))))
 
 (defun links-between (user use symbol entry)
@@ -263,7 +273,8 @@ code come back, what it mentions must not have changed meanwhile."
                     (not (find symbol (entry-keys user) :key #'key-symbol))
                     (tracked-component (entry-file user)) (tracked-component (entry-file entry))
                     (case (first key)
-                      ((:type :class :structure) (or (eq use :quoted) (names-type-p user symbol)))
+                      ((:type :class :structure :object-type)
+                       (or (eq use :quoted) (names-type-p user symbol)))
                       ((:variable :constant :symbol-macro) code)
                       (:proclamation nil)
                       (t (and code (calls-p user symbol)))))
@@ -329,7 +340,7 @@ of LINK. The phase is :COMPILE or :LOAD."
       (case kind
         ((:macro :compiler-macro :setf-expander :symbol-macro) (eq step :expand))
         (:variable (or (eq step :run) (calls-p user name)))
-        ((:class :structure)
+        ((:class :structure :object-type)
          (or (eq step :run)
              (some (lambda (key) (and (eq (first key) :method) (member name (fourth key))))
                    (entry-keys user))

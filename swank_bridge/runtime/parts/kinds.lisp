@@ -291,6 +291,29 @@
     (symbol-keys :export (package-name (if more (eval (first more)) *package*))
                  (uiop:ensure-list (second symbols)))))
 
+;;; Gendl's types. The part "gendl-follow" sees to what is left of them, and to live models.
+
+(define-kind :object-type (name)
+  :present (find-class name nil)
+  :origin (origin-of (find-class name))
+  :remove (setf (find-class name) nil))
+(define-kind :amendment (name))         ; it goes when its type is compiled again
+
+(defun object-definer-keys (form)
+  "Gendl may be loaded after this is, so its operators are known by their names."
+  (let ((kind (cond ((string= (first form) :define-object) :object-type)
+                    ((string= (first form) :define-object-amendment) :amendment))))
+    (and kind (eq (symbol-package (first form)) (find-package :gendl))
+         `((,kind ,(second form))))))
+
+(defun object-inputs (form)
+  "The mixins of FORM, a DEFINE-OBJECT, and the names of its inputs."
+  (cons (third form)
+        (loop for (section slots) on (cdddr form) by #'cddr
+              when (eq section :input-slots)
+                append (loop for slot in (remove-if #'stringp slots)
+                             collect (find-if-not #'stringp (uiop:ensure-list slot))))))
+
 ;;; Tests, and what other macros define
 
 (defun named-test (name package)
@@ -328,7 +351,8 @@
   "The keys of FORM, if its operator is one that is known to define things."
   (when (typep form '(cons symbol cons))
     (ignore-errors
-     (funcall (gethash (first form) *definers* #'test-definer-keys) form))))
+     (or (object-definer-keys form)
+         (funcall (gethash (first form) *definers* #'test-definer-keys) form)))))
 
 (defun defining-name-p (operator)
   (and (symbolp operator) (text-at-p "DEF" (symbol-name operator) 0)

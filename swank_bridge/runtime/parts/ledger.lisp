@@ -418,6 +418,7 @@ and the result is the entries before the fault, unless the text looks half saved
          ((:export :import :shadow) (format nil "the ~a of ~a" kind name))
          (:compiler-macro (format nil "the compiler macro ~a" (brief name 60)))
          (:setf-expander (format nil "the setf expander of ~a" (brief name 60)))
+         (:amendment (format nil "the amendment of ~a" (brief name 60)))
          (:package (format nil "package ~a" name))
          (:test (format nil "test ~a" (name-label name)))
          (:proclamation (format nil "(~a ~a)" (brief more) (brief name)))

@@ -4,10 +4,19 @@
 
 (defvar *in-debugger* nil "True if an error in loading is to stop in the debugger.")
 
+(defun require-mixins (form)
+  "Given a mixin that does not exist, a Gendl type in use is left half defined, with its models."
+  (when (and (assoc :object-type (direct-keys form)) (find-class (second form) nil))
+    (dolist (mixin (third form))
+      (unless (or (find-class mixin nil) (definers mixin))
+        (error "The mixin ~a of ~a is not defined." mixin (second form))))))
+
 (defun keeping-hook (kept)
   "A macroexpand hook under which the variables and suites with the keys KEPT are not made anew."
   (let ((expand *macroexpand-hook*))
     (lambda (expander form environment)
+      (when (and *model-keeper* (definition-form-p form))
+        (require-mixins form))
       (let ((key (and (consp form) (symbolp (first form))
                       (or (eq (first form) 'defparameter) (string= (first form) :def-suite*))
                       (find (first (direct-keys form)) kept :test #'equal))))

@@ -30,7 +30,10 @@
                                   (not (fboundp (second key))))
                           append (remove-if (lambda (entry) ; a slot's name is no call
                                               (defining-form `(:class ,(third key)) entry))
-                                            (callers symbol)))))
+                                            (callers symbol))
+                        when (eq (first key) :object-type)
+                          append (remove-if-not (lambda (entry) (names-type-p entry symbol))
+                                                (mapcar #'car (mentioners symbol))))))
     (flet ((in-order (entries) (sort (remove-duplicates (copy-list entries)) #'entry<)))
       (findings-text
        (finding (in-order (remove-if #'effect-p compiled)) "Compiled ~a")

@@ -59,6 +59,17 @@ may have an old macro in it. And macros may have called the function that is now
   (dolist (name names)
     (mark-dependants `(:macro ,name) :code nil (first (definers name)))))
 
+(defun mark-evaluated-types (change)
+  "Undo has evaluated the files' forms of the Gendl types that CHANGE replaced. Have them compiled
+as their files, with their amendments."
+  (dolist (definition (and (not (eq (change-source change) :file)) (change-definitions change)))
+    (let ((earlier (nearest-definition definition (earlier-changes change))))
+      (unless (or (nearest-definition definition (later-changes change))
+                  (and earlier (not (eq (definition-how earlier) :filed))))
+        (dolist (key (keys-of-definition definition))
+          (when (eq (first key) :object-type)
+            (mapc #'mark-dirty (entries-defining key))))))))
+
 (defun definers-are-compiled-in-p (symbol)
   (some #'compiled-in-p (definers symbol)))
 
@@ -70,6 +81,7 @@ Recompile what the files have of that, and return what it is called."
     (if (and (eq (change-source change) :file) (not edited))
         (leave-to-next-sync change)
         (let ((outcome (progn (mark-what-undo-outdates restored names)
+                              (mark-evaluated-types change)
                               (apply-changes :wanted-p (constantly nil)))))
           (when (outcome-failed outcome)
             (caveat "~a" (problems-text (outcome-failed outcome))))

@@ -84,6 +84,11 @@ person's data since, so it counts only if an agent made the variable too."
                  loaded-p (not (ignore-errors (funcall loaded-p name))))
       (list (format nil "~:[reload~;load~] ~a" (eq (first form) 'load) (brief name 80))))))
 
+(defun defines-object-p (operator)
+  "True of Gendl's definers. What they expand to is all a part of the one type."
+  (and (member operator '(:define-object :define-object-amendment) :test #'string=)
+       (eq (symbol-package operator) (find-package :gendl))))
+
 (defun own-risks (form)
   "The risks of FORM's operator, leaving its subforms aside."
   (destructuring-bind (operator &optional subject &rest more) form
@@ -107,6 +112,7 @@ person's data since, so it counts only if an agent made the variable too."
         (t (cond ((member operator '(:defpackage :define-package) :test #'string=)
                   (and (find-package subject)
                        (cell-risks "replace" :package (package-name subject))))
+                 ((defines-object-p operator) (cell-risks "replace" :class name))
                  ((loader-p operator) (loading-risks form))))))))
 
 (defun expansion-of (form)
@@ -122,6 +128,7 @@ person's data since, so it counts only if an agent made the variable too."
     (cond ((or (atom form) (not (sequence-size form))) '())
           ((> depth 200) '("run a form that is nested too deeply to tell what it does"))
           ((not (symbolp (first form))) (within form))
+          ((defines-object-p (first form)) (ignore-errors (own-risks form)))
           (t (append
               (ignore-errors (own-risks form)) ; a malformed one will fail by itself
               (case (first form)

@@ -138,8 +138,10 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
   (unless only
     (load-changed-system-files)
     (setf *changed* nil))
-  (apply #'apply-changes :allow-other-keys t
-         (if only (list* :wanted-p (lambda (file) (eq file only)) options) options)))
+  (keep-models :looking)
+  (prog1 (apply #'apply-changes :allow-other-keys t
+                (if only (list* :wanted-p (lambda (file) (eq file only)) options) options))
+    (keep-models (if only :after :sync))))
 
 (defun say (kind text)
   (when text

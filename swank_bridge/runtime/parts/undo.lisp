@@ -278,6 +278,7 @@
 
 (defun undo (change edited)
   "Take CHANGE back, and say what that did."
+  (model-news :looking)
   (let* ((settings (mapcar #'symbol-value *private-variables*))
          (sourced (and (not edited) (restore-from-source change)))
          (restored (restore-cells (cells-to-restore change edited sourced) change))
@@ -289,6 +290,7 @@
     (with-lock (*lock*) (setf *changes* (remove change *changes*)))
     (keep-private-changes settings)
     (show-indentation nil)
+    (loop for (nil sentence) in (model-news :after) do (caveat "~a" sentence))
     (undo-text restored sourced recompiled)))
 
 (define-operation "undo/change" (id edited reversal)

@@ -45,3 +45,36 @@
   (check (call-failure '(= (f) 3) '("2" "3")) '(:expected "3" :actual "2"))
   (check (call-failure '(= 3 (f)) '("3" "2")) '(:expected "3" :actual "2"))
   (check (call-failure '(evenp (f)) '("3")) '(:actual "(EVENP 3)")))
+
+(defclass live-sample () ())
+(defvar *live-samples* nil)
+(defvar *live-rate* 1)
+(declaim (notinline live-helper))
+(defun live-helper () *live-rate*)
+(defun live-formula () (live-helper))
+
+(define-test live-objects-are-found-and-named
+  (let ((held (make-instance 'live-sample))
+        (loose (make-instance 'live-sample))
+        (table (make-hash-table)))
+    (setf (gethash 1 table) (vector held)
+          *live-samples* (list table))
+    (fiveam:is (subsetp (list held loose) (live-instances (list (find-class 'live-sample)))))
+    (check (global-holdings (lambda (item) (typep item 'live-sample))
+                            (lambda (package) (eq package *package*)))
+           `((*live-samples* . ,held)))))
+
+(define-test a-change-reaches-the-code-that-uses-it
+  (let ((uses (make-hash-table)))
+    (dolist (name '(live-formula live-helper))
+      (setf (gethash name uses) (symbols-in-function name (complement #'system-p))))
+    (check (users-of '(*live-rate*) uses) '(*live-rate* live-helper live-formula))))
+
+(define-test assigning-a-variable-does-not-change-its-meaning
+  (let ((variable (meaning-now '*live-rate*))
+        (function (meaning-now 'live-helper)))
+    (incf *live-rate*)
+    (check (meaning-changed-p '*live-rate* variable) nil)
+    (check (meaning-changed-p 'live-helper function) nil)
+    (setf (fdefinition 'live-helper) (compile nil '(lambda () *live-rate*)))
+    (check (meaning-changed-p 'live-helper function) t)))
