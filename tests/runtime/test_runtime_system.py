@@ -62,9 +62,10 @@ FAULTS = [
     ("parts/test-rove.lisp", "(defun unclosed ()", "END-OF-FILE"),
     ("parts/forgotten.lisp", "", "forgotten.lisp is not in swank-bridge.asd"),
 ]
+CLASH = [("parts/view.lisp", "(defun followed-source-p (file) file)", "FOLLOWED-SOURCE-P in DEFUN")]
 
 
-@pytest.mark.parametrize("faults", [FAULTS[:1], FAULTS[1:]], ids=["style-warning", "the-rest"])
+@pytest.mark.parametrize("faults", [FAULTS, CLASH], ids=["in-one-file", "between-parts"])
 def test_the_compiler_check_fails_on(tmp_path, faults):
     copy = shutil.copytree(RUNTIME, tmp_path / "runtime")
     for file, addition, _ in faults:

@@ -119,7 +119,7 @@
                                           :test #'string=))))
            (rest (lineage object))))
 
-(defun given-value (name inputs)
+(defun passed-input (name inputs)
   "A list of the value that the property list INPUTS has for NAME, or NIL."
   (loop for (key value) on inputs by #'cddr when (string= key name) return (list value)))
 
@@ -129,13 +129,13 @@ This asks in the order that Gendl does. NIL if OBJECT does not answer NAME."
   (let* ((message (find-message (class-of object) name))
          (cell (cached object name))
          (given (and (not (parent-of object))
-                     (given-value name (slot-value object (gendl :%toplevel-inputs% :gdl-acc)))))
+                     (passed-input name (slot-value object (gendl :%toplevel-inputs% :gdl-acc)))))
          (child (passing-child object name))
          (ancestor (trickling-ancestor object name)))
     (cond ((third cell) (if (and given (eql (first given) (first cell))) :given :set))
           ((and message (string/= "Inputs" (message-group message))) (values :computed message))
           (child (values :passed child))
-          ((given-value name (first (cached object :%parameters%)))
+          ((passed-input name (first (cached object :%parameters%)))
            (values :parameter (passing-child object "%PARAMETERS%")))
           ((and ancestor (not (and message (category-has :optional message))))
            (values :inherited ancestor))
@@ -164,14 +164,14 @@ The form is in a list, which is empty if Gendl was told to keep no source."
         (and (message-p source) (message-note :message-source source))
       (case origin
         ((:computed :default :missing) (values (and known (list form)) source))
-        (:passed (let ((key (cond ((given-value name form) name)
+        (:passed (let ((key (cond ((passed-input name form) name)
                                   ((gendl-sequence-p object) :sequence)
                                   (t :pass-down))))
                    (values (if (and known (eq key :pass-down))
                                `((,(gendl :the) ,(find-symbol name :keyword)))
-                               (given-value key form))
+                               (passed-input key form))
                            source key)))
-        (:parameter (values (given-value :parameters form) source :parameters))
+        (:parameter (values (passed-input :parameters form) source :parameters))
         (:inherited (origin-formula source name))))))
 
 ;;; The answer
