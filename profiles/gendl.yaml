@@ -51,5 +51,6 @@ notes: >-
   (the top volume) sends messages to self, inside a definition; (theo *table* top volume) sends
   them to any object. (the (legs 0)) is a member of a :sequence. Lisp's own THE is cl:the.
   Slots are computed on demand and cached: (theo *table* (set-slot! :size 8)) changes one and
-  all that depends on it. After redefining a type, make a new object or send update!.
-  lisp_inspect walks an object, lisp_describe explains a type or a message, and lisp_view draws.
+  all that depends on it. lisp_edit reaches one slot as "TYPE SLOT", and live models follow.
+  lisp_inspect view=why part=SLOT explains a value, and view=tree lists parts. lisp_describe explains
+  a type or a message. lisp_view draws: view=sheet for four views with sizes, file to save PDF or DXF.
