@@ -10,9 +10,11 @@
     (and (gendl-type-p class) class)))
 
 (defun all-types ()
-  (let ((classes (closure #'class-direct-subclasses
-                          (list (find-class (gendl :gdl-basis))
-                                (find-class (gendl :vanilla-mixin*))))))
+  "Those that have their names still: a removed type stays among its mixins' subclasses."
+  (let ((classes (remove-if-not (lambda (class) (eq class (find-class (class-name class) nil)))
+                                (closure #'class-direct-subclasses
+                                         (list (find-class (gendl :gdl-basis))
+                                               (find-class (gendl :vanilla-mixin*)))))))
     (stable-sort (sort (remove-if-not #'gendl-type-p (reverse classes)) #'string< :key #'class-name)
                  #'< :key (lambda (class) (if (users-type-p class) 0 1)))))
 

@@ -55,8 +55,12 @@ FILES, a table, has those that were read already."
             (t (or (gethash path files) (setf (gethash path files) (read-library-file path))))))))
 
 (defun defining-forms (form name)
-  "The DEFUN and DEFMETHOD forms for NAME that FORM has or expands to."
-  (loop for (key . form) in (form-definitions form)
+  "The DEFUN and DEFMETHOD forms for NAME that FORM has or expands to. The ledger takes a
+Gendl type as one definition, so its methods are found only by expanding it here."
+  (loop for (key . form) in (form-definitions (if (and (typep form '(cons symbol cons))
+                                                       (object-definer-keys form))
+                                                  (macroexpand-1 form)
+                                                  form))
         when (equal (second key) name)
           append (case (first form)
                    ((defun defmethod) (list form))
