@@ -17,6 +17,11 @@ def expand_home(name: str | Path) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def may_be_project(folder: Path) -> bool:
+    """The root and the home folder are where clients start a server that has no project."""
+    return folder not in (Path(folder.anchor), Path.home().resolve())
+
+
 def shipped(name: str) -> Path:
     """Return a folder that the wheel carries inside the package and a checkout has beside it."""
     installed = _PACKAGE / "shipped" / name

@@ -13,6 +13,7 @@ import trio
 
 from swank_bridge.cli.container_flags import container_options
 from swank_bridge.errors import BridgeError
+from swank_bridge.folders import may_be_project
 from swank_bridge.images.settings import Settings
 from swank_bridge.server.bridge import open_bridge
 from swank_bridge.toolkit.toolbox import Response
@@ -24,6 +25,7 @@ _Arguments = TypeVarTuple("_Arguments")
 def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settings:
     """Set up logging, and return the settings that the flags give."""
     _start_logging(arguments.log_file, logging.DEBUG if arguments.debug else level)
+    arguments.project_given = arguments.project is not None
     arguments.project = find_project(arguments.project)
     arguments.container = container_options(arguments)
     names = {field.name for field in fields(Settings)}
@@ -43,8 +45,7 @@ def find_project(given: Path | None) -> Path | None:
         here = Path.cwd().resolve()
     except OSError:
         return None
-    # This is where clients start a server when they have no project in mind.
-    return None if here in (Path(here.anchor), Path.home().resolve()) else here
+    return here if may_be_project(here) else None
 
 
 def _start_logging(file: Path | None, level: int) -> None:

@@ -9,28 +9,17 @@ import importlib.metadata
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 import sysconfig
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypedDict
 
 from swank_bridge import folders
+from swank_bridge.cli.clients import CLIENTS, NAME, Entry, emacs_init
 from swank_bridge.profile import Profile, list_profiles, names_a_file
 
-_NAME = "swank-bridge"
 _PATH_OPTIONS = ("--project", "--swank", "--log-file", "--core", "--load")
 _FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
-_AUTOLOADS = ("start", "switch-profile", "status", "activity", "changes", "send", "fix")
-_IMPATIENT = ("claude-desktop", "codex")  # They may cancel a call after 60 seconds.
-
-
-class _Entry(TypedDict):
-    command: str
-    args: list[str]
-    env: dict[str, str]
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -38,22 +27,29 @@ def run(arguments: argparse.Namespace) -> int:
         print("Emacs takes no flags. Set lisply-bridge-profile there instead.", file=sys.stderr)
         return 2
     command, *args = _own_command() + _anchor_paths(arguments.server_arguments)
-    if arguments.client in _IMPATIENT and not any(w.startswith("--answer-within") for w in args):
-        args += ["--answer-within", "50"]
-    render, destination = _CLIENTS[arguments.client]
-    print(destination, file=sys.stderr)
-    print(render(_Entry(command=command, args=args, env=_environment())))
+    entry = Entry(command=command, args=args, env=_environment())
+    if arguments.client == "emacs":
+        print(
+            "Add this to your Emacs init file, which must also set up SLIME or SLY:",
+            file=sys.stderr,
+        )
+        print(emacs_init(entry, _lasting_elisp()))
+        return 0
+    client, given = CLIENTS[arguments.client], {word.partition("=")[0] for word in args}
+    if client.impatient and "--answer-within" not in given:
+        entry["args"] += ["--answer-within", "50"]
+    if client.project and "--project" not in given:
+        entry["args"] += ["--project", client.project]
+    print(client.destination, file=sys.stderr)
+    print(client.render(entry))
     return 0
-
-
-# What to run
 
 
 def _own_command() -> list[str]:
     if runner := _temporary_runner():
-        return [*runner, _requirement(), _NAME]
-    for script in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), _NAME)):
-        if script.name == _NAME and (found := shutil.which(script.absolute())):
+        return [*runner, _requirement(), NAME]
+    for script in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), NAME)):
+        if script.name == NAME and (found := shutil.which(script.absolute())):
             return [_absolute(found)]
     return [sys.executable, "-c", "from swank_bridge.cli import main; raise SystemExit(main())"]
 
@@ -70,10 +66,10 @@ def _temporary_runner() -> list[str] | None:
 
 def _requirement() -> str:
     """Return what this copy was installed from, as its installer recorded it (PEP 610)."""
-    distribution = importlib.metadata.distribution(_NAME)
+    distribution = importlib.metadata.distribution(NAME)
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     if not origin:
-        return f"{_NAME}=={distribution.version}"
+        return f"{NAME}=={distribution.version}"
     url: str = origin["url"]
     if vcs := origin.get("vcs_info"):
         revision = vcs.get("requested_revision")
@@ -96,6 +92,8 @@ def _anchor_paths(arguments: list[str]) -> list[str]:
 
 def _anchor(option: str, value: str, remote: bool) -> str:
     """Return an option's value, with any path of this machine in it made absolute."""
+    if value.startswith("${"):  # Only the client knows what its variable stands for.
+        return value
     if option == "--ssh-path":
         here, separator, there = value.partition("=/")
         return _absolute(here) + separator + there if here and separator else value
@@ -121,38 +119,6 @@ def _environment() -> dict[str, str]:
     return variables
 
 
-# How each client wants it written
-
-
-def _json(section: str, **extra: str) -> Callable[[_Entry], str]:
-    def render(entry: _Entry) -> str:
-        server = extra | {key: value for key, value in entry.items() if value or key == "args"}
-        return json.dumps({section: {_NAME: server}}, indent=2, ensure_ascii=False)
-
-    return render
-
-
-def _claude_command(entry: _Entry) -> str:
-    words = ["claude", "mcp", "add", "--scope", "user", _NAME]
-    for name, value in entry["env"].items():
-        words += ["--env", f"{name}={value}"]
-    return shlex.join([*words, "--", entry["command"], *entry["args"]])
-
-
-def _toml(entry: _Entry) -> str:
-    def quote(value: str | list[str]) -> str:
-        # TOML's strings are JSON's, less surrogate pairs and a bare DEL.
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-    lines = [
-        f"[mcp_servers.{_NAME}]",
-        f"command = {quote(entry['command'])}",
-        f"args = {quote(entry['args'])}",
-    ]
-    lines += [f"env.{name} = {quote(value)}" for name, value in entry["env"].items()]
-    return "\n".join(lines)
-
-
 def _lasting_elisp() -> Path:
     """Return a folder with our Emacs Lisp that will not go when a cache is cleaned."""
     if not _temporary_runner():
@@ -160,43 +126,3 @@ def _lasting_elisp() -> Path:
     return shutil.copytree(
         folders.shipped("elisp"), folders.state_folder("elisp"), dirs_exist_ok=True
     )
-
-
-def _emacs_init(entry: _Entry) -> str:
-    def quote(text: str) -> str:
-        return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
-
-    words = [quote(word) for word in (entry["command"], *entry["args"])]
-    program = f"'({' '.join(words)})" if entry["args"] else words[0]
-    lines = [f"(add-to-list 'load-path {quote(str(_lasting_elisp()))})"]
-    lines += [f'(autoload \'lisply-bridge-{name} "lisply-bridge" nil t)' for name in _AUTOLOADS]
-    lines.append("(autoload 'lisply-bridge-prefix-map \"lisply-bridge\" nil t 'keymap)")
-    lines.append(f"(setq lisply-bridge-program {program})")
-    # Emacs has a PATH of its own, which ours must not replace.
-    variables = {name: value for name, value in entry["env"].items() if name != "PATH"}
-    lines += [f"(setenv {quote(name)} {quote(value)})" for name, value in variables.items()]
-    return "\n".join(lines)
-
-
-_CLIENTS: dict[str, tuple[Callable[[_Entry], str], str]] = {
-    "claude-desktop": (
-        _json("mcpServers"),
-        "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), "
-        "then restart Claude Desktop:",
-    ),
-    "claude-code": (_claude_command, "Run this command:"),
-    "codex": (_toml, "Add this to ~/.codex/config.toml:"),
-    "cursor": (
-        _json("mcpServers"),
-        "Merge this into ~/.cursor/mcp.json, or into a project's .cursor/mcp.json:",
-    ),
-    "emacs": (
-        _emacs_init,
-        "Add this to your Emacs init file, which must also set up SLIME or SLY:",
-    ),
-    "vscode": (
-        _json("servers", type="stdio"),
-        "Merge this into a project's .vscode/mcp.json, or into the file that "
-        '"MCP: Open User Configuration" opens:',
-    ),
-}

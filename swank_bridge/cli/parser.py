@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,11 +10,26 @@ from swank_bridge import __version__
 from swank_bridge.cli.container_flags import add_container_flags
 from swank_bridge.folders import expand_home
 
-CLIENTS = ("claude-desktop", "claude-code", "codex", "cursor", "vscode", "emacs")
+CLIENTS = (
+    "claude-desktop",
+    "claude-code",
+    "codex",
+    "cursor",
+    "vscode",
+    "eca",
+    "mcp.el",
+    "agent-shell",
+    "emacs",
+)
 
 
 def _path(text: str) -> Path:
     return expand_home(text).absolute()
+
+
+def _project(text: str) -> Path | None:
+    """A client with no folder open leaves ${workspaceFolder} as it is, or makes it empty."""
+    return None if re.fullmatch(r"(\$\{[^}]*\})?", text) else _path(text)
 
 
 def _amount(text: str) -> float:
@@ -44,7 +60,7 @@ def _lisp_flags() -> argparse.ArgumentParser:
 def _project_flags() -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(add_help=False, parents=[_lisp_flags()])
     add = flags.add_argument
-    add("--project", metavar="DIR", type=_path, help="the project (default: the current folder)")
+    add("--project", metavar="DIR", type=_project, help="the project (default: the current folder)")
     add("--log-file", metavar="FILE", type=_path, help="log here instead of to stderr")
     add("--debug", action="store_true", help="log in detail")
     add_container_flags(flags)

@@ -15,6 +15,8 @@ from swank_bridge.source import disk
 from swank_bridge.source.edits import Edit
 from swank_bridge.source.files import SourceFile
 
+NO_PROJECT = disk.NO_PROJECT
+
 
 def stored_name(name: str, confined: bool) -> str:
     """Code that was stored from a sandbox must not be run outside one, nor the other way round."""

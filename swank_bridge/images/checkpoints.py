@@ -89,7 +89,7 @@ def _require_room(folder: Path, size: int) -> None:
 
 async def take(image: Image, label: str | None = None, *, automatic: bool = False) -> Taken:
     try:
-        with checkpoints.new_core(image.context.project) as core:
+        with checkpoints.new_core(image.project) as core:
             return await _take(image, core, label, automatic=automatic)
     except OSError as error:
         raise BridgeError(
@@ -110,7 +110,7 @@ async def _take(image: Image, core: Path, label: str | None, *, automatic: bool)
     seal = await trio.to_thread.run_sync(checkpoints.seal, core, abandon_on_cancel=True)
     stem = "auto" if automatic else "saved"
     checkpoint = Checkpoint(
-        label=label or checkpoints.next_label(image.context.project, stem),
+        label=label or checkpoints.next_label(image.project, stem),
         automatic=automatic,
         image=image.journal.header.image,
         profile=image.profile.name,

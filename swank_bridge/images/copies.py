@@ -17,7 +17,7 @@ from swank_bridge.protocol.records import Copy
 class Images(Protocol):
     """As much of the workspace as a copy needs."""
 
-    def add(self, name: str | None, profile: Profile, origin: Origin) -> Image: ...
+    def add(self, name: str | None, profile: Profile, origin: Origin, *, like: Image) -> Image: ...
 
     def free_name(self, stem: str) -> str: ...
 
@@ -48,7 +48,7 @@ async def require_copying(image: Image) -> None:
 async def add_copy(images: Images, original: Image, name: str | None) -> tuple[Image, Copy]:
     await require_copying(original)
     origin = copy_of(original)
-    image = images.add(name or images.free_name("copy"), original.profile, origin)
+    image = images.add(name or images.free_name("copy"), original.profile, origin, like=original)
     image.runner.package = original.runner.package
     try:
         await image.status()

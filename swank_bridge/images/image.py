@@ -5,6 +5,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 
 import trio
 
@@ -31,11 +32,14 @@ from swank_bridge.wire import Keyword
 
 
 class Image:
-    def __init__(self, name: str, profile: Profile, origin: Origin, context: Context) -> None:
+    def __init__(
+        self, name: str, profile: Profile, origin: Origin, context: Context, project: Path | None
+    ) -> None:
         self.name = name
         self.profile = profile
         self.origin = origin
         self.context = context
+        self.project = project  # The bridge's, when the image was added.
         self.identity: Identity | None = None  # Of the Lisp that we last reached.
         self.link = Link(self)
         self.runner = Runner(name, context, self.link.wake, self.require)
@@ -46,7 +50,7 @@ class Image:
         # The definitions can then be replayed in a launched image once the person has left.
         known_as = profile.name if origin.borrowed else name
         self.journal = Journal(
-            context.project,
+            project,
             stored_name(known_as, origin.confined),
             profile.name,
             on_disk=context.journal and not origin.disposable,
@@ -83,7 +87,7 @@ class Image:
     def checkpoints(self) -> list[Checkpoint]:
         """Return those that were taken of an image of this name, newest first."""
         own = self.journal.header.image, self.profile.name
-        found = checkpoints.read_all(self.context.project)[0]
+        found = checkpoints.read_all(self.project)[0]
         return [one for one in found if (one.image, one.profile) == own]
 
     @property
@@ -219,7 +223,7 @@ class Image:
             f"Image {self.name} fell back to profile {profile.name}, a plain REPL that can do "
             f"less (lisp_help topic={profile.name}). {error.message} Then start a new image."
         )
-        self.profile, self.origin = profile, ReplProcess(profile, self.context.project)
+        self.profile, self.origin = profile, ReplProcess(profile, self.project)
         return True
 
     def link_up(self, backend: Backend) -> None:
@@ -240,7 +244,7 @@ class Image:
         self.restarting = False
         self._drop_reverted()
         if Capability.COMPILE in self.capabilities:
-            project = self.context.project or self.origin.project
+            project = self.project or self.origin.project
             # The runtime itself only reports while a person is there.
             mode = Keyword("apply" if self.origin.owned and self.context.sync else "report")
             self.runner.following = {"sync": mode, "root": str(project) if project else None}

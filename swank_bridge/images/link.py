@@ -1,6 +1,7 @@
 """The connection to one image: making it, restoring it, and finding out why it ended."""
 
 import logging
+from pathlib import Path
 from typing import Protocol
 
 import trio
@@ -28,6 +29,7 @@ def joinable(profile: Profile, identity: Identity) -> bool:
 class Owner(Protocol):
     profile: Profile
     origin: Origin
+    project: Path | None
     context: Context
     runner: Runner
 
@@ -156,7 +158,7 @@ class Link:
         return backend
 
     def _save_record(self, listening: Listening, identity: Identity) -> None:
-        address, project = listening.address, self._owner.context.project
+        address, project = listening.address, self._owner.project
         self.record = ImageRecord(
             kind="kept" if self._origin.kept else "private",
             project=str(project) if project else None,

@@ -76,10 +76,10 @@ async def move_into(image: Image, origin: Origin, checkpoint: Checkpoint) -> Non
             checkpoint.model_copy(update=update).save()
 
 
-def _entries_held(workspace: Workspace, checkpoint: Checkpoint) -> list[Entry]:
+def _entries_held(workspace: Workspace, image: Image, checkpoint: Checkpoint) -> list[Entry]:
     """Find the journal entries that a checkpoint holds, in whichever journal has the most."""
-    journals = [image.journal.entries for image in workspace.images.values()]
-    journals += [one.entries for one in earlier.read_all(workspace.context.project)[0]]
+    journals = [one.journal.entries for one in workspace.images.values()]
+    journals += [one.entries for one in earlier.read_all(image.project)[0]]
     marked = checkpoint.mark.entries
     return max(([one for one in each if one.id in marked] for each in journals), key=len)
 
@@ -87,7 +87,7 @@ def _entries_held(workspace: Workspace, checkpoint: Checkpoint) -> list[Entry]:
 def rewind_journal(workspace: Workspace, image: Image, checkpoint: Checkpoint) -> int:
     """Make the journal say what the restored image has. Count the changes that it sets aside."""
     journal, marked = image.journal, checkpoint.mark.entries
-    held = _entries_held(workspace, checkpoint)
+    held = _entries_held(workspace, image, checkpoint)
     later = {entry.number for entry in journal.entries if entry.id not in marked}
     if [entry.id for entry in journal.entries] == [entry.id for entry in held]:
         journal.sign(undone=())

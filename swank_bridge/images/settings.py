@@ -8,6 +8,7 @@ from swank_bridge.launch.choice import LaunchOptions
 @dataclass(frozen=True)
 class Settings(LaunchOptions):
     profile: str | None = None
+    project_given: bool = False  # By --project, and not taken from the current folder.
     tools: str = "all"
     read_only: bool = False
     sync: bool = True

@@ -34,8 +34,8 @@ class Throwaway(Image):
 
     def __init__(self, working: Image, job: Job, origin: Origin) -> None:
         # A context of its own keeps its jobs and its notes from the agent.
-        context = Context(working.context.nursery, working.context.project, sync=False)
-        super().__init__("throwaway", working.profile, origin, context)
+        context = Context(working.context.nursery, sync=False)
+        super().__init__("throwaway", working.profile, origin, context, working.project)
         self._working = working
         self._job = job
         self._failure: Outcome | None = None

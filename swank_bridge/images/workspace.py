@@ -42,22 +42,26 @@ class Plugin(Protocol):
 
 class Workspace:
     def __init__(self, nursery: trio.Nursery, settings: Settings) -> None:
-        self.settings = settings
         self.images: dict[str, Image] = {}
         self.current: Image | None = None
         self.texts = TextStore()
-        self.registry = Registry(_tools_key(settings), on_disk=settings.journal)
         self.plugins: list[Plugin] = []
-        self.context = Context(nursery, settings.project, settings.sync, settings.journal)
+        self.context = Context(nursery, settings.sync, settings.journal)
         self.jobs = self.context.jobs
         self._watch = RecordWatch()
         self._offers_seen: set[tuple[int, int]] = set()
+        self.settle(settings)
+
+    def settle(self, settings: Settings) -> None:
+        """Take on these settings, with their project. The images that there are keep their own."""
+        self.settings = settings
+        self.registry = Registry(_tools_key(settings), on_disk=settings.journal)
 
     def image(self, name: str | None = None) -> Image:
         """Return the image of this name, or the current one, making the first if there is none."""
         if name is None:
             if self.current is None:
-                self.current = next(iter(self.images.values()), None) or self._first_image()
+                self.current = next(iter(self.images.values()), None) or self.first_image()
             return self.current
         if image := self.images.get(name.lower()):
             return image
@@ -79,7 +83,8 @@ class Workspace:
         """Whether the flags say which Lisp to use, so that a shared image must not replace it."""
         return bool(self.settings.profile) or self.settings.names_a_location
 
-    def _first_image(self) -> Image:
+    def first_image(self) -> Image:
+        """Add the image that the flags and the project call for."""
         for plugin in self.plugins:
             if image := plugin.first_image():
                 return image
@@ -159,8 +164,8 @@ class Workspace:
                 image.pairing.give_name()
 
     def access(self, image: Image | None = None) -> Access:
-        """Return what may be done for an image's agent, in our project or else in the image's."""
-        project = self.settings.project or (image.origin.project if image else None)
+        """Return what may be done for an image's agent, in the project that the image is for."""
+        project = (image.project or image.origin.project) if image else self.settings.project
         confined = image.name if image and image.origin.confined else None
         return Access(project, self.settings.sandbox, confined)
 
@@ -197,7 +202,10 @@ class Workspace:
             "project. A person can share one with M-x lisply-bridge-start.",
         )
 
-    def add(self, name: str | None, profile: Profile, origin: Origin) -> Image:
+    def add(
+        self, name: str | None, profile: Profile, origin: Origin, *, like: Image | None = None
+    ) -> Image:
+        """`like` is the image that this one is made from, and whose project it has."""
         if not origin.confined:  # Every image comes through here.
             self.access().require_unconfined("use an image outside the sandbox")
         if name is None:
@@ -212,7 +220,8 @@ class Workspace:
             )
         if len(self.images) >= limits.IMAGES:
             raise BridgeError("limit", f"There are {limits.IMAGES} images already. Stop one first.")
-        image = self.images[name] = Image(name, profile, origin, self.context)
+        project = like.project if like else self.settings.project
+        image = self.images[name] = Image(name, profile, origin, self.context, project)
         image.on_favour = lambda favour: self.context.nursery.start_soon(grant, self, image, favour)
         # A core holds the agent's code, which --no-journal keeps off the disk.
         if self.settings.journal and Capability.COPY in profile.capabilities:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import trio
 
@@ -13,7 +12,6 @@ from swank_bridge.source.readings import Readings
 @dataclass
 class Context:
     nursery: trio.Nursery
-    project: Path | None
     sync: bool = True  # Whether an image of ours follows the files by itself.
     journal: bool = True  # Whether journals are kept on disk.
     serving: bool = False  # False for a command that makes one call.

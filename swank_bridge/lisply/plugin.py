@@ -69,7 +69,8 @@ class Lisply:
     def first_image(self) -> Image | None:
         if (plan := self._plan) is None:
             return None
-        return self._toolbox.workspace.add(plan.name, plan.profile, self._service(plan))
+        workspace = self._toolbox.workspace
+        return workspace.add(workspace.free_name(plan.name), plan.profile, self._service(plan))
 
     def origin(self, profile: Profile, address: SwankAddress | None) -> Origin | None:
         if profile.transport is not Transport.HTTP:

@@ -7,11 +7,13 @@ from typing import Any
 import trio
 from mcp import types
 from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.models import InitializationOptions
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp.shared.message import SessionMessage
 
 from swank_bridge import __version__
 from swank_bridge.server import library
+from swank_bridge.server.roots import Roots
 from swank_bridge.server.stdio import open_stdio
 from swank_bridge.toolkit.manual import Description
 from swank_bridge.toolkit.toolbox import Response, Toolbox
@@ -19,10 +21,22 @@ from swank_bridge.toolkit.toolbox import Response, Toolbox
 _Context = ServerRequestContext[Any, Any]
 
 
-def build_server(toolbox: Toolbox) -> Server[Any]:
+class _Server(Server[Any]):
+    def create_initialization_options(
+        self, notification_options: NotificationOptions | None = None, *more: Any, **named: Any
+    ) -> InitializationOptions:
+        """The SDK's HTTP transport calls this with no arguments, and offers no way to give any."""
+        options = notification_options or NotificationOptions(tools_changed=True)
+        return super().create_initialization_options(options, *more, **named)
+
+
+def build_server(toolbox: Toolbox, roots: Roots | None = None) -> Server[Any]:
+    """`roots` is for a server with one client: many would disagree about the project."""
     bus = InMemorySubscriptionBus()
 
-    async def list_tools(_context: _Context, _params: object) -> types.ListToolsResult:
+    async def list_tools(context: _Context, _params: object) -> types.ListToolsResult:
+        if roots:
+            await roots.follow(context.session)
         return types.ListToolsResult(tools=list(map(_tool, await toolbox.listed())))
 
     async def call_tool(context: _Context, params: types.CallToolRequestParams) -> Any:
@@ -31,6 +45,8 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
 
         if (client := context.session.client_params) is not None:
             toolbox.workspace.name_agent(client.client_info.name[:40])
+        if roots:
+            await roots.follow(context.session)
         answer = await toolbox.call(params.name, params.arguments or {}, progress)
         if answer.tools_changed:
             # The first reaches handshake clients, and the second reaches 2026-07-28 clients.
@@ -38,7 +54,7 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
             await bus.publish(ToolsListChanged())
         return _result(answer)
 
-    return Server(
+    return _Server(
         "swank-bridge",
         version=__version__,
         instructions=toolbox.instructions,
@@ -55,8 +71,12 @@ def build_server(toolbox: Toolbox) -> Server[Any]:
 
 def _tool(listed: Description) -> types.Tool:
     tool = types.Tool(name=listed.name, description=listed.description, input_schema=listed.schema)
-    if listed.read_only:
-        tool.annotations = types.ToolAnnotations(read_only_hint=True)
+    # Each hint that counts is stated, since clients differ in what they assume of a missing one.
+    tool.annotations = types.ToolAnnotations(
+        read_only_hint=listed.read_only or None,
+        destructive_hint=None if listed.read_only else listed.runs_code,
+        open_world_hint=listed.runs_code,
+    )
     return tool
 
 
@@ -72,10 +92,8 @@ def _result(answer: Response) -> dict[str, Any]:
 
 
 async def serve_stdio(toolbox: Toolbox) -> None:
-    server = build_server(toolbox)
-    options = server.create_initialization_options(
-        NotificationOptions(tools_changed=True), {"claude/channel": {}}
-    )
+    server = build_server(toolbox, roots := Roots(toolbox.workspace))
+    options = server.create_initialization_options(None, {"claude/channel": {}})
     sent, to_push = trio.open_memory_channel[str](math.inf)
 
     async def initialized(_context: _Context, _params: object) -> None:
@@ -84,6 +102,9 @@ async def serve_stdio(toolbox: Toolbox) -> None:
 
     server.add_notification_handler(
         "notifications/initialized", types.NotificationParams, initialized
+    )
+    server.add_notification_handler(
+        "notifications/roots/list_changed", types.NotificationParams, roots.changed
     )
     async with open_stdio() as (incoming, outgoing), trio.open_nursery() as nursery:
         nursery.start_soon(_push_requests, to_push, outgoing)

@@ -22,6 +22,7 @@ from swank_bridge.source.edits import Edit
 from swank_bridge.source.emacs_locks import require_unlocked
 from swank_bridge.source.files import DIALECTS, SourceFile, decode
 
+NO_PROJECT = "lisp_image project folder=DIR chooses one, as does the flag --project DIR."
 _MAX_BYTES = 8_000_000
 _MAX_FOLDERS = 20_000
 
@@ -31,7 +32,9 @@ def locate(name: str, project: Path | None) -> Path:
     try:
         path = expand_home(name)
         if project is None and not path.is_absolute():
-            raise BridgeError("bad-argument", f"There is no project, so give {name} in full.")
+            raise BridgeError(
+                "bad-argument", f"There is no project, so give {name} in full. {NO_PROJECT}"
+            )
         path = Path(project or "", path).resolve()
     except (OSError, RuntimeError, ValueError) as error:
         raise BridgeError("bad-argument", f"{name!r} cannot name a file: {error}.") from None
@@ -44,8 +47,7 @@ def require_project(project: Path | None) -> Path:
     if project is None:
         raise BridgeError(
             "bad-argument",
-            "Files are written only inside a project, and there is none. "
-            "Start swank-bridge in the project's folder, or with --project DIR.",
+            f"Files are written only inside a project, and there is none. {NO_PROJECT}",
         )
     return project.resolve()
 

@@ -158,7 +158,7 @@ _A = TypeVar("_A", bound=Arguments)
 
 
 def tool(
-    *, read_only: bool = False, like: Tool | None = None
+    *, read_only: bool = False, runs_code: bool = True, like: Tool | None = None
 ) -> Callable[[Callable[[Call, _A], Awaitable[Reply]]], Tool]:
     """Make a tool of a handler. Its name, docstring and argument type are the tool's.
 
@@ -171,7 +171,14 @@ def tool(
             like.description if like else " ".join((inspect.getdoc(handler) or "").split())
         )
         declared = _Declared(name, typing.get_type_hints(handler)["arguments"], handler)
-        return Tool(name, description, declared.schema(), read_only, run=declared.run)
+        return Tool(
+            name,
+            description,
+            declared.schema(),
+            read_only,
+            runs_code=runs_code and not read_only,
+            run=declared.run,
+        )
 
     return declare
 

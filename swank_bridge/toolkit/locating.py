@@ -3,7 +3,7 @@
 import re
 
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.images.access import Access
+from swank_bridge.images.access import NO_PROJECT, Access
 from swank_bridge.source.definitions import Definition, matches
 from swank_bridge.source.edits import readable_forms
 from swank_bridge.source.files import SourceFile
@@ -16,9 +16,8 @@ def file_with(name: str, access: Access) -> str:
     """Return the project's one file in which `name` selects a form."""
     if access.project is None or _LINE.search(name.strip()):
         why = "A line number is in a file" if access.project else "There is no project to search"
-        raise BridgeError(
-            "bad-argument", f"{why}, so give file too. lisp_xref finds a name's file."
-        )
+        remedy = "lisp_xref finds a name's file." if access.project else NO_PROJECT
+        raise BridgeError("bad-argument", f"{why}, so give file too. {remedy}")
     words = [word.rpartition(":")[2] for word in re.findall(r"[^\s()'\"#|]+", name.lower())]
     found: list[tuple[str, Definition]] = []
     for file in _files(access):

@@ -1,6 +1,6 @@
 """What is written for the agent: the server's instructions, the guide and each tool's page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,8 @@ differs from the files, so a verdict with it may not hold for them. Before you f
 lisp_test with clean=true, which builds the files in a throwaway Lisp.
 lisp_image changes numbers what you did, and undo takes it back. Try what undo cannot take back,
 such as changing live objects, in a copy: lisp_image copy. After a crash, restart with replay=true.
+If a reply says that there is no project, choose it: lisp_image project, with folder.
+lisp_edit changes one form by name and compiles it. lisp_probe records calls in a running program.
 Shared arguments: image (default: the current one), package (for this call only; in-package
 lasts), timeout (seconds, default 30). lisp_help has a short guide."""
 
@@ -34,6 +36,8 @@ class Description:
     description: str
     schema: dict[str, Any]
     read_only: bool = False
+    # Code can do anything, so a tool that runs some may destroy data and reach the network.
+    runs_code: bool = field(default=True, kw_only=True)
 
 
 def guide() -> str:
@@ -44,9 +48,9 @@ def tool_page(tool: Description) -> str:
     schema = tool.schema
     lines = [f"## {tool.name}", "", tool.description + " Read-only." * tool.read_only, ""]
     lines += ["| Argument | Value | Notes |", "|---|---|---|"]
-    for name, field in schema["properties"].items():
+    for name, argument in schema["properties"].items():
         required = " (required)" * (name in schema.get("required", ()))
-        value = ", ".join(field.get("enum", [field["type"]]))
-        notes = field.get("description") or _SHARED.get(name, "")
+        value = ", ".join(argument.get("enum", [argument["type"]]))
+        notes = argument.get("description") or _SHARED.get(name, "")
         lines.append(f"| `{name}`{required} | {value} | {notes} |")
     return "\n".join(lines)

@@ -21,7 +21,7 @@ class EditorArguments(InImage):
     text: Annotated[str | None, about("For message and ask", max_length=4_000)] = None
 
 
-@tool()
+@tool(runs_code=False)
 async def lisp_editor(call: Call, arguments: EditorArguments) -> Reply:
     """Reach the person in Emacs. context: their form at point, region, debugger, compiler notes and
     unsaved files. history: their REPL input and results. show a place, send a message, or ask.

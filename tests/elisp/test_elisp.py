@@ -86,6 +86,22 @@ def test_config_prints_an_init_file_that_works(emacs, tmp_path):
     assert emacs("-l", init, "--eval", use).stdout == f"({PROGRAM} {state}/images/)"
 
 
+@pytest.mark.parametrize(
+    ("client", "feature", "parts"),
+    [
+        ("mcp.el", "mcp-hub", "(nth 2 it) (plist-get (nth 6 it) :SWANK_BRIDGE_HOME)"),
+        ("agent-shell", "agent-shell", "(alist-get 'command it) (cdadar (alist-get 'env it))"),
+    ],
+)
+def test_config_prints_entries_that_emacs_reads(emacs, tmp_path, client, feature, parts):
+    state, init = tmp_path / 'a "quoted" \\ stäte', tmp_path / "init.el"
+    init.write_bytes(subprocess.check_output([PROGRAM, "config", client], env=environment(state)))
+    servers = "mcp-hub-servers" if client == "mcp.el" else "agent-shell-mcp-servers"
+    use = f"""(progn (set '{servers} nil) (provide '{feature})
+                     (let ((it (car {servers}))) (princ (list {parts}))))"""
+    assert emacs("-l", init, "--eval", use).stdout == f"({PROGRAM} {state})"
+
+
 def test_config_names_a_copy_if_the_program_runs_from_a_cache(home, monkeypatch, capsys):
     monkeypatch.setenv("SWANK_BRIDGE_HOME", str(home))
     monkeypatch.setattr("sys.prefix", "/cache/uv/archive-v0/abc")

@@ -27,7 +27,8 @@ def examine(home, capsys):
     (slime / "slime.el").write_text(";;; slime.el\n;; Version: 2.31\n")
 
     def examine(profile=None, swank=None):
-        return doctor.run(Namespace(profile=profile, swank=swank)), capsys.readouterr().out
+        flags = Namespace(profile=profile, swank=swank, core=None, load=None)
+        return doctor.run(flags), capsys.readouterr().out
 
     return examine
 
@@ -100,6 +101,9 @@ def test_a_shown_profile_can_be_saved_as_a_copy(save, capsys):
     assert mine == copy
 
 
+IN_EMACS = ("emacs", "mcp.el", "agent-shell")
+
+
 @pytest.fixture
 def entry(capsys):
     """Return the command and variables that a client would read in our output."""
@@ -118,7 +122,7 @@ def entry(capsys):
     return entry
 
 
-@pytest.mark.parametrize("client", [name for name in CLIENTS if name != "emacs"])
+@pytest.mark.parametrize("client", [name for name in CLIENTS if name not in IN_EMACS])
 def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, monkeypatch):
     monkeypatch.chdir(home)
     monkeypatch.setenv("SWANK_BRIDGE_HOME", AWKWARD)
@@ -126,14 +130,21 @@ def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, 
     assert Path(command[0]).is_absolute()
     assert os.access(command[0], os.X_OK)
     assert command[1:5] == ["--project", f"{home}/{AWKWARD}", f"--profile={home}/my.yaml", "--keep"]
-    assert command[5:] == ["--answer-within", "50"] * (client in ("claude-desktop", "codex"))
+    assert command[5:] == ["--answer-within", "50"] * (client in ("claude-desktop", "codex", "eca"))
     assert variables["SWANK_BRIDGE_HOME"] == f"{home}/{AWKWARD}"
 
 
 def test_config_anchors_only_this_machines_half_of_an_ssh_path(entry, home, monkeypatch):
     monkeypatch.chdir(home)
     command, _ = entry("cursor", "--ssh-path", ".=/srv/app", "--ssh-path=lib=/srv/lib")
-    assert command[1:] == ["--ssh-path", f"{home}=/srv/app", f"--ssh-path={home}/lib=/srv/lib"]
+    assert command[1:4] == ["--ssh-path", f"{home}=/srv/app", f"--ssh-path={home}/lib=/srv/lib"]
+
+
+@pytest.mark.parametrize("client", ["cursor", "vscode"])
+def test_config_leaves_the_open_folder_to_the_client(client, entry):
+    assert entry(client)[0][1:] == ["--project", "${workspaceFolder}"]
+    own = ["--project=${workspaceFolder}/lisp", "--load", "${userHome}/start.lisp"]
+    assert entry(client, "--", *own)[0][1:] == own
 
 
 def test_config_keeps_the_users_own_answer_within(entry):
@@ -159,7 +170,7 @@ def test_config_does_not_point_into_the_cache_of_uvx(entry, home, monkeypatch):
     monkeypatch.syspath_prepend(record.parent)
     monkeypatch.setattr(sys, "prefix", str(home / ".cache/uv/archive-v0/abc"))
     monkeypatch.setenv("UV", "/tools/uv")
-    command, _ = entry("cursor")
+    command, _ = entry("claude-code")
     assert command == ["/tools/uv", "tool", "run", "--from", "git+file:///src@v1", "swank-bridge"]
 
 

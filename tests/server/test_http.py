@@ -54,6 +54,15 @@ async def test_unicodes_line_breaks_do_not_split_an_event(server, options):
         assert await call("lisp_eval", code=code, timeout=120) == '=> "\x85\u2028\u2029"'
 
 
+async def test_a_handshake_client_is_told_that_the_tools_may_change(server):
+    _, url, token = server
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as http,
+        Client(streamable_http_client(url, http_client=http), mode="legacy") as connected,
+    ):
+        assert connected.server_capabilities.tools.list_changed
+
+
 async def test_clients_of_both_eras_at_once(server):
     _, url, token = server
     async with client(url, token) as new, client(url, token, mode="legacy") as old:

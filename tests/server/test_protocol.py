@@ -18,8 +18,11 @@ def client(tmp_path_factory):
 def test_both_eras_of_client(start_agent, options):
     agent = start_agent(**options)
     tools = agent.portal.call(agent.client.list_tools).tools
-    assert tools[0].name == "lisp_eval" and tools[0].annotations is None
-    assert {tool.name: tool for tool in tools}["lisp_xref"].annotations.read_only_hint
+    assert tools[0].name == "lisp_eval"
+    hints = {t.name: t.annotations.model_dump(exclude_none=True) for t in tools}
+    assert hints["lisp_eval"] == {"destructive_hint": True, "open_world_hint": True}
+    assert hints["lisp_editor"] == {"destructive_hint": False, "open_world_hint": False}
+    assert hints["lisp_xref"] == {"read_only_hint": True, "open_world_hint": False}
     assert agent.eval("(+ 1 2)") == "=> 3"
 
 

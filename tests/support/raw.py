@@ -7,7 +7,7 @@ from tests.support.agent import PROGRAM, environment
 
 
 class RawClient:
-    def __init__(self, home, *flags, cwd=None, version="2025-11-25"):
+    def __init__(self, home, *flags, cwd=None, version="2025-11-25", capabilities=None):
         self.process = subprocess.Popen(
             [PROGRAM, *map(str, flags)],
             stdin=subprocess.PIPE,
@@ -17,7 +17,11 @@ class RawClient:
         )
         self._number = 0
         client = {"name": "test", "version": "1"}
-        hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": client}
+        hello = {
+            "protocolVersion": version,
+            "capabilities": capabilities or {},
+            "clientInfo": client,
+        }
         self.greeting = self.request("initialize", hello)["result"]
         self.notify("notifications/initialized", {})
 

@@ -1,6 +1,7 @@
 from typing import Annotated, Literal
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.images import moving
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.declaration import InImage, about, needed, tool
 from swank_bridge.toolkit.reply import Reply
@@ -27,6 +28,7 @@ class ImageArguments(InImage):
         "copy",
         "checkpoint",
         "restore",
+        "project",
     ]
     name: Annotated[str | None, about("The image; default: the current one")] = None
     profile: Annotated[str | None, about("For start and attach")] = None
@@ -37,6 +39,7 @@ class ImageArguments(InImage):
         None
     )
     label: Annotated[str | None, about("A checkpoint, or a journal to replay")] = None
+    folder: Annotated[str | None, about("For project: work there", max_length=4_096)] = None
 
 
 @tool()
@@ -86,5 +89,10 @@ async def lisp_image(call: Call, arguments: ImageArguments) -> Reply:
             return Reply(forget_checkpoint(workspace, workspace.image(name), arguments.label))
         case "forget":
             return Reply(forget(workspace.image(name), arguments.change))
+        case "project" if arguments.folder:
+            left = await moving.move(workspace, moving.check_folder(workspace, arguments.folder))
+            return Reply(moving.describe(workspace, left))
+        case "project":
+            return Reply(moving.describe(workspace, []))
         case "threads":
             return await threads(call, workspace.image(name))

@@ -28,6 +28,8 @@ def line(workspace: Workspace, image: Image) -> str:
     if image.connected and (identity := image.identity):
         state = identity.lisp + f", pid {identity.pid}" * bool(identity.pid)
         state += f", package {image.runner.package}" * bool(image.runner.package)
+    if image.project != workspace.settings.project:
+        state += f", for {image.project or 'no project'}"
     current = " (current)" if image is workspace.current else ""
     return (
         f"{image.name}{current}: {state}; profile {image.profile.name}, {image.origin.describe()}"
@@ -100,7 +102,7 @@ def _restorable(workspace: Workspace, image: Image) -> list[Checkpoint]:
     """Return the project's checkpoints, if a restart of this image could use one."""
     launched = image.origin.owned and not image.origin.disposable
     if launched and restoring.can_restore(workspace, image):
-        return checkpoints.read_all(workspace.context.project)[0]
+        return checkpoints.read_all(image.project)[0]
     return []
 
 

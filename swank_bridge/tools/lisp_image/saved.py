@@ -21,12 +21,12 @@ from swank_bridge.tools.lisp_image.lifecycle import as_job, line
 
 
 def listing(workspace: Workspace) -> list[str]:
-    found, unreadable = checkpoints.read_all(workspace.context.project)
+    found, unreadable = checkpoints.read_all(workspace.settings.project)
     return [*(one.describe() for one in found), *unreadable]
 
 
-def _find(workspace: Workspace, image: Image, label: str | None) -> Checkpoint:
-    found, unreadable = checkpoints.read_all(workspace.context.project)
+def _find(image: Image, label: str | None) -> Checkpoint:
+    found, unreadable = checkpoints.read_all(image.project)
     fitting = [one for one in found if one.label == label.lower()] if label else image.checkpoints()
     if fitting:
         return fitting[0]
@@ -60,14 +60,14 @@ async def restore(call: Call, like: Image, name: str | None, label: str | None) 
             f"Image {like.name} cannot start from a checkpoint. That needs SBCL on this machine, "
             "and not in a container, in a sandbox or behind SSH. Nothing was done.",
         )
-    saved = _find(workspace, like, label)
+    saved = _find(like, label)
 
     async def work(_job: Job) -> Text:
         origin = await restoring.start_from(workspace, like, saved)
         try:
             image = like
             if name or not like.origin.owned or await like.has_others():
-                image = workspace.add(name, like.profile, origin)
+                image = workspace.add(name, like.profile, origin, like=like)
         except BaseException:
             with trio.CancelScope(shield=True):
                 await origin.stop()
@@ -91,7 +91,7 @@ async def restore(call: Call, like: Image, name: str | None, label: str | None) 
 
 def forget_checkpoint(workspace: Workspace, image: Image, label: str) -> str:
     workspace.access().require_unconfined("drop a checkpoint")
-    saved = _find(workspace, image, label)
+    saved = _find(image, label)
     try:
         saved.remove()
     except OSError as error:
