@@ -21,6 +21,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.launch.choice import PROGRAMS
 from swank_bridge.launch.container.engine import ENGINES, Engine
 from swank_bridge.launch.find_swank import find_swank, swank_install_hint
+from swank_bridge.launch.sandbox import bubblewrap
 from swank_bridge.launch.start_files import (
     WAY_WITHOUT_CONTAINER,
     program_here,
@@ -90,11 +91,13 @@ def _check_needs(name: str, arguments: argparse.Namespace) -> Iterator[_Finding]
 
 def _check_programs() -> Iterator[_Finding]:
     for flag, program, package in PROGRAMS:
-        if found := shutil.which(program):
-            yield _Finding("ok", flag, f"{program} at {found}")
-        else:
+        if (found := shutil.which(program)) is None:
             remedy = install_command({"apt": package}) or ""
             yield _Finding("missing", flag, f"{program} is not on the PATH", remedy)
+        elif flag == "--sandbox" and (why := bubblewrap.try_out(found)):
+            yield _Finding("broken", flag, f"{found} fails: {why}", bubblewrap.remedy_for(why))
+        else:
+            yield _Finding("ok", flag, f"{program} at {found}")
 
 
 def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = False) -> _Finding:

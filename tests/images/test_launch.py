@@ -43,7 +43,7 @@ def test_the_listener_is_closed_to_strangers_and_unharmed_by_them(start_agent, h
     listing = json.loads(path.read_text())
     address = listing["host"], listing["port"]
     assert address[0] == "127.0.0.1"
-    with socket.create_connection(address) as _silent:
+    with socket.create_connection(address, 120) as silent:
         socket.create_connection(address).close()
         for greeting in (b"GET / HTTP/1.1\r\n\r\n", b"000005wrong", b"ffffff", b"000000"):
             with socket.create_connection(address) as stranger:
@@ -51,6 +51,7 @@ def test_the_listener_is_closed_to_strangers_and_unharmed_by_them(start_agent, h
                 assert stranger.recv(1) == b""
         other = start_agent("--connect", f"localhost:{address[1]}")
         assert "2 agents" in other.call("ping_lisp")
+        assert silent.recv(1) == b""  # It is dropped for never greeting.
     assert agent.job("list") == "; no jobs"
     assert agent.image("restart").code == "busy"
 

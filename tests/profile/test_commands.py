@@ -41,6 +41,23 @@ def test_doctor_gives_versions_and_places_and_changes_nothing(examine, home):
     assert not (home / ".swank-bridge").exists()
 
 
+@pytest.mark.parametrize(
+    ("complaint", "remedy"),
+    [
+        ("loopback: Failed RTM_NEWADDR: Operation not permitted", "AppArmor"),
+        ("setting up uid map: Permission denied", "AppArmor"),
+        ("Unknown option --disable-userns", "bubblewrap 0.8"),
+    ],
+)
+def test_doctor_tries_the_sandbox(examine, home, monkeypatch, complaint, remedy):
+    (home / "bwrap").write_text(f"#!/bin/sh\necho 'bwrap: {complaint}' >&2; exit 1")
+    (home / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home), prepend=os.pathsep)
+    status, report = examine()
+    assert status == 0 and f"broken   --sandbox: {home}/bwrap fails: bwrap: {complaint}" in report
+    assert remedy in report.partition(complaint)[2]
+
+
 def test_doctor_fails_only_for_the_chosen_profile(examine, save):
     broken = save("broken.yaml", "hots: a")
     save("absent.yaml", "launch: {command: no-such-lisp, install: {apt: lsp, brew: lsp}}")

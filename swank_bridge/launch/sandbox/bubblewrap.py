@@ -1,7 +1,9 @@
 """What a sandbox can see, as arguments for bubblewrap."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,6 +30,7 @@ _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
     *("--new-session", "--die-with-parent", "--hostname", "sandbox", "--clearenv"),
 )
+_BY_APPARMOR = re.compile(r"(RTM_NEWADDR: Operation not permitted|uid map: Permission denied)")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 # Not all of /etc, whose secrets root could read.
 _ETC = ("alternatives", "common-lisp", "emacs", "ld.so.cache", "localtime", "protocols", "sbclrc")
@@ -43,6 +46,33 @@ def find_bubblewrap() -> str:
         "The sandbox needs Linux and bubblewrap, and bwrap is not on the PATH, so no Lisp was "
         "started." + f" To install it: {remedy}" * (sys.platform == "linux"),
     )
+
+
+def remedy_for(complaint: str) -> str:
+    """Return what to do about a failure of bubblewrap, given what it printed."""
+    if _BY_APPARMOR.search(complaint):
+        return (
+            "AppArmor seems to stop bubblewrap, as it does on Ubuntu 24.04. An administrator can load the "
+            "AppArmor profile bwrap-userns-restrict, from the package apparmor-profiles."
+        )
+    return "It needs bubblewrap 0.8 or newer, and a system that allows user namespaces."
+
+
+def try_out(program: str) -> str | None:
+    """Run an empty sandbox. Return why that failed, if it did."""
+    system = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
+    try:
+        done = subprocess.run(
+            [program, *_ISOLATION, *system, "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=10,
+            check=False,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        return str(error)
+    return (done.stderr.strip() or f"exit status {done.returncode}") if done.returncode else None
 
 
 def arguments(

@@ -93,10 +93,11 @@ class Sandboxed(LocalProcess):
         except BridgeError as error:
             if self._process is None or pool.collect():
                 raise
+            output = self._last_output()
             raise BridgeError(
                 "unsupported",
-                "The sandbox could not be set up, so no Lisp was started. It needs bubblewrap "
-                f"0.8 or newer, and a system that allows user namespaces.{self._last_output()}",
+                "The sandbox could not be set up, so no Lisp was started. "
+                f"{bubblewrap.remedy_for(output)}{output}",
             ) from error
         pool.collect()
         pool.port, pool.secret = address.port, address.secret
