@@ -121,6 +121,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     choice.add_argument("--check", metavar="NAME|FILE", help="try this one, step by step")
     choice.add_argument("--joinable", action="store_true", help="only those that Emacs can start")
     command("images", "list the running images")
+    command("hook", "for Claude Code: check the parentheses of the file that it has just written")
 
     start = command("start", "start an image that stays, for this project", _project_flags())
     start.add_argument(
