@@ -3067,11 +3067,13 @@ were looking at. With DEBUGGER, this thread's goes with it.\"
              (assert (= length (read-sequence octets stream)))
              (call :utf8-to-string octets))))
     (handler-case
-        (progn (call :set-stream-timeout stream 10)
-               (let ((length (parse-integer (text 6) :radix 16)))
-                 (when (<= 1 length 1024)
-                   (prog1 (text length)
-                     (call :set-stream-timeout stream nil)))))
+        ;; SWANK's time-out does nothing on SBCL.
+        (#+sbcl sb-sys:with-deadline #+sbcl (:seconds 10) #-sbcl progn
+          (call :set-stream-timeout stream 10)
+          (let ((length (parse-integer (text 6) :radix 16)))
+            (when (<= 1 length 1024)
+              (prog1 (text length)
+                (call :set-stream-timeout stream nil)))))
       (serious-condition () nil))))
 
 \(defun same-secret-p (given secret)

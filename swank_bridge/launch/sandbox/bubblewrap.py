@@ -52,8 +52,8 @@ def remedy_for(complaint: str) -> str:
     """Return what to do about a failure of bubblewrap, given what it printed."""
     if _BY_APPARMOR.search(complaint):
         return (
-            "AppArmor seems to stop bubblewrap, as it does on Ubuntu 24.04. An administrator can load the "
-            "AppArmor profile bwrap-userns-restrict, from the package apparmor-profiles."
+            "AppArmor seems to stop bubblewrap, as it does on Ubuntu 24.04. An administrator can "
+            "load the profile bwrap-userns-restrict, from the package apparmor-profiles."
         )
     return "It needs bubblewrap 0.8 or newer, and a system that allows user namespaces."
 
@@ -63,7 +63,18 @@ def try_out(program: str) -> str | None:
     system = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
     try:
         done = subprocess.run(
-            [program, *_ISOLATION, *system, "--proc", "/proc", "--dev", "/dev", "/bin/sh", "-c", ":"],
+            [
+                program,
+                *_ISOLATION,
+                *system,
+                "--proc",
+                "/proc",
+                "--dev",
+                "/dev",
+                "/bin/sh",
+                "-c",
+                ":",
+            ],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
