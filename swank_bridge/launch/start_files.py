@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.launch.roswell import roswell_sbcl
 from swank_bridge.profile import DEFAULT_PROFILE, Launch, Profile, load_profile
 from swank_bridge.profile.schema import ContainerSection
 
@@ -50,7 +51,7 @@ def with_files(profile: Profile, core: Path | None, load: Path | None, impl: str
 def program_here(launch: Launch) -> str:
     """Return the name that the Lisp's program has on this machine."""
     name = launch.command[0]
-    names = (name, *_OTHER_NAMES.get(name, ()))
+    names = (name, *_OTHER_NAMES.get(name, ()), *(roswell_sbcl() if name == "sbcl" else ()))
     return next((one for one in names if shutil.which(one, path=launch.env.get("PATH"))), name)
 
 

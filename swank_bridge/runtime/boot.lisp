@@ -26,13 +26,19 @@
                 (declare (ignore folder quiet))
                 (when load (mapc #'load files)))))
 
+(defun find-installed-system (name)
+  "ocicl, if an init file has loaded it, would install a missing system into the project."
+  (let ((switch (and (find-package :ocicl-runtime) (find-symbol "*DOWNLOAD*" :ocicl-runtime))))
+    (progv (and switch (list switch)) '(nil)
+      (call :asdf :find-system name nil))))
+
 (defun load-swank (folder)
   (say "loading SWANK, which is compiled the first time")
   (cond ((or (find-package :swank) (find-package :swank-bridge-listener))) ; a checkpoint of SLY's
         (folder (load (concatenate 'string folder "/swank-loader.lisp"))
                 (speed-up-swank-loader)
                 (call :swank-loader :init :quiet nil))
-        ((ignore-errors (require "asdf") (call :asdf :find-system "swank" nil))
+        ((ignore-errors (require "asdf") (find-installed-system "swank"))
          (call :asdf :load-system "swank"))
         (t (error "SWANK was not found."))))
 

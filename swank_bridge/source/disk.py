@@ -6,6 +6,7 @@ resolved. A write is atomic, and keeps the mode, the owner, the encoding and the
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -59,7 +60,7 @@ def locate_writable(name: str, project: Path | None) -> Path:
 
 
 def project_files(project: Path, *, all_or_none: bool = False) -> Iterator[Path]:
-    """Yield the project's Lisp files, nearest first, skipping hidden folders and node_modules."""
+    """Yield the project's Lisp files, nearest first, skipping hidden folders and dependencies."""
     folders = [project]
     for count, folder in enumerate(folders):
         if count == _MAX_FOLDERS:
@@ -73,8 +74,21 @@ def project_files(project: Path, *, all_or_none: bool = False) -> Iterator[Path]
         _, subfolders, names = next(os.walk(folder), ("", [], []))
         yield from (folder / n for n in sorted(names) if _is_source(n))
         for name in sorted(subfolders):
-            if name[0] != "." and name != "node_modules" and not (folder / name).is_symlink():
+            if (
+                name[0] != "."
+                and not _is_vendored(folder / name)
+                and not (folder / name).is_symlink()
+            ):
                 folders.append(folder / name)
+
+
+def _is_vendored(folder: Path) -> bool:
+    """Older versions of ocicl use systems/ and systems.csv, which a project may have as its own."""
+    pins = folder.parent / f"{folder.name}.csv"
+    if folder.name == "systems":
+        with contextlib.suppress(OSError):
+            return bool(re.search(rb"(?m)^[^,\n]*,[^,\n]*,[^,\n]*\.asd *\r?$", pins.read_bytes()))
+    return folder.name == "node_modules" or (folder.name == "ocicl" and pins.is_file())
 
 
 def _is_source(name: str) -> bool:

@@ -15,9 +15,9 @@
              (let ((file (second (assoc primary entries :test #'string=))))
                (and file (uiop:file-exists-p (uiop:parse-native-namestring file))))))
       (or (find primary *project-system-files* :key #'pathname-name :test #'equal)
-          (among *registered-elsewhere*)
+          (and (not *qlot-home*) (among *registered-elsewhere*))
           (uiop:symbol-call :asdf :sysdef-central-registry-search name)
-          (among *installed-elsewhere*)))))
+          (and (not *qlot-home*) (among *installed-elsewhere*))))))
 
 (defun take-over-quicklisp (home local-folders)
   (let ((setup (uiop:file-exists-p (merge-pathnames "setup.lisp" (native-folder home)))))
@@ -49,7 +49,11 @@
     (remove nil (list *built-project* (and system (asdf:system-source-directory system))))))
 
 (defun built-path-p (path)
-  (and path (some (lambda (folder) (uiop:subpathp path folder)) (built-folders))))
+  (and path (some (lambda (folder)
+                    (and (uiop:subpathp path folder)
+                         (not (vendored-p (uiop:native-namestring folder)
+                                          (uiop:native-namestring path)))))
+                  (built-folders))))
 
 (defun rests-on-project-p (system)
   "True for a system of the project, and for a library that is compiled against one."

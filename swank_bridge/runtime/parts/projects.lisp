@@ -14,6 +14,13 @@
                            (string= name "node_modules"))))
                    (ignore-errors (uiop:subdirectories folder)))))
 
+(defun own-subfolders (folder subfolders)
+  (let ((root (uiop:native-namestring folder)))
+    (remove-if (lambda (sub)
+                 (let ((name (uiop:native-namestring sub)))
+                   (and (text-at-p root name 0) (vendored-p root name))))
+               subfolders)))
+
 (defparameter *most-folders* 20000)
 
 (defun project-systems (project)
@@ -26,7 +33,7 @@
                                for (files . subfolders)
                                  = (unless-changed *folder-listings* folder #'list-folder)
                                append files into found
-                               append subfolders into next
+                               append (own-subfolders folder subfolders) into next
                                finally (setf level next)
                                        (return found)))
             (and (minusp room)
@@ -38,22 +45,15 @@
   (multiple-value-bind (files cut-short) (project-systems project)
     (when cut-short
       (tell *job* :note :text cut-short))
-    (dolist (file (reverse files) files)
-      (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))))
-
-(defun quietly (function)
-  (let ((*collecting-warnings* nil) (*load-verbose* nil) (*error-output* (make-broadcast-stream)))
-    (funcall function)))
+    (dolist (file (reverse files))
+      (pushnew (uiop:pathname-directory-pathname file) asdf:*central-registry* :test #'equal))
+    (when project
+      (use-qlot (native-folder project))
+      (use-pins (native-folder project) files))
+    files))
 
 (defun find-system (name)
-  (quietly (lambda () (asdf:find-system name nil))))
-
-(defun registered-system (name)
-  "Unlike FIND-SYSTEM, this never reads an .asd file again. Older ASDFs have another name for it."
-  (let ((newer (find-symbol "REGISTERED-SYSTEM" :asdf)))
-    (if newer
-        (funcall newer name)
-        (cdr (uiop:symbol-call :asdf :system-registered-p name)))))
+  (quietly (lambda () (call-without-downloads (lambda () (asdf:find-system name nil))))))
 
 (defun findable-names ()
   "The primary systems in ASDF's source registry."
@@ -83,28 +83,28 @@
       (refuse :not-found "In system ~a, ~a depends on ~a, which is not listed beside it. Mend ~
                           its :depends-on."
               (asdf:component-name (asdf:component-system user)) (asdf:component-name user) name))
-    (refuse :not-found "System ~a~@[, which ~a depends on,~] was not found.~a ~
-                        ~:[Install it, or put its folder in the project~;Try lisp_system ~
-                        quickload~]."
+    (require-pinned name)
+    (refuse :not-found "System ~a~@[, which ~a depends on,~] was not found.~a ~a"
             name (and user (asdf:component-name user))
             (did-you-mean (near-names name (union (asdf:registered-systems) (findable-names)
                                                   :test #'string=)))
-            (find-package :ql))))
+            (or (how-to-install name) "Install it, or put its folder in the project."))))
 
 (defun require-system (name project)
   (let* ((files (register-project project))
          (name (string-downcase
                 (string-trim "\"" (string-left-trim "#:" (or name (only-name files)))))))
+    (require-pinned name)
     (or (handler-bind ((asdf:missing-component #'refuse-missing)) (find-system name))
         ;; A system may be defined in a file that is named after another.
         (loop for file in files
                 thereis (progn (ignore-errors (find-system (pathname-name file)))
                                (registered-system name)))
-        (refuse :not-found "ASDF finds no system ~a.~a~:[~; Try lisp_system quickload.~]" name
+        (refuse :not-found "ASDF finds no system ~a.~a~@[ ~a~]" name
                 (did-you-mean (near-names name (append (mapcar #'pathname-name files)
                                                        (asdf:registered-systems)
                                                        (findable-names))))
-                (find-package :ql)))))
+                (how-to-install name)))))
 
 (defun dependency-name (specification)
   "The system that a :DEPENDS-ON entry names in this image, or NIL."

@@ -112,7 +112,8 @@
   (journal-load (format nil "LOAD-SYSTEM ~s" name)
                 `(,@(loop for (nil needed) in (reverse graph)
                           for file = (and needed (asdf:system-source-file needed))
-                          when (followed-path-p file)
+                          when (and file (or (followed-path-p file) *qlot-home*
+                                             (pinned-file (asdf:component-name needed))))
                             collect `(asdf:load-asd ,file))
                   (asdf:load-system ,name))))
 
@@ -142,6 +143,7 @@ Return the counts of files and notes, and what was synced."
           (look))
         (load-changed-system-files)
         (setf graph (dependency-graph (or (registered-system name) system) #'current-system))
+        (mapc #'require-pinned (mapcar #'first graph))
         (follow-changed-libraries graph)
         ;; Changed code may need a dependency that is still to be loaded, and fail for now.
         (push (if (remove name (missing) :test #'string=) (sync) (sync-now)) outcomes))

@@ -20,7 +20,7 @@
 
 (defun followed-path-p (path)
   (let ((name (and path (uiop:native-namestring path))))
-    (and name (some (lambda (root) (text-at-p root name 0)) *roots*))))
+    (and name (some (lambda (root) (belongs-to-p root name)) *roots*))))
 
 (defun system-count () (hash-table-count (system-table)))
 
