@@ -47,7 +47,10 @@ class BridgeError(Exception):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a sentence that offers the nearest of `known`, or else lists them all."""
-    choices = list(known)
-    if near := difflib.get_close_matches(word[:200].lower(), choices, n=3):
+    choices, word = list(known), word[:200].lower()
+    if near := difflib.get_close_matches(word, choices, n=3):
+        # Beside a match that is nearly exact, a distant one only distracts.
+        best = difflib.SequenceMatcher(None, near[0], word).ratio()
+        near = difflib.get_close_matches(word, near, cutoff=best - 0.25)
         return f"Did you mean {' or '.join(near)}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
