@@ -22,10 +22,11 @@ def fixed_by(settings: Settings) -> str | None:
 
 def check_folder(workspace: Workspace, name: str) -> Path:
     """Return the folder that the agent has named, if the project may move there."""
-    settings, path = workspace.settings, expand_home(name)
-    if not path.is_absolute() and settings.project is None:
-        raise BridgeError("bad-argument", f"There is no project yet, so give {name} in full.")
+    settings = workspace.settings
     try:
+        path = expand_home(name)
+        if not path.is_absolute() and settings.project is None:
+            raise BridgeError("bad-argument", f"There is no project yet, so give {name} in full.")
         path = Path(settings.project or "", path).resolve()
         is_folder = path.is_dir()
     except (OSError, RuntimeError, ValueError) as error:

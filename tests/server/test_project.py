@@ -54,7 +54,7 @@ def test_the_first_refusal_says_how_to_choose_a_project(start_agent, folders):
     patch = {"action": "patch", "name": "fee", "old": "0", "code": "7", "timeout": 300}
     for more in ({}, {"file": "a.lisp"}):
         assert "lisp_image project folder=DIR" in agent.call("lisp_edit", **patch, **more)
-    for folder in ("shop", "/", "~", str(shop / "a.lisp"), str(shop / "absent"), "a\0b"):
+    for folder in ("shop", "/", "~", str(shop / "a.lisp"), str(shop / "absent"), "a\0b", "~a\0b"):
         assert agent.image("project", folder=folder).code == "bad-argument"
     assert "There is no project" in agent.image("project")
     assert f"The project is {shop}" in agent.image("project", folder=str(shop))
