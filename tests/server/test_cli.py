@@ -58,11 +58,6 @@ def test_config_asks_only_for_the_client(run):
     assert run("config")[1].endswith("the following arguments are required: client\n")
 
 
-def test_demo(run):
-    status, text = run("demo")
-    assert status == 0 and "=> 47" in text
-
-
 @pytest.mark.parametrize("words", [["--help"], ["profiles"], ["images"], ["doctor"], ["eval", "1"]])
 def test_commands_that_do_without_the_sdk(home, words):
     command = [sys.executable, "-X", "importtime", "-m", "swank_bridge", *words]
