@@ -266,7 +266,7 @@ def test_two_versions_leave_background_errors_to_the_person(person, start_agent,
     with (other / "swank_bridge/runtime/dispatch.lisp").open("a") as source:
         source.write("; another version\n")
     person("(test-slime) (test-share)")
-    agents = start_agent(), start_agent(env={"PYTHONPATH": str(other)})
+    agents = start_agent(), start_agent(program=PROGRAM, env={"PYTHONPATH": str(other)})
     # Each takes the debugger hook from the other whenever it hears from its bridge.
     runtime = "(package-name (symbol-package (type-of *standard-output*)))"
     assert len({agent.eval(runtime, timeout=300).value for agent in agents * 2}) == 2

@@ -16,7 +16,7 @@ def client(tmp_path_factory):
 
 @pytest.mark.parametrize("options", [{}, {"mode": "legacy"}], ids=["2026-07-28", "handshake"])
 def test_both_eras_of_client(start_agent, options):
-    agent = start_agent(**options)
+    agent = start_agent(program=PROGRAM, **options)
     tools = agent.portal.call(agent.client.list_tools).tools
     assert tools[0].name == "lisp_eval"
     hints = {t.name: t.annotations.model_dump(exclude_none=True) for t in tools}

@@ -1,4 +1,4 @@
-"""The SDK's own client, talking over stdio to the installed program, for plain tests."""
+"""The SDK's own client, talking over stdio to a bridge, for plain tests."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
+from tests.support.forked import fork_bridge
 from tests.support.machine import need
 
 PROGRAM = str(Path(sys.executable).with_name("swank-bridge"))
@@ -104,15 +105,17 @@ def environment(home, **more):
 
 
 @contextlib.contextmanager
-def open_agent(home, *flags, cwd=None, env=None, program=PROGRAM, **options):
-    server = StdioServerParameters(
-        command=program,
-        args=list(map(str, flags)),
-        env=environment(home, **(env or {})),
-        cwd=str(cwd or home),
-    )
+def open_agent(home, *flags, cwd=None, env=None, program=None, **options):
+    """The bridge is forked, unless there is a `program` for the SDK to start."""
+    words, cwd, env = list(map(str, flags)), str(cwd or home), environment(home, **(env or {}))
     Path(home).mkdir(exist_ok=True)
+    if program:
+        parameters = StdioServerParameters(command=program, args=words, env=env, cwd=cwd)
+        bridge = contextlib.nullcontext(parameters)
+    else:
+        bridge = fork_bridge([PROGRAM, *words], env, cwd)
     with (
+        bridge as server,
         start_blocking_portal("trio") as portal,
         portal.wrap_async_context_manager(Client(server, **options)) as client,
     ):
