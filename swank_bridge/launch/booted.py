@@ -15,7 +15,8 @@ from swank_bridge.profile import Launch, Profile
 _LISTENING = re.compile(r"^swank-bridge: listening on port (\d+)\r?\n", re.MULTILINE)
 _NO_SWANK = "swank-bridge: SWANK was not found"
 _CAUSE = re.compile(
-    r"^.*(?:Heap exhausted|fatal error|Unhandled |debugger invoked ).*(?:\n +\S.*){0,3}",
+    r"^.*(?:Heap exhausted|fatal error|Unhandled |debugger invoked ).*"
+    r"(?:\n(?: +\S|#<THREAD ).*){0,3}",  # SBCL may wrap the first line before the thread.
     re.MULTILINE,
 )
 _OUTPUT_CHARACTERS = 1_500

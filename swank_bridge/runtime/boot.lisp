@@ -18,13 +18,19 @@
   (finish-output))
 
 (defun speed-up-swank-loader ()
-  ;; SLIME asks for the contribs that it wants, and SWANK then loads their source.
-  #-sbcl (setf (symbol-value (find-symbol "*CONTRIBS*" :swank-loader)) '())
-  ;; ECL's compiler needs a C compiler and a minute. The source loads in a second.
-  #+ecl (setf (fdefinition (find-symbol "COMPILE-FILES" :swank-loader))
-              (lambda (files folder load quiet)
-                (declare (ignore folder quiet))
-                (when load (mapc #'load files)))))
+  "The loader also compiles all contribs, which takes as long as SWANK, and does not load them.
+Have it only renew those that are compiled already. SWANK loads the source of any other on demand."
+  (let* ((name (find-symbol "COMPILE-FILES" :swank-loader))
+         (original (fdefinition name)))
+    (declare (ignorable original))
+    (setf (fdefinition name)
+          (lambda (files folder load quiet)
+            (declare (ignorable folder quiet))
+            ;; ECL's compiler needs a C compiler and a minute. The source loads in a second.
+            #+ecl (when load (mapc #'load files))
+            #-ecl (flet ((wanted-p (file)
+                           (or load (probe-file (call :swank-loader :binary-pathname file folder)))))
+                    (funcall original (remove-if-not #'wanted-p files) folder load quiet))))))
 
 (defun find-installed-system (name)
   "ocicl, if an init file has loaded it, would install a missing system into the project."
@@ -108,44 +114,57 @@ complete, which is safe only while no other bridge can look for it.")
            control arguments)))
 
 #+sbcl
-(defun compile-texts (texts target)
-  "Compile TEXTS into the fasl TARGET. Other processes see all of that file or none of it."
+(defun compile-and-load (texts target)
+  "Compile and load TEXTS in turn, and return how many were loaded. If all were, their fasls are
+joined in TARGET. Other processes see all of that file or none of it."
   (let* ((name (format nil "~a-~d" (pathname-name target) (call :swank/backend :getpid)))
          (source (make-pathname :name name :type "lisp" :defaults target))
-         (fasl (make-pathname :type "tmp" :defaults source)))
+         (fasl (make-pathname :type "tmp" :defaults source))
+         (joined (make-pathname :type "all" :defaults source))
+         (loaded 0))
     (ignore-errors
-     (with-open-file (out (ensure-directories-exist source)
-                          :direction :output :external-format :utf-8)
-       (format out "~{~a~%~}" texts))
-     (unless (nth-value 2 (compile-file source :output-file fasl :external-format :utf-8
-                                               :verbose nil :print nil))
-       (rename-file fasl target)))
-    (dolist (file (list source fasl))
+     (with-open-file (all (ensure-directories-exist joined) :direction :output
+                                                            :element-type '(unsigned-byte 8))
+       (dolist (text texts)
+         (with-open-file (out source :direction :output :if-exists :supersede
+                                     :external-format :utf-8)
+           (write-string text out))
+         (assert (not (nth-value 2 (compile-file source :output-file fasl :external-format :utf-8
+                                                        :verbose nil :print nil))))
+         (load fasl)
+         (incf loaded)
+         (with-open-file (in fasl :element-type '(unsigned-byte 8))
+           (let ((bytes (make-array (file-length in) :element-type '(unsigned-byte 8))))
+             (write-sequence bytes all :end (read-sequence bytes in))))))
+     (rename-file joined target))
+    (dolist (file (list source fasl joined) loaded)
       (ignore-errors (delete-file file)))))
 
 #+sbcl
-(defun load-cached (name)
-  (let ((file (and *cache* *first-bridge* (probe-file (cached-file name ".fasl")))))
-    (when file
-      (setf *first-bridge* nil)
-      (rename-package *package* name)
-      (handler-bind ((error (lambda (condition)
-                              (delete-file file)
-                              (error "~a was damaged, and has been removed. Try again. ~a"
-                                     file condition))))
-        (load file)))))
+(defun delete-orphaned-parts (name)
+  "The bridge deletes old cores. The folders of their parts go here."
+  (dolist (folder (directory (merge-pathnames "SWANK-BRIDGE-*/" (sb-ext:parse-native-namestring
+                                                                (format nil "~a/" *cache*)))
+                             :resolve-symlinks nil))
+    (unless (probe-file (make-pathname :name (first (last (pathname-directory folder)))
+                                       :defaults (cached-file name ".fasl")))
+      (ignore-errors (sb-ext:delete-directory folder :recursive t)))))
 
 #+sbcl
-(defun save-cached (name texts)
+(defun load-cached-core (name texts)
+  "Load the core's fasl, compiling TEXTS if there is none. Return how many of them were loaded."
   (when (and *cache* (shiftf *first-bridge* nil))
-    (compile-texts texts (cached-file name ".fasl"))
-    ;; The bridge deletes old cores. The folders of their parts go here.
-    (dolist (folder (directory (merge-pathnames "SWANK-BRIDGE-*/" (sb-ext:parse-native-namestring
-                                                                  (format nil "~a/" *cache*)))
-                               :resolve-symlinks nil))
-      (unless (probe-file (make-pathname :name (first (last (pathname-directory folder)))
-                                         :defaults (cached-file name ".fasl")))
-        (ignore-errors (sb-ext:delete-directory folder :recursive t))))))
+    (rename-package *package* name)
+    (let ((file (cached-file name ".fasl")))
+      (cond ((probe-file file)
+             (handler-bind ((error (lambda (condition)
+                                     (delete-file file)
+                                     (error "~a was damaged, and has been removed. Try again. ~a"
+                                            file condition))))
+               (load file))
+             (length texts))
+            (t (prog1 (compile-and-load texts file)
+                 (delete-orphaned-parts name)))))))
 
 #+sbcl
 (defun load-cached-part (name part text)
@@ -154,10 +173,10 @@ complete, which is safe only while no other bridge can look for it.")
     ;; Parts expand ASDF's macros, and an image may have loaded another ASDF than SBCL's.
     (let* ((asdf (ignore-errors (call :asdf :asdf-version)))
            (file (cached-file name "/~a~@[-~a~].fasl" part asdf)))
-      (unless (probe-file file)
-        (compile-texts (list text) file))
-      (handler-case (load file)
-        (error () (ignore-errors (delete-file file)) nil)))))
+      (if (probe-file file)
+          (handler-case (load file)
+            (error () (ignore-errors (delete-file file)) nil))
+          (plusp (compile-and-load (list text) file))))))
 
 (defun load-start-up-file (file)
   "The user's own file. It may load a SWANK of its own, and must not read our standard input."
