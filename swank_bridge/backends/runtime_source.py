@@ -39,6 +39,10 @@ def _sources() -> tuple[str, list[str], list[Sexp]]:
     return f"SWANK-BRIDGE-{digest[:8].upper()}", core, parts
 
 
+def runtime_name() -> str:
+    return _sources()[0]
+
+
 def _cl(name: str, *arguments: Sexp) -> Sexp:
     return (Symbol(f"cl:{name}"), *arguments)
 

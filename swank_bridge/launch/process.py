@@ -10,11 +10,12 @@ import trio
 from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.backends.messages import plist
 from swank_bridge.errors import BridgeError
-from swank_bridge.folders import RUNTIME, cache_folder, prune, shipped, state_folder
+from swank_bridge.folders import RUNTIME, shipped, state_folder
 from swank_bridge.launch.booted import Booted
 from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Listening
+from swank_bridge.launch.runtime_cache import cache_settings
 from swank_bridge.launch.spawning import how_it_ended, kill_group, spawn
 from swank_bridge.launch.start_files import command_of, program_here, require_files
 from swank_bridge.locks import exclusively
@@ -24,8 +25,6 @@ from swank_bridge.store.faults import require_room
 from swank_bridge.wire import Sexp, dumps
 
 _logger = logging.getLogger(__name__)
-
-_KEPT_RUNTIMES = 12
 
 
 class LocalProcess(Booted):
@@ -97,7 +96,7 @@ class LocalProcess(Booted):
 
     def _files(self, log: ProcessLog) -> dict[str, Sexp]:
         """Return the boot settings that name files of ours for the Lisp to write to."""
-        return {"log": log.path.as_posix(), "cache": _runtime_cache()}
+        return {"log": log.path.as_posix(), **cache_settings()}
 
     def _command(self) -> list[str]:
         boot = str(RUNTIME / "boot.lisp")
@@ -134,12 +133,3 @@ class LocalProcess(Booted):
                 _logger.warning("The Lisp %d did not end on SIGTERM, and is killed", process.pid)
             kill_group(process)
             await process.wait()
-
-
-def _runtime_cache() -> str | None:
-    try:
-        folder = cache_folder()
-        prune(folder, "*.*", keep=_KEPT_RUNTIMES)
-    except OSError:
-        return None  # It only saves time.
-    return folder.as_posix()

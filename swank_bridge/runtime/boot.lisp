@@ -38,12 +38,42 @@ Have it only renew those that are compiled already. SWANK loads the source of an
     (progv (and switch (list switch)) '(nil)
       (call :asdf :find-system name nil))))
 
-(defun load-swank (folder)
+#+sbcl
+(defun compile-runtime-in-child (request)
+  "Fork a child that caches the runtime while we compile SWANK, and return its PID. The child has
+no time to compile SWANK too, so it interprets that, and then loads the file REQUEST. If anything
+fails, as a fork does among threads, the runtime is compiled when the bridge sends it."
+  (let ((pid (ignore-errors (require :sb-posix) (call :sb-posix :fork))))
+    (unless (eql pid 0)
+      (return-from compile-runtime-in-child pid)))
+  (unwind-protect
+       (let* ((*standard-output* (make-broadcast-stream))
+              (*error-output* *standard-output*)
+              (file (sb-ext:parse-native-namestring request)))
+         (setf (fdefinition (find-symbol "COMPILE-FILES" :swank-loader))
+               (lambda (files &rest options)
+                 (declare (ignore options))
+                 (let ((sb-ext:*evaluator-mode* :interpret))
+                   (mapc #'load files))))
+         (ignore-errors
+          (call :swank-loader :init :setup nil)
+          (load file :external-format :utf-8)
+          (delete-file file)))
+    (sb-ext:exit :abort t)))
+
+(defun load-swank-by-its-loader (folder request)
+  (declare (ignorable request))
+  (load (concatenate 'string folder "/swank-loader.lisp"))
+  (let ((child #+sbcl (and request (compile-runtime-in-child request)) #-sbcl nil))
+    (speed-up-swank-loader)
+    (call :swank-loader :init :quiet nil)
+    (when child
+      (ignore-errors (call :sb-posix :waitpid child 0)))))
+
+(defun load-swank (folder request)
   (say "loading SWANK, which is compiled the first time")
   (cond ((or (find-package :swank) (find-package :swank-bridge-listener))) ; a checkpoint of SLY's
-        (folder (load (concatenate 'string folder "/swank-loader.lisp"))
-                (speed-up-swank-loader)
-                (call :swank-loader :init :quiet nil))
+        (folder (load-swank-by-its-loader folder request))
         ((ignore-errors (require "asdf") (find-installed-system "swank"))
          (call :asdf :load-system "swank"))
         (t (error "SWANK was not found."))))
@@ -184,14 +214,15 @@ joined in TARGET. Other processes see all of that file or none of it."
   (let ((*standard-input* (make-concatenated-stream)))
     (load #+sbcl (sb-ext:parse-native-namestring file) #-sbcl file)))
 
-(defun boot (&key swank listener secret keep log cache load)
+(defun boot (&key swank listener secret keep log cache request load &allow-other-keys)
+  "A checkpoint keeps this function, and a later bridge may give it more settings."
   (setf *cache* cache
         log (open-log log))
   (handler-case
       (let ((*package* (find-package :common-lisp-user)))
         (when load
           (load-start-up-file load))
-        (load-swank swank)
+        (load-swank swank request)
         (when listener                  ; a checkpoint has it already
           (load listener))
         (prepare-for-background-work)
