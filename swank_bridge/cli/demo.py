@@ -14,6 +14,7 @@ from pathlib import Path
 import trio
 from mcp import Client, StdioServerParameters, types
 
+from swank_bridge.cli.common import run_async
 from swank_bridge.processes import process_exists
 from swank_bridge.store.images import read_record
 
@@ -168,4 +169,4 @@ def run(arguments: argparse.Namespace) -> int:
     for name in ("swank", "core", "load"):
         flags += [f"--{name}", str(file)] if (file := getattr(arguments, name)) else []
     with tempfile.TemporaryDirectory(prefix="swank-bridge-demo-") as folder:
-        return trio.run(_perform, Path(folder).resolve(), flags)
+        return run_async(_perform, Path(folder).resolve(), flags)
