@@ -118,13 +118,12 @@ async def _undo(stage: _Stage) -> None:
 
 
 async def _crash(stage: _Stage) -> None:
-    _say("Save a checkpoint while the image goes on. An idle image does that by itself too.")
+    _say("After a crash, a checkpoint has the data, and replay adds the later definitions.")
     reply = await stage.call("lisp_image", action="checkpoint")
     if reply.startswith("[error unsupported]"):
         _say("This Lisp cannot take checkpoints here, so the demo leaves out its crash.")
         return
     _require(reply, "Saved checkpoint")
-    _say("After a crash, the checkpoint has the data, and replay adds the later definitions.")
     await stage.evaluate("(defun average () (round (revenue) (length *orders*)))", "AVERAGE")
     pid = stage.own_lisp()
     print(f"kill -9 {pid}")
