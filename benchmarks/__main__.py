@@ -3,6 +3,7 @@ import json
 import shlex
 
 from benchmarks import copies, data, edit, latency, output, start
+from benchmarks.rivals import Call, Rival
 from benchmarks.timing import HEADER
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time the bridge on SBCL.")
@@ -15,17 +16,31 @@ parser.add_argument(
     metavar=("NAME", "COMMAND", "TOOL", "JSON"),
     help="time another MCP server too, by a call that answers 3; repeatable",
 )
+parser.add_argument(
+    "--verdict",
+    nargs=4,
+    action="append",
+    default=[],
+    metavar=("NAME", "TOOL", "JSON", "TEXT"),
+    help=f"the call by which server NAME loads esrap's changes and runs {edit.TEST}, "
+    "and a part of its answer when that passes",
+)
 arguments = parser.parse_args()
+verdicts = {
+    name: Call(tool, json.loads(given), text) for name, tool, given, text in arguments.verdict
+}
+if strangers := verdicts.keys() - {name for name, *_ in arguments.beside}:
+    parser.error(f"--verdict {strangers.pop()} needs a --beside of the same name")
 rivals = [
-    latency.Rival(name, shlex.split(command), tool, json.loads(given))
+    Rival(name, shlex.split(command), Call(tool, json.loads(given), "3"), verdicts.get(name))
     for name, command, tool, given in arguments.beside
 ]
 parts = {
     "latency": lambda: latency.run(rivals),
-    "start": start.run,
+    "start": lambda: start.run(rivals),
     "output": output.run,
     "data": data.run,
-    "edit": edit.run,
+    "edit": lambda: edit.run(rivals),
     "copies": copies.run,
 }
 print(HEADER)

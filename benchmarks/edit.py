@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from benchmarks.clients import BRIDGE, Mcp, open_mcp
+from benchmarks.rivals import Call, Rival
 from benchmarks.timing import Cases, duration, medians, report, row
 from swank_bridge.source import COMMON_LISP
 from swank_bridge.source.definitions import find, outline
@@ -61,6 +62,11 @@ class Project:
 
     def open_bridge(self) -> contextlib.AbstractContextManager[Mcp]:
         return open_mcp((*BRIDGE, "--project", str(self.folder)), **self.variables)
+
+    def open_rival(self, rival: Rival) -> contextlib.AbstractContextManager[Mcp]:
+        """Its ASDF finds this folder's systems first."""
+        registry = f"{self.folder}/:{os.environ.get('CL_SOURCE_REGISTRY', '')}"
+        return open_mcp(rival.command, **self.variables, CL_SOURCE_REGISTRY=registry)
 
     def changed(self, function: str) -> str:
         """Return the text of FILE, with a version of `function` that is new."""
@@ -132,6 +138,12 @@ def tool_case(project: Project, bridge: Mcp, function: str) -> Action:
     return action
 
 
+def rival_case(project: Project, server: Mcp, verdict: Call, function: str) -> Action:
+    time.sleep(PAUSE)  # ASDF overlooks an edit in the second of the last compile.
+    project.edit_on_disk(function)
+    return partial(verdict.make, server)
+
+
 def processes(bridge: Mcp) -> list[int]:
     return [bridge.pid, int(bridge.eval("(sb-posix:getpid)", "=> ", timeout=300).split()[1])]
 
@@ -165,6 +177,19 @@ def report_gains(costs: dict[str, Cost]) -> None:
         gain, saving = baseline.wall / cost.wall, baseline.processor / cost.processor
         target = f"{GAIN} x: {'met' if gain >= GAIN else 'MISSED'}"
         row(name, str(cost), f"{gain:.1f} x faster; {saving:.1f} x less CPU", target)
+
+
+def time_rival(folder: Path, rival: Rival, verdict: Call) -> None:
+    project = copy_esrap(folder)
+    with project.open_rival(rival) as server:
+        cases = {
+            f"`{function}` on disk, {rival.name}": partial(
+                rival_case, project, server, verdict, function
+            )
+            for function in FUNCTIONS
+        }
+        for name, cost in measure(cases, []).items():
+            row(name, duration(cost.wall))  # Its processes are not known, nor so its CPU time.
 
 
 def time_edits(root: Path) -> None:
@@ -218,9 +243,12 @@ def time_looking(root: Path) -> None:
             row(f"{name}, after a pause", str(cost))
 
 
-def run() -> None:
+def run(rivals: Sequence[Rival]) -> None:
     if not ESRAP.is_dir():
         sys.exit("The edit benchmark needs Debian's cl-esrap and cl-fiveam.")
     with tempfile.TemporaryDirectory() as name:
         time_edits(Path(name).resolve())
+        for number, rival in enumerate(rivals):
+            if rival.verdict:
+                time_rival(Path(name, f"rival{number}").resolve(), rival, rival.verdict)
         time_looking(Path(name).resolve())

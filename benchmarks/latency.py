@@ -2,25 +2,14 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from benchmarks.clients import BRIDGE, NOOP, STATELESS, open_mcp, open_swank
+from benchmarks.rivals import Rival
 from benchmarks.timing import Cases, medians, report
 
 ROUNDS = 100
 CALLS_A_TURN = 40
-
-
-@dataclass(frozen=True)
-class Rival:
-    """Another MCP server, and the call that makes it answer 3."""
-
-    name: str
-    command: Sequence[str]
-    tool: str
-    arguments: dict[str, Any]
 
 
 def run(rivals: Sequence[Rival]) -> None:
@@ -44,10 +33,7 @@ def run(rivals: Sequence[Rival]) -> None:
             "`(/ 1 0)`, then abort": fail_and_abort,
             "`(+ 1 2)`, 2026-07-28": partial(new_bridge.eval, "(+ 1 2)", "=> 3"),
             "stock no-op, 2026-07-28": partial(new_noop.eval, "(+ 1 2)", "3"),
-            **{
-                rival.name: partial(server.call, rival.tool, "3", **rival.arguments)
-                for rival, server in others
-            },
+            **{rival.name: partial(rival.addition.make, server) for rival, server in others},
         }
         report(
             medians(cases, ROUNDS, calls=CALLS_A_TURN),
