@@ -156,7 +156,7 @@ ensure_other_test_packages() {
 
 # Entry points
 
-prepare_to_run() { ensure_venv run --constraint; }
+prepare_to_run() { is_current test || ensure_venv run --constraint; } # The tests need all of that.
 
 prepare_to_test() {
     ensure_venv test --requirement
