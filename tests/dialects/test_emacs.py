@@ -97,16 +97,22 @@ def test_endless_recursion(lisp):
 @pytest.mark.parametrize(
     "work", ["", "(sleep-for 0.01)", "(make-list 99999 1)", "(prin1 '((a) b))"]
 )
-def test_an_interrupted_loop_goes_on(lisp, work):
-    lisp.eval(f"(let ((go t)) (while go {work}) :out)", timeout=0.3)
+def test_an_interrupted_loop_goes_on(lisp, tmp_path, work):
+    begun = tmp_path / "begun"
+    spin = f'(let ((go t)) (make-directory-internal "{begun}") (while go {work}) :out)'
+    lisp.eval(spin, timeout=0)
+    eventually(begun.exists)
     assert "INTERRUPT" in lisp.job("interrupt")
     lisp.debug("eval", code="(setq go nil)")
     assert lisp.debug("restart", restart="continue").value == ":out"
 
 
-def test_cancel_runs_cleanups_and_passes_handlers(lisp):
-    spin = "(while t (condition-case nil (while t) (t nil)))"
-    job = lisp.eval(f'(unwind-protect {spin} (princ "tidied"))', timeout=0.3).job
+def test_cancel_runs_cleanups_and_passes_handlers(lisp, tmp_path):
+    begun = tmp_path / "begun"
+    body = f'(progn (make-directory-internal "{begun}") (while t))'
+    spin = f"(while t (condition-case nil {body} (t nil)))"
+    job = lisp.eval(f'(unwind-protect {spin} (princ "tidied"))', timeout=0).job
+    eventually(begun.exists)
     reply = lisp.job("cancel") + lisp.job("wait", job=job)
     assert "tidied" in reply and "cancelled" in reply
 

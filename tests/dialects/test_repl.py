@@ -1,5 +1,6 @@
 """What is special to a REPL. tests/conformance has what it shares with the other backends."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -118,8 +119,13 @@ def test_an_exhausted_stack_is_an_error(repl):
 
 def test_death_has_last_words_though_a_child_holds_the_pipe(start_agent):
     agent = start_agent("--profile", "sbcl-repl")
-    child = '(run-program "sleep" (list "5") :search t :wait nil :output t)'
-    reply = agent.eval(f"{child} (progn (print :farewell) (exit :code 3))", timeout=4)
+    start = '(process-pid (run-program "sleep" (list "600") :search t :wait nil :output t))'
+    child = int(agent.eval(start, timeout=300).value)
+    try:
+        reply = agent.eval("(progn (print :farewell) (exit :code 3))")
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(child, signal.SIGKILL)
     assert reply.code == "image-died" and "status 3. Its last output:\n:FAREWELL" in reply
     assert "fresh image" in agent.eval("1")
 

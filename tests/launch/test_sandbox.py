@@ -146,7 +146,7 @@ def test_no_replay_begins_after_its_call(boxed):
 @pytest.mark.parametrize(
     ("code", "timeout", "cause"),
     [
-        ("(sb-sys:without-interrupts (loop (sleep 1)))", 0.5, "would not be cancelled"),
+        ("(sb-sys:without-interrupts (loop (sleep 1)))", 3, "would not be cancelled"),
         (
             "(defvar *big* (fill (make-string 110000000) #\\x)) (sleep 60)",
             60,
