@@ -24,7 +24,7 @@ def clients():
 
 
 def write_library(folder, version):
-    write_system(folder, "dep", f"(defun version () {version})")
+    write_system(folder, "dep", f"(defun version (&optional unused) {version})")
 
 
 def write_app(project):
@@ -45,7 +45,8 @@ def test_ocicls_pin_is_loaded_and_is_not_the_projects(start_agent, project):
     agent = start_agent()
     assert "Run `ocicl install`" in load(agent, "app")
     pin(project, 2)
-    assert "built on 2" in agent.call("lisp_system", action="load", timeout=300)
+    reply = agent.call("lisp_system", action="load", timeout=300)
+    assert "built on 2" in reply and "1 style-warning in its dependencies not shown" in reply
     assert "The project has 1 system." in agent.call("lisp_system", action="list")
     write_library(project / "ocicl/dep-2", 20)
     agent.call("lisp_system", action="sync")

@@ -131,7 +131,7 @@ project, and a system may configure the translations anew."
                         (dolist (file *project-system-files*)
                           (find-system (pathname-name file))))))
                 :efficiency-notes nil
-                :own-folders (mapcar #'uiop:native-namestring (built-folders)))))
+                :own-file-p #'built-path-p)))
 
 ;;; The operation
 

@@ -50,14 +50,6 @@ and they have one cause. The one that says what it did instead stands for all."
                          (and (not (equal (getf place :source) (getf next :source)))
                               (getf place :source))))))
 
-(defun compiling-outside-p (folders)
-  "True while a file that is in none of FOLDERS is being compiled."
-  (and *compile-file-pathname*
-       (loop for file in (list *compile-file-pathname* *compile-file-truename*)
-             never (find-if (lambda (folder)
-                              (uiop:string-prefix-p folder (uiop:native-namestring file)))
-                            folders))))
-
 (defun write-without-comments (text)
   (with-input-from-string (in text)
     (loop for line = (read-line in nil)
@@ -73,9 +65,9 @@ and they have one cause. The one that says what it did instead stands for all."
        #+sbcl (not (eq condition *caught-by-compiler*))
        #-sbcl (not *compile-file-pathname*)))
 
-(defun call-collecting-notes (function &key stand-in (efficiency-notes t) own-folders on-note)
+(defun call-collecting-notes (function &key stand-in (efficiency-notes t) own-file-p on-note)
   "Call FUNCTION. Return its value, the number of notes of each severity and of files, and the
-files that it compiled. With OWN-FOLDERS, style warnings from elsewhere are only counted.
+files that it compiled. With OWN-FILE-P, style warnings of other files are only counted.
 ON-NOTE is given the place, severity and message of each note."
   (let ((counts '())
         (missed '())
@@ -90,8 +82,9 @@ ON-NOTE is given the place, severity and message of each note."
                            (muffled-by-default-p original)
                            (typep original 'uiop:compile-condition)
                            (bound-for-debugger-p original))
-                 (if (and own-folders (eq severity :style-warning)
-                          (compiling-outside-p own-folders))
+                 (if (and own-file-p (eq severity :style-warning) *compile-file-pathname*
+                          (notany own-file-p
+                                  (list *compile-file-pathname* *compile-file-truename*)))
                      (incf foreign)
                      (when (<= (incf (getf counts severity 0)) *most-notes*)
                        (let ((place (note-place condition stand-in))

@@ -104,7 +104,7 @@
                            (call-explaining-failure
                             (lambda () (asdf:load-system name :force-not loaded :force forced))
                             files)))
-                       :efficiency-notes nil :own-folders *roots*))
+                       :efficiency-notes nil :own-file-p #'followed-path-p))
       (show-indentation nil)
       (call-with-ledger 20 #'take-note-of-job (constantly nil)))))
 
