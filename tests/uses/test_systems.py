@@ -53,6 +53,27 @@ def system(agent):
     return lambda action, name: agent.call("lisp_system", action=action, system=name, timeout=300)
 
 
+# These come first, while ASDF has read none of the .asd files.
+@pytest.mark.parametrize(
+    ("name", "code", "said"),
+    [
+        (
+            "needy",
+            "not-found",
+            "inherted, which needy depends on, was not found. Did you mean inherited?",
+        ),
+        ("greedy", "not-found", "greedy needs idle in version 9"),
+        ("early", "not-found", "System no-such-tool"),
+        ("lost", "not-found", "lost.lisp, which does not exist"),
+        ("unread", "compile-failed", "NO-SUCH-PACKAGE does not exist"),
+        ("warned", "compile-failed", "warned.lisp did not compile"),
+    ],
+)
+def test_a_failed_load_gives_the_cause(system, name, code, said):
+    reply = system("load", name)
+    assert reply.code == code and said in reply and len(reply) < 800, reply
+
+
 def test_a_system_is_found_among_many_folders(system, agent):
     assert "src/core/app.asd" in system("list", None)
     assert agent.call("lisp_source", action="read", name="g").startswith("src/core/app.lisp:3")
@@ -76,26 +97,6 @@ def test_unused(system):
         "  patcher: cannot tell, since it has no package of its own",
     ]
     assert "idle: unused; the defpackage at inferred/main.lisp:1" in system("unused", "pi")
-
-
-@pytest.mark.parametrize(
-    ("name", "code", "said"),
-    [
-        (
-            "needy",
-            "not-found",
-            "inherted, which needy depends on, was not found. Did you mean inherited?",
-        ),
-        ("greedy", "not-found", "greedy needs idle in version 9"),
-        ("early", "not-found", "System no-such-tool"),
-        ("lost", "not-found", "lost.lisp, which does not exist"),
-        ("unread", "compile-failed", "NO-SUCH-PACKAGE does not exist"),
-        ("warned", "compile-failed", "warned.lisp did not compile"),
-    ],
-)
-def test_a_failed_load_gives_the_cause(system, name, code, said):
-    reply = system("load", name)
-    assert reply.code == code and said in reply and len(reply) < 800, reply
 
 
 def test_a_package_inferred_system_has_files(system):

@@ -4,7 +4,6 @@
 
 ;;; Finding what the working image finds
 
-(defvar *project-system-files* '())
 (defvar *registered-elsewhere* '() "(name file) of each system that the working image has read.")
 (defvar *installed-elsewhere* '() "(name file) of each system in its source registry.")
 
@@ -28,8 +27,8 @@
         (setf (symbol-value variable) (mapcar #'native-folder local-folders))))))
 
 (defun take-over-libraries (project folders registered installed)
-  (setf *project-system-files* (register-project project)
-        *registered-elsewhere* registered
+  (register-project project)
+  (setf *registered-elsewhere* registered
         *installed-elsewhere* installed
         asdf:*central-registry* (append asdf:*central-registry* (mapcar #'native-folder folders))
         asdf:*system-definition-search-functions*

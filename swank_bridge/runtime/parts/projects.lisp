@@ -40,6 +40,8 @@
                  (format nil "The search for .asd files stopped after ~:d folders. Evaluate ~
                               (asdf:load-asd FILE) for one that it missed." *most-folders*)))))
 
+(defvar *project-system-files* '() "The .asd files of the project that was last registered.")
+
 (defun register-project (project)
   "Have ASDF find the project's systems, also for the agent's own code. Return their files."
   (multiple-value-bind (files cut-short) (project-systems project)
@@ -50,7 +52,7 @@
     (when project
       (use-qlot (native-folder project))
       (use-pins (native-folder project) files))
-    files))
+    (setf *project-system-files* files)))
 
 (defun find-system (name)
   (quietly (lambda () (call-without-downloads (lambda () (asdf:find-system name nil))))))
@@ -60,6 +62,12 @@
   (asdf:ensure-source-registry)
   (let ((registry (symbol-value (uiop:find-symbol* :*source-registry* :asdf/source-registry))))
     (loop for name being the hash-keys of registry collect name)))
+
+(defun similar-systems (name)
+  "Suggest what NAME may be a misspelling of. ASDF may not have read the project's .asd files yet."
+  (did-you-mean (near-names name (append (mapcar #'pathname-name *project-system-files*)
+                                         (asdf:registered-systems)
+                                         (findable-names)))))
 
 (defun only-name (files)
   "The name of the one system file among FILES."
@@ -86,8 +94,7 @@
     (require-pinned name)
     (refuse :not-found "System ~a~@[, which ~a depends on,~] was not found.~a ~a"
             name (and user (asdf:component-name user))
-            (did-you-mean (near-names name (union (asdf:registered-systems) (findable-names)
-                                                  :test #'string=)))
+            (similar-systems name)
             (or (how-to-install name) "Install it, or put its folder in the project."))))
 
 (defun require-system (name project)
@@ -100,11 +107,8 @@
         (loop for file in files
                 thereis (progn (ignore-errors (find-system (pathname-name file)))
                                (registered-system name)))
-        (refuse :not-found "ASDF finds no system ~a.~a~@[ ~a~]" name
-                (did-you-mean (near-names name (append (mapcar #'pathname-name files)
-                                                       (asdf:registered-systems)
-                                                       (findable-names))))
-                (how-to-install name)))))
+        (refuse :not-found "ASDF finds no system ~a.~a~@[ ~a~]"
+                name (similar-systems name) (how-to-install name)))))
 
 (defun dependency-name (specification)
   "The system that a :DEPENDS-ON entry names in this image, or NIL."
