@@ -66,20 +66,21 @@
 
 (defun literal-text (value)
   "Code for VALUE, if it is small, and made of numbers, characters, strings, symbols and lists."
-  (let ((count 0))
-    (labels ((plain-p (item)
+  ;; Floats of the default format print with no marker, and might be read back as another type.
+  (let ((count 0) (package *package*) (unmarked #+sbcl 'rational #-sbcl 'long-float))
+    (labels ((literal-p (item)
                (and (< (incf count) 500)
                     (typecase item
-                      (cons (and (plain-p (car item)) (plain-p (cdr item))))
+                      (cons (and (literal-p (car item)) (literal-p (cdr item))))
                       (symbol (symbol-package item))
                       (simple-string (< (incf count (floor (length item) 10)) 500))
+                      #-sbcl ((or long-float (complex long-float)) (setf unmarked 'single-float))
                       (t (typep item '(or number character pathname)))))))
-      (and (plain-p value)
-           (let ((package *package*))
-             (with-standard-io-syntax
-               (let ((*package* package) (*print-readably* nil)
-                     (*read-default-float-format* 'long-float))
-                 (ignore-errors (format nil "'~s" value)))))))))
+      (and (literal-p value)
+           (with-standard-io-syntax
+             (let ((*package* package) (*print-readably* nil)
+                   (*read-default-float-format* unmarked))
+               (ignore-errors (format nil "'~s" value))))))))
 
 (defun value-text (value)
   (brief (if (literal-text value) value (class-name (class-of value))) 40))

@@ -122,3 +122,8 @@
 (define-test a-progn-is-split-into-its-forms
   (let ((text (lines "(progn (a) ; first" "  \"b\")")))
     (check (progn-texts (read-from-string text) text) '("(a)" "\"b\""))))
+
+(define-test a-journalled-float-keeps-its-type
+    (let ((text (literal-text '(0.1d0 0.1f0))))
+      (dolist (*read-default-float-format* '(single-float double-float))
+        (check (read-from-string text) ''(0.1d0 0.1f0)))))
