@@ -256,14 +256,18 @@ while its job was stopped in the debugger."
                           while (or (eq one change) (<= weight (room-for-old-values)))
                           collect one))))
 
+(defun changes-since (before)
+  "Those kept since *CHANGES* was BEFORE, any of which may have been undone meanwhile."
+  (loop for change in *changes* until (member change before) collect change))
+
 (defun call-recording-change (function on-close &key in-files)
   "Call FUNCTION with a change open. However it ends, call ON-CLOSE on the closed change."
   (let ((change (make-change))
-        (newest (first *changes*)))
+        (before *changes*))
     (unwind-protect-user-code
         (let* ((*change* change)
                (*macroexpand-hook* (watching-hook in-files)))
           (funcall function))
       (unless (or *short-of-stack* (exiting-p))
-        (close-change change (ldiff *changes* (member newest *changes*)))
+        (close-change change (changes-since before))
         (funcall on-close change)))))

@@ -124,10 +124,9 @@
 (defun follow-reverted-file (file before text)
   "Compile what differs in FILE between BEFORE and TEXT. Return the changes that this makes."
   (require-part "compile")
-  (let ((newest (first *changes*)))
+  (let ((earlier *changes*))
     (funcall 'compile/region-operation :file file :text "" :start 0 :rest text :before before)
-    (remove (session) (ldiff *changes* (member newest *changes*))
-            :key #'change-session :test-not #'eq)))
+    (remove (session) (changes-since earlier) :key #'change-session :test-not #'eq)))
 
 (defun rename-back (change files)
   (require-part "rename")

@@ -127,3 +127,18 @@
     (let ((text (literal-text '(0.1d0 0.1f0))))
       (dolist (*read-default-float-format* '(single-float double-float))
         (check (read-from-string text) ''(0.1d0 0.1f0)))))
+
+(defvar *assigned* 0)
+
+(define-test a-change-outlasts-the-undoing-of-the-one-before-it
+    (let ((*changes* '()))
+      (flet ((assign (meanwhile)
+               (call-recording-change (lambda ()
+                                        (watch-variable '*assigned*)
+                                        (incf *assigned*)
+                                        (funcall meanwhile))
+                                      #'keep-change)))
+        (assign #'values)
+        (assign #'values)
+        (assign (lambda () (pop *changes*)))
+        (check (mapcar #'saved-key (change-cells (first *changes*))) '((:variable *assigned*))))))
