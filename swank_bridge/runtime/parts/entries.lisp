@@ -37,6 +37,14 @@
                               :find-symbol :symbol-call :string :symbol-name)
                :test #'string=)))
 
+(defun literal-contents (object)
+  "What a hash table or a structure that the reader has made holds."
+  (typecase object
+    (hash-table (loop for key being the hash-keys of object using (hash-value value)
+                      collect (cons key value)))
+    (structure-object (loop for slot in (class-slots (class-of object))
+                            collect (slot-value object (slot-definition-name slot))))))
+
 (defun similar-p (a b &optional (depth 0) exact)
   "True if A and B are what reading one text twice would give. Unless EXACT, two gensyms that
 differ only in their numbers are the same."
@@ -62,7 +70,8 @@ differ only in their numbers are the same."
       #+sbcl (sb-impl::comma (and (sb-int:comma-p b)
                                   (eql (sb-int:comma-kind a) (sb-int:comma-kind b))
                                   (similar (sb-int:comma-expr a) (sb-int:comma-expr b))))
-      (t (equalp a b)))))
+      (t (and (equalp a b) ; which takes no heed of case, or of a number's type
+              (or (eq a b) (similar (literal-contents a) (literal-contents b))))))))
 
 ;;; What a form mentions
 

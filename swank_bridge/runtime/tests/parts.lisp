@@ -78,3 +78,10 @@
     (check (meaning-changed-p 'live-helper function) nil)
     (setf (fdefinition 'live-helper) (compile nil '(lambda () *live-rate*)))
     (check (meaning-changed-p 'live-helper function) t)))
+
+(defstruct literal-sample value)
+
+(define-test literal-structures-differ-in-case-and-in-the-type-of-a-number
+    (check (loop for (a b) in '(("a" "a") ("a" "A") (1 1.0))
+                 collect (similar-p (make-literal-sample :value a) (make-literal-sample :value b)))
+           '(t nil nil)))
