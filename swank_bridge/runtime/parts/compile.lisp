@@ -85,7 +85,7 @@ the one to compile unless the image has had an edit that it lacks."
   "Have ENTRIES compiled though they have not changed, unless that would reset a closure."
   (dolist (entry entries)
     (when (and (entry-definitions entry)
-               (not (and (member (first (entry-form entry)) '(let let*))
+               (not (and (let-p entry)
                          (every #'present-p (entry-keys entry)))))
       (set-state entry :dirty))))
 

@@ -93,7 +93,7 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
   (let ((form (entry-form entry)) (*package* (entry-package entry)))
     (or (effect-p entry)
         (member (first (first (entry-keys entry))) '(:variable :constant))
-        (and (typep form '(cons (member let let*)))
+        (and (let-p entry)
              (assoc symbol (form-mentions (remove-if #'form-definitions form)))))))
 
 (defun type-key-p (key) (member (first key) '(:type :class :structure :object-type)))

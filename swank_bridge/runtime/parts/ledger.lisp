@@ -168,10 +168,12 @@
   (push entry *pending*)
   (push entry *doubtful*))
 
+(defun let-p (entry) (typep (entry-form entry) '(cons (member let let*))))
+
 (defun recompilable-p (entry)
   "False if running ENTRY again could reset something: a variable, or those of a closure."
   (and (entry-definitions entry)
-       (not (member (first (entry-form entry)) '(let let*)))
+       (not (let-p entry))
        (notevery (lambda (key) (or (eq (first key) :variable) (package-key-p key)))
                  (entry-keys entry))))
 

@@ -107,7 +107,7 @@
   "ENTRY may hold data, so it is run only if it has to be. The variables KEPT never are."
   (let ((*package* (entry-package entry)))
     (cond ((or (recompilable-p entry) (defines-p entry :package :export)) nil)
-          ((and (defines-p entry :variable) (not (member (first (entry-form entry)) '(let let*))))
+          ((and (defines-p entry :variable) (not (let-p entry)))
            (loop for (key . form) in (entry-definitions entry)
                    thereis (and (not (find-saved key kept)) (holds-name-p (third form) olds))))
           (t (or (intersection olds (mapcar #'key-symbol (entry-keys entry)))
@@ -128,7 +128,7 @@
       (setf (entry-value-from entry) (sublis pairs (entry-value-from old))
             (entry-state entry) (if (or (recompilable-p old) (not (eq state :loaded))
                                         (and (defines-p old :variable)
-                                             (not (member (first (entry-form old)) '(let let*)))))
+                                             (not (let-p old))))
                                     :dirty
                                     :loaded)))))
 

@@ -149,7 +149,7 @@
       (unless (or (entry-role entry)
                   (some (lambda (key) (and (present-p key) (redefined-p key entry)))
                         (entry-keys entry))
-                  (and (eq (first (entry-form entry)) 'let) (every #'present-p (entry-keys entry))))
+                  (and (let-p entry) (every #'present-p (entry-keys entry))))
         (set-state entry :dirty)))
     (when (effect-p entry)
       (setf (entry-state entry) :loaded))))
