@@ -128,12 +128,19 @@ wrapper of any name may hold them. Those of files that it loads do not count."
     (keep-models :after)
     values))
 
+(defun has-label-p (text &optional (start 0) (end (length text)))
+  "True if TEXT has a #1= or the like, so that a part of it may not be readable by itself."
+  (loop for at from start below end
+        for after = (and (char= (char text at) #\#)
+                         (position-if-not #'digit-char-p text :start (1+ at) :end end))
+        thereis (and after (char= (char text after) #\=))))
+
 (defun progn-texts (form text)
   "The text of each of FORM's subforms, if it is a plain PROGN."
   (when (and (typep form '(cons (eql progn) cons))
              (sequence-size form)
              (eql 0 (search "(progn" text :test #'char-equal :end2 (min 6 (length text))))
-             (not (search "#1=" text)))
+             (not (has-label-p text)))
     (let ((*read-suppress* t)
           (in (make-string-input-stream text)))
       (file-position in 6)

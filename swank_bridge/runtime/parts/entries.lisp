@@ -279,7 +279,7 @@ If it cannot be read, return those before the fault, and (line message unbalance
     (labels ((add (form start end wrappers early)
                (let* ((parts (top-level-parts form early))
                       (inner (wrapped-forms form parts))
-                      (spans (and inner (not (search "#1=" text :start2 start :end2 end))
+                      (spans (and inner (not (has-label-p text start end))
                                   (last (element-spans text start (length form)) (length inner)))))
                  (if spans
                      (loop with head = (butlast form (length inner))

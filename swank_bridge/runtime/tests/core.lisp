@@ -142,3 +142,7 @@
         (assign #'values)
         (assign (lambda () (pop *changes*)))
         (check (mapcar #'saved-key (change-cells (first *changes*))) '((:variable *assigned*))))))
+
+(define-test a-progn-whose-forms-share-a-label-stays-whole
+    (let ((text "(progn (a #0=(b)) (c #0#))"))
+      (check (progn-texts (read-from-string text) text) nil)))
