@@ -124,25 +124,25 @@
     (check (progn-texts (read-from-string text) text) '("(a)" "\"b\""))))
 
 (define-test a-journalled-float-keeps-its-type
-    (let ((text (literal-text '(0.1d0 0.1f0))))
-      (dolist (*read-default-float-format* '(single-float double-float))
-        (check (read-from-string text) ''(0.1d0 0.1f0)))))
+  (let ((text (literal-text '(0.1d0 0.1f0))))
+    (dolist (*read-default-float-format* '(single-float double-float))
+      (check (read-from-string text) ''(0.1d0 0.1f0)))))
 
 (defvar *assigned* 0)
 
 (define-test a-change-outlasts-the-undoing-of-the-one-before-it
-    (let ((*changes* '()))
-      (flet ((assign (meanwhile)
-               (call-recording-change (lambda ()
-                                        (watch-variable '*assigned*)
-                                        (incf *assigned*)
-                                        (funcall meanwhile))
-                                      #'keep-change)))
-        (assign #'values)
-        (assign #'values)
-        (assign (lambda () (pop *changes*)))
-        (check (mapcar #'saved-key (change-cells (first *changes*))) '((:variable *assigned*))))))
+  (let ((*changes* '()))
+    (flet ((assign (meanwhile)
+             (call-recording-change (lambda ()
+                                      (watch-variable '*assigned*)
+                                      (incf *assigned*)
+                                      (funcall meanwhile))
+                                    #'keep-change)))
+      (assign #'values)
+      (assign #'values)
+      (assign (lambda () (pop *changes*)))
+      (check (mapcar #'saved-key (change-cells (first *changes*))) '((:variable *assigned*))))))
 
 (define-test a-progn-whose-forms-share-a-label-stays-whole
-    (let ((text "(progn (a #0=(b)) (c #0#))"))
-      (check (progn-texts (read-from-string text) text) nil)))
+  (let ((text "(progn (a #0=(b)) (c #0#))"))
+    (check (progn-texts (read-from-string text) text) nil)))

@@ -82,15 +82,15 @@
 (defstruct literal-sample value)
 
 (define-test literal-structures-differ-in-case-and-in-the-type-of-a-number
-    (check (loop for (a b) in '(("a" "a") ("a" "A") (1 1.0))
-                 collect (similar-p (make-literal-sample :value a) (make-literal-sample :value b)))
-           '(t nil nil)))
+  (check (loop for (a b) in '(("a" "a") ("a" "A") (1 1.0))
+               collect (similar-p (make-literal-sample :value a) (make-literal-sample :value b)))
+         '(t nil nil)))
 
 (define-test a-closure-is-not-made-anew-when-its-old-text-is-unknown
-    (dolist (operator '(let let*))
-      (let ((entry (make-entry :form `(,operator ((count 0)) (defun lines () (incf count)))
-                               :package *package* :unverifiable t))
-            (*entries-by-key* (make-hash-table :test #'equal))
-            (*pending* '()))
-        (note-unknown (make-tracked :entries (list entry)))
-        (check (entry-state entry) :loaded))))
+  (dolist (operator '(let let*))
+    (let ((entry (make-entry :form `(,operator ((count 0)) (defun lines () (incf count)))
+                             :package *package* :unverifiable t))
+          (*entries-by-key* (make-hash-table :test #'equal))
+          (*pending* '()))
+      (note-unknown (make-tracked :entries (list entry)))
+      (check (entry-state entry) :loaded))))
