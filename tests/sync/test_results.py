@@ -115,3 +115,11 @@ def test_a_wrong_call_from_another_file_does_not(make_system):
     app = make_system(a=RATE, b=PRICE).load()
     app.sed("b", "(rate)", "(rate 1)")
     assert "style-warning" in (reply := app.system("sync")) and not drift(reply)
+
+
+def test_a_wrong_call_fails_a_build_though_the_result_may_be_anything(make_system):
+    app = make_system(a="(defun rate () (eval 10))\n" + PRICE).load()
+    app.sed("a", "(rate)))", "(rate 1)))")
+    reply = app.system("sync")
+    assert "ASDF would fail on the warning in price" in drift(reply), reply
+    assert "type specifier" not in reply

@@ -20,7 +20,9 @@
               (let* ((function (fdefinition name))
                      (type (and (not (typep function 'generic-function))
                                 (sb-kernel:%simple-fun-type (sb-kernel:%fun-fun function)))))
-                (if (consp type) (third type) '*))))
+                (if (and (consp type) (not (eq (third type) '*)))
+                    (third type)
+                    '(values &rest t)))))  ; SBCL would parse a bare * as T, with a warning
 
 (defun still-returns-p (name type)
   "True if code that relies on TYPE for the result of NAME is right."
