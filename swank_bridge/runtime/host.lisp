@@ -15,7 +15,7 @@
  :spawn :current-thread :all-threads :thread-name :thread-alive-p :thread-id
  :interrupt-thread :send :receive-if :make-lock :call-with-lock-held
  ;; The debugger
- :*global-debugger* :*swank-debugger-condition* :swank-debugger-hook
+ :*global-debugger* :*swank-debugger-condition*
  :install-debugger-globally :call-with-debugger-hook :call-with-debugging-environment
  :compute-backtrace :print-frame :frame-source-location :frame-locals :eval-in-frame
  :frame-restartable-p :return-from-frame :restart-frame :activate-stepping

@@ -24,6 +24,13 @@
   (let ((symbol (listener-symbol name)))
     (and symbol (fboundp symbol) (apply symbol arguments))))
 
+(defun listener-ports ()
+  "The ports on which this image serves SWANK or Slynk."
+  (remove-if-not #'integerp
+                 (cons (listener-value "*PORT*")
+                       (loop for host in (hosts)
+                             append (mapcar #'second (host-value host :*servers*))))))
+
 (defun tell-person (session message)
   (loop for (connection . channel) in (listener-value "*PARTNERS*")
         do (ignore-errors               ; they may be leaving just now

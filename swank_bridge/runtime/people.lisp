@@ -66,17 +66,3 @@ would leave a thread that is not ours waiting for ever on a client that has gone
   (call-sending-to connection (lambda (host)
                                 (with-host-variables (host (:*buffer-package* package))
                                   (host-call host :sync-indentation-to-emacs)))))
-
-(defun call-as-slime-request (connection function)
-  "Call FUNCTION as if SLIME had asked for it on CONNECTION, but with no reply owed."
-  (let ((host (host-of connection)))
-    (eval `(,(host-symbol :with-connection host) (',connection)
-            (funcall ,(lambda ()
-                        (with-host-variables (host (:*pending-continuations* '())
-                                                   (:*buffer-package* *package*))
-                          (funcall function))))))))
-
-(defun repl-stream (connection)
-  "The two-way stream of CONNECTION's REPL, or NIL. Slynk binds its streams by itself."
-  (let ((reader (host-symbol :connection.user-io (host-of connection))))
-    (and reader (fboundp reader) (funcall reader connection))))

@@ -27,6 +27,16 @@
            (when (and address (notevery #'zerop address))
              (values (format nil "~{~d~^.~}" (coerce address 'list)) port))))
 
+(defun encodable (message)
+  "MESSAGE without surrogates, if SWANK's encoder would drop all of it for one."
+  #-ecl message
+  #+ecl (cond ((consp message) (mapcar #'encodable message))
+              ((and (stringp message) (find (code-char #xD7FF) message :test #'char<))
+               (substitute-if (code-char #xFFFD)
+                              (lambda (character) (<= #xD800 (char-code character) #xDFFF))
+                              message))
+              (t message)))
+
 ;;; Streams
 
 (defclass text-stream (fundamental-character-output-stream) ())
@@ -139,21 +149,6 @@ that is just starting another."
   #-sbcl nil
   #+sbcl (and (plusp sb-kernel:*free-interrupt-context-index*)
               (not sb-sys:*interrupts-enabled*)))
-
-;;; Memory
-
-(defun spare-heap (wanted)
-  "How many bytes can safely be allocated, after a collection if that is under WANTED.
-NIL where we cannot tell, or where the Lisp survives running out."
-  (declare (ignorable wanted))
-  ;; SBCL's collector copies what is live, and dies if there is no room for the copy.
-  #+sbcl (let ((size (sb-ext:dynamic-space-size)))
-           (flet ((spare ()
-                    (max 0 (- size (sb-ext:bytes-consed-between-gcs)
-                              (floor (* 3/2 (sb-kernel:dynamic-usage)))))))
-             (when (< (spare) wanted size)
-               (sb-ext:gc :full (< (* 2 (sb-kernel:dynamic-usage)) size)))
-             (spare))))
 
 ;;; Evaluation
 
@@ -290,25 +285,6 @@ exhausted the stack. Elsewhere the debugger opens once that is unwound."
          (start (or #+clisp (let ((at (search ">: " text))) (and at (+ at 3))) 0)))
     (string-right-trim '(#\Space #\Newline) (subseq text start))))
 
-;;; Descriptions
-
-(defun describe-offline (object)
-  "CLISP would fetch the indexes of its manuals from the web."
-  (let (#+clisp (custom:*clhs-root-default* nil)
-        #+clisp (custom:*impnotes-root-default* nil))
-    (describe object)))
-
-;;; Functions
-
-(defun closed-over-values (function)
-  (declare (ignorable function))
-  #+sbcl (when (sb-kernel:closurep function)
-           (loop for index below (1- (sb-kernel:get-closure-length function))
-                 for value = (sb-kernel:%closure-index-ref function index)
-                 collect (if (= (sb-kernel:widetag-of value) sb-vm:value-cell-widetag)
-                             (sb-kernel:value-cell-ref value)
-                             value))))
-
 ;;; Source files
 
 (defparameter *source-formats*
@@ -340,22 +316,3 @@ exhausted the stack. Elsewhere the debugger opens once that is unwound."
   #+sbcl text
   #-sbcl (or (ignore-errors (utf8-to-string (map '(vector (unsigned-byte 8)) #'char-code text)))
              text))
-
-;;; Foreign code
-
-(defun foreign-name-report (name)
-  "NAME's address or NIL, and the loaded libraries. A third value says that we can tell."
-  (declare (ignorable name))
-  #+sbcl (values (sb-sys:find-dynamic-foreign-symbol-address name)
-                 (mapcar #'sb-alien::shared-object-namestring sb-alien::*shared-objects*)
-                 t))
-
-(defun encodable (message)
-  "MESSAGE without surrogates, if SWANK's encoder would drop all of it for one."
-  #-ecl message
-  #+ecl (cond ((consp message) (mapcar #'encodable message))
-              ((and (stringp message) (find (code-char #xD7FF) message :test #'char<))
-               (substitute-if (code-char #xFFFD)
-                              (lambda (character) (<= #xD800 (char-code character) #xDFFF))
-                              message))
-              (t message)))

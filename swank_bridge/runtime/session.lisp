@@ -198,14 +198,6 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
               collect (cons name (rest entry)))
         #'string< :key #'first))
 
-(defmacro extend-operation (name (next &rest keys) &body body)
-  "Wrap an operation in BODY, which may run the original by calling NEXT with no arguments."
-  `(let ((inner (first (gethash ,name *operations*))))
-     (flet ((extension (&rest arguments &key ,@keys &allow-other-keys)
-              (flet ((,next () (apply inner arguments)))
-                ,@body)))
-       (setf (first (gethash ,name *operations*)) #'extension))))
-
 (defun refuse (code control &rest arguments)
   "End the current operation with one of the bridge's error codes."
   (throw 'refusal (list :code code :message (apply #'format nil control arguments))))

@@ -252,10 +252,3 @@ the message that would end that job is behind it. So the job lends the lock."
                                     (refuse :busy "Thread ~a ~:[has ended~;has interrupts off, and ~
                                                    was left as it is~]."
                                             (thread-title thread) (thread-alive-p thread)))))))))
-
-(defun listener-ports ()
-  "The ports on which this image serves SWANK or Slynk."
-  (remove-if-not #'integerp
-                 (cons (listener-value "*PORT*")
-                       (loop for host in (hosts)
-                             append (mapcar #'second (host-value host :*servers*))))))

@@ -60,6 +60,19 @@
                                    'double-float)
                            (- (max biased 1) 1075)))))
 
+(defun spare-heap (wanted)
+  "How many bytes can safely be allocated, after a collection if that is under WANTED.
+NIL where we cannot tell, or where the Lisp survives running out."
+  (declare (ignorable wanted))
+  ;; SBCL's collector copies what is live, and dies if there is no room for the copy.
+  #+sbcl (let ((size (sb-ext:dynamic-space-size)))
+           (flet ((spare ()
+                    (max 0 (- size (sb-ext:bytes-consed-between-gcs)
+                              (floor (* 3/2 (sb-kernel:dynamic-usage)))))))
+             (when (< (spare) wanted size)
+               (sb-ext:gc :full (< (* 2 (sb-kernel:dynamic-usage)) size)))
+             (spare))))
+
 (defun require-heap (bytes remedy)
   "Refuse unless BYTES can be allocated. Return how many can, or NIL if that is not known."
   (let ((spare (spare-heap bytes)))

@@ -68,6 +68,12 @@
         always (and at (< at (length name)) (char-equal character (char name at)))
         do (incf at)))
 
+(defun describe-offline (object)
+  "CLISP would fetch the indexes of its manuals from the web."
+  (let (#+clisp (custom:*clhs-root-default* nil)
+        #+clisp (custom:*impnotes-root-default* nil))
+    (describe object)))
+
 (defun describe-name (text)
   (let ((name (require-name text)))
     (when (and (symbolp name) (not (defined-p name)) (null (first-answer name #'find-definitions)))
@@ -120,6 +126,13 @@
     (loop for method in methods
           for place in (source-places methods)
           do (format t "~a  ~a~%" (brief (method-label method) 200) (place-label place)))))
+
+(defun foreign-name-report (name)
+  "NAME's address or NIL, and the loaded libraries. A third value says that we can tell."
+  (declare (ignorable name))
+  #+sbcl (values (sb-sys:find-dynamic-foreign-symbol-address name)
+                 (mapcar #'sb-alien::shared-object-namestring sb-alien::*shared-objects*)
+                 t))
 
 (defun describe-foreign (name)
   (multiple-value-bind (address libraries known) (foreign-name-report name)

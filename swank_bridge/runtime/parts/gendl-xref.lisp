@@ -34,6 +34,14 @@
   (let ((symbol (multiple-value-call #'find-symbol (split-symbol text))))
     (and symbol (not (keywordp symbol)) (defined-p symbol))))
 
+(defmacro extend-operation (name (next &rest keys) &body body)
+  "Wrap an operation in BODY, which may run the original by calling NEXT with no arguments."
+  `(let ((inner (first (gethash ,name *operations*))))
+     (flet ((extension (&rest arguments &key ,@keys &allow-other-keys)
+              (flet ((,next () (apply inner arguments)))
+                ,@body)))
+       (setf (first (gethash ,name *operations*)) #'extension))))
+
 (defmacro if-gendl-knows ((variable form) then else)
   "Evaluate THEN with VARIABLE bound to FORM's value. If FORM fails, refuses or is NIL, ELSE."
   `(let ((,variable nil))

@@ -102,6 +102,15 @@ START and END that lists those parts. A part is (label value), or (label) if it 
           "exports" (sort (loop for symbol being the external-symbols of package collect symbol)
                           #'string<)))
 
+(defun closed-over-values (function)
+  (declare (ignorable function))
+  #+sbcl (when (sb-kernel:closurep function)
+           (loop for index below (1- (sb-kernel:get-closure-length function))
+                 for value = (sb-kernel:%closure-index-ref function index)
+                 collect (if (= (sb-kernel:widetag-of value) sb-vm:value-cell-widetag)
+                             (sb-kernel:value-cell-ref value)
+                             value))))
+
 (defmethod object-parts ((function function))
   (listed (type-phrase function)
           `(("name" ,(function-name function))

@@ -4,6 +4,20 @@
 
 (in-package #:swank-bridge-runtime)
 
+(defun call-as-slime-request (connection function)
+  "Call FUNCTION as if SLIME had asked for it on CONNECTION, but with no reply owed."
+  (let ((host (host-of connection)))
+    (eval `(,(host-symbol :with-connection host) (',connection)
+            (funcall ,(lambda ()
+                        (with-host-variables (host (:*pending-continuations* '())
+                                                   (:*buffer-package* *package*))
+                          (funcall function))))))))
+
+(defun repl-stream (connection)
+  "The two-way stream of CONNECTION's REPL, or NIL. Slynk binds its streams by itself."
+  (let ((reader (host-symbol :connection.user-io (host-of connection))))
+    (and reader (fboundp reader) (funcall reader connection))))
+
 (defun call-with-persons-streams (person function)
   "Have a restart's questions, and what is evaluated in a frame, use PERSON's REPL if there is one."
   (let ((repl (repl-stream person))
