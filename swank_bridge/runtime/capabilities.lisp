@@ -1,4 +1,4 @@
-;;;; What this image can do, in the words of Capability in profile/schema.py.
+;;;; What this image can do, in the words of Capability in protocol/capabilities.py.
 
 (in-package #:swank-bridge-runtime)
 

@@ -28,8 +28,7 @@
 (defun cell-state (key) (ask-cell #'cell-read key))
 
 (defun restore-cell (key state extra)
-  (#+sbcl sb-ext:without-package-locks #-sbcl progn
-   (apply (cell-restore (key-cell key)) state extra (rest key))))
+  (with-packages-unlocked (apply (cell-restore (key-cell key)) state extra (rest key))))
 
 (defun same-state-p (a b)
   (and (= (length a) (length b))
@@ -208,6 +207,13 @@ Another metaclass may have options of its own."
 (defun unprobed-definition (name)
   (let ((function (fdefinition name)))
     (or (cdr (assoc function *probe-wrappers*)) function)))
+
+(defun definition-stamp (name)
+  "A list that is EQUAL for as long as the function NAME and its methods stay the same."
+  (and (fboundp name) (not (macro-p name))
+       (let ((function (unprobed-definition name)))
+         (cons function (and (typep function 'generic-function)
+                             (copy-list (generic-function-methods function)))))))
 
 (define-cell :function (name)
   :read (and (fboundp name)

@@ -78,25 +78,9 @@
   (when (typep name '(or string symbol))
     (watch-cell :package (if (find-package name) (package-name name) (string name)))))
 
-(defun map-tree (function tree &optional (enter-p (constantly t)))
-  "Call FUNCTION on TREE and on all that is in it, within bounds, since a literal may be circular."
-  (let ((budget 20000))
-    (labels ((walk (item depth)
-               (funcall function item)
-               #+sbcl (when (sb-int:comma-p item) (walk (sb-int:comma-expr item) (1+ depth)))
-               (when (and (consp item) (< depth 100) (funcall enter-p item))
-                 (loop for rest on item
-                       while (plusp (decf budget))
-                       do (walk (car rest) (1+ depth))))))
-      (walk tree 0))))
-
-(defun mentions-any-p (symbols tree)
-  (map-tree (lambda (item) (when (member item symbols) (return-from mentions-any-p t))) tree)
-  nil)
-
 (defun definition-form-p (form)
   (and (typep form '(cons symbol cons))
-       (eql 0 (search "DEF" (symbol-name (first form))))
+       (prefix-p "DEF" (symbol-name (first form)))
        (macro-function (first form))))
 
 (defun watch-definition (form)

@@ -34,7 +34,7 @@
                  (format nil "~a~{ ~a~}" name (mapcar (lambda (part) (brief part 80)) parts))))
           (cond ((eq operator 'defmethod)
                  (apply #'label subject (method-signature more)))
-                ((and (or (eql 0 (search "DEF" name)) (string= name "TEST")) ; FiveAM's
+                ((and (or (prefix-p "DEF" name) (string= name "TEST")) ; FiveAM's
                       (macro-function operator))
                  (label (if (typep subject '(cons (not (eql setf)))) (first subject) subject)))
                 ((member name *set-up-operators* :test #'string=)
@@ -80,7 +80,7 @@ wrapper of any name may hold them. Those of files that it loads do not count."
 
 (defun journal-form (form text package &key label how)
   "Journal FORM, read from TEXT in PACKAGE, if it is seen to define something or has LABEL."
-  (let* ((*package* (if (package-name package) package *package*))
+  (let* ((*package* (live-package package))
          (label (or (definition-label form) label)))
     (when label
       (show-indentation form)
@@ -92,7 +92,7 @@ wrapper of any name may hold them. Those of files that it loads do not count."
 
 (defun observed-label (change expanded package)
   "What to call CHANGE by the definitions that were EXPANDED in it, or else by its cells."
-  (let ((*package* (if (package-name package) package *package*)))
+  (let ((*package* (live-package package)))
     (and (change-cells change)
          (or (join-labels (remove nil (mapcar #'definition-label expanded)))
              (and (notevery (lambda (saved) (eq (first (saved-key saved)) :variable))

@@ -21,8 +21,7 @@
     (let ((others (remove-if (lambda (old)
                                (and (string= label (first old)) (eq package (third old))))
                              *evaluated*)))
-      (setf *evaluated* (cons (list label form package)
-                              (subseq others 0 (min 2000 (length others))))))))
+      (setf *evaluated* (cons (list label form package) (at-most 2000 others))))))
 
 (defun note-file-at-hand ()
   "Remember the file that this job is compiling, or loading as source. Call it as macros expand."
@@ -32,10 +31,8 @@
 
 (defun system-table ()
   "ASDF's registered systems by name, or NIL without ASDF. Before 3.2 each is (time . system)."
-  (loop for (package name) in '(("ASDF/SYSTEM-REGISTRY" "*REGISTERED-SYSTEMS*")
-                                ("ASDF/FIND-SYSTEM" "*DEFINED-SYSTEMS*"))
-        for symbol = (and (find-package package) (find-symbol name package))
-          thereis (and symbol (boundp symbol) (symbol-value symbol))))
+  (or (value-in :asdf/system-registry :*registered-systems*)
+      (value-in :asdf/find-system :*defined-systems*)))
 
 (defun anything-to-follow-p (root)
   "True if a file in the folder ROOT has been loaded by this job, or defines a system."
@@ -51,7 +48,7 @@
       (let ((folder (ignore-errors
                      (native-file-name (namestring (truename (native-folder root)))))))
         (and folder
-             (some (lambda (file) (text-at-p folder (native-file-name (namestring file)) 0))
+             (some (lambda (file) (prefix-p folder (native-file-name (namestring file))))
                    files))))))
 
 (defun call-with-package-syntax (function)

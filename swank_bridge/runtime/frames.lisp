@@ -30,7 +30,7 @@
     (t (let ((outer (second (member :in name))))
          (cond ((and outer (symbolp (second name)) (eq (symbol-owner (second name)) :hidden))
                 :hidden)
-               ((stringp outer) (if (eql 0 (search "SYS:" outer)) :hidden :user))
+               ((stringp outer) (if (prefix-p "SYS:" outer) :hidden :user))
                (outer (name-owner outer))
                ((eq (first name) 'lambda) :user)
                ((equal (string (first name)) "EMF") :hidden)

@@ -18,7 +18,7 @@
 ;;; What was replaced
 
 (defun join-labels (labels)
-  (and labels (format nil "~{~a~^, ~}" (subseq labels 0 (min 20 (length labels))))))
+  (and labels (format nil "~{~a~^, ~}" (at-most 20 labels))))
 
 (defun cell-label (key)
   (destructuring-bind (sort &optional name qualifiers specializers) key
@@ -26,10 +26,7 @@
      (case sort
        (:method (format nil "~a~{ ~a~} (~{~a~^ ~})" (brief (generic-function-name name))
                         (mapcar #'brief qualifiers)
-                        (loop for one in specializers
-                              collect (brief (if (typep one 'class)
-                                                 (class-name one)
-                                                 `(eql ,(eql-specializer-object one)))))))
+                        (mapcar #'brief (mapcar #'specializer-name specializers))))
        (:generic (brief (generic-function-name name)))
        (:trace (format nil "the trace of ~a" (brief name)))
        ((:fact :function-type :special) (format nil "what the compiler knows of ~a" (brief name)))
@@ -98,7 +95,7 @@
                                                 (owner-text saved)))
                              ((:function :method :class) (owner-text saved))))
          into texts
-         finally (return (subseq texts 0 (min 5 (length texts)))))))
+         finally (return (at-most 5 texts)))))
 
 ;;; Values
 
@@ -132,7 +129,7 @@ since it may do much else."
 (defun announce-change (change &optional package)
   (let* ((last (first (change-definitions change)))
          (package (or package (if last (definition-package last) *package*)))
-         (*package* (if (package-name package) package *package*))
+         (*package* (live-package package))
          (*change* change))
     (unless (eq (change-source change) :file)
       (note-assignments change *package*))

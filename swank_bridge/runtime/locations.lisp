@@ -7,13 +7,14 @@
 (defvar *source-texts*)
 (defvar *source-format*)
 
+(defun decode-file (file format)
+  (with-open-file (in file :external-format format)
+    (let ((text (make-string (file-length in))))
+      (subseq text 0 (read-sequence text in)))))
+
 (defun source-text (file)
   (or (gethash file *source-texts*)
-      (setf (gethash file *source-texts*)
-            (ignore-errors
-             (with-open-file (in file :external-format *source-format*)
-               (let ((text (make-string (file-length in))))
-                 (subseq text 0 (read-sequence text in))))))))
+      (setf (gethash file *source-texts*) (ignore-errors (decode-file file *source-format*)))))
 
 (defun text-at-p (prefix text offset)
   (and (<= 0 offset (- (length text) (length prefix)))

@@ -29,13 +29,13 @@
   "The items of the five lowest (score . item)."
   (let ((items (remove-duplicates (mapcar #'cdr (stable-sort scored #'< :key #'car))
                                   :from-end t :test #'equal)))
-    (subseq items 0 (min 5 (length items)))))
+    (at-most 5 items)))
 
 (defun our-package-p (package)
   (let ((name (package-name package)))
     (or (eq package (symbol-package 'our-package-p))
-        (eql 0 (search "SWANK" name))
-        (eql 0 (search "SLYNK" name)))))
+        (prefix-p "SWANK" name)
+        (prefix-p "SLYNK" name))))
 
 (defun status-in (package symbol)
   (multiple-value-bind (found status) (find-symbol (symbol-name symbol) package)

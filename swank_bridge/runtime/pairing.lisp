@@ -5,13 +5,9 @@
 
 (in-package #:swank-bridge-runtime)
 
-(defun listener-symbol (name)
-  (let ((package (find-package :swank-bridge-listener)))
-    (and package (find-symbol name package))))
+(defun listener-symbol (name) (symbol-in :swank-bridge-listener name))
 
-(defun listener-value (name)
-  (let ((symbol (listener-symbol name)))
-    (and symbol (boundp symbol) (symbol-value symbol))))
+(defun listener-value (name) (value-in :swank-bridge-listener name))
 
 (defun hear-person (agent message)
   "The listener calls this, by name, with a message for one agent or for all."
@@ -48,7 +44,7 @@
        (listener-call "KEEP-VALUE" (if (rest values) values (first values)))))
 
 (defun request-record (session &key text context thread objects &allow-other-keys)
-  (let ((job (find thread (session-jobs session) :key #'job-thread))
+  (let ((job (job-of-thread thread session))
         (debugger (and thread (ignore-errors (debugger-record thread)))))
     (list :text text :context context :handle (and objects (hold (first objects) session))
           :job (and job (job-id job)) :had-debugger (and thread t)

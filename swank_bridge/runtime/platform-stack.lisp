@@ -42,7 +42,7 @@
                                 calls))
                          (interpreted
                           (push (make-call interpreted (shiftf scope nil)
-                                           (and (eql 0 (search "(:LAMBDA" interpreted)) '(lambda)))
+                                           (and (prefix-p "(:LAMBDA" interpreted) '(lambda)))
                                 calls))
                          (evaluated (setf scope (or scope element) form evaluated)))))))
     (nreverse calls)))
@@ -55,8 +55,7 @@
 
 (defun raw-frames ()
   #+clisp (clisp-calls)
-  #+abcl (let ((frames sys::*saved-backtrace*))
-           (subseq frames 0 (min *most-frames* (length frames))))
+  #+abcl (at-most *most-frames* sys::*saved-backtrace*)
   #-(or clisp abcl) (compute-backtrace 0 *most-frames*))
 
 (defun top-frame ()
@@ -199,11 +198,12 @@ Returns only if that cannot be done."
              (funcall (sb-mop:method-function (first chain))
                       arguments (and (null qualifiers) (rest chain))))))))
 
-(defun specializer-names (method)
-  (loop for specializer in (method-specializers method)
-        collect (if (typep specializer 'eql-specializer)
-                    `(eql ,(eql-specializer-object specializer))
-                    (class-name specializer))))
+(defun specializer-name (specializer)
+  (if (typep specializer 'eql-specializer)
+      `(eql ,(eql-specializer-object specializer))
+      (class-name specializer)))
+
+(defun specializer-names (method) (mapcar #'specializer-name (method-specializers method)))
 
 (defun frame-missing-p ()
   "True if an interrupt has landed in one of SBCL's assembly routines, which hides its caller."

@@ -108,6 +108,9 @@ It puts the guard back when the page next to it is touched."
   #-(or (and sbcl sb-thread) (and ecl threads)) '()
   "Each function that starts a thread, and the position of the thread's function in its call.")
 
+(defmacro with-packages-unlocked (&body body)
+  `(#+sbcl sb-ext:without-package-locks #-sbcl progn ,@body))
+
 (defun wrap-function (name wrapper &optional (key 'wrap-function))
   "Have calls of NAME go to WRAPPER, with the original first. Return a function that undoes that.
 KEY tells two wrappers of one function apart."
@@ -240,7 +243,7 @@ exhausted the stack. Elsewhere the debugger opens once that is unwound."
   #-sbcl nil
   #+sbcl (ignore-errors
           (let ((context (sb-c::compiler-error-context-context (sb-c::find-error-context nil))))
-            (or (find-if (lambda (form) (eql 0 (search "DEF" (string (first form))))) context)
+            (or (find-if (lambda (form) (prefix-p "DEF" (string (first form)))) context)
                 t))))
 
 (defun muffled-by-default-p (warning)
@@ -260,7 +263,7 @@ exhausted the stack. Elsewhere the debugger opens once that is unwound."
   "True if PACKAGE is part of the Lisp itself."
   (let ((name (package-name package)))
     (or (eq package (find-package :common-lisp))
-        #+sbcl (eql 0 (search "SB-" name))
+        #+sbcl (prefix-p "SB-" name)
         #-sbcl (member name '("SI" "SYSTEM" "EXT" "EXTENSIONS" "CLOS" "MOP" "MP" "CCL" "C" "JVM"
                               "GRAY" "FFI" "POSIX" "JAVA" "THREADS" "PRECOMPILER" "XP" "FORMAT")
                        :test #'string=))))

@@ -183,37 +183,9 @@
                          (string-trim '(#\Space #\Newline) text) more
                          (and (typep object 'condition) (convention :hint object))))))))
 
-(defun list-shape (list)
-  "How many conses LIST has, and :PROPER, :DOTTED or :CIRCULAR."
-  (let ((seen list) (power 1) (lap 0))  ; Brent's cycle detection
-    (loop for count from 0
-          for rest = list then (cdr rest)
-          do (cond ((atom rest) (return (values count (if rest :dotted :proper))))
-                   ((and (plusp count) (eq rest seen))
-                    (return (values (+ lap (loop for early on list
-                                                 for late on (nthcdr lap list)
-                                                 until (eq early late)
-                                                 count t))
-                                    :circular)))
-                   ((= lap power) (setf seen rest power (* 2 power) lap 0)))
-             (incf lap))))
-
-(defun closure (function start)
-  "The items of START and all that FUNCTION, which lists an item's neighbours, reaches from them."
-  (let ((seen '()))
-    (labels ((visit (item)
-               (unless (member item seen)
-                 (push item seen)
-                 (mapc #'visit (funcall function item)))))
-      (mapc #'visit start))
-    (reverse seen)))
-
-(defun sequence-size (object)
-  "OBJECT's length if it is a vector or a proper list."
-  (typecase object
-    (vector (length object))
-    (cons (multiple-value-bind (count shape) (list-shape object)
-            (and (eq shape :proper) count)))))
+(defun report-clause (condition limit)
+  "CONDITION's report on one line with no full stop, to be a part of a sentence."
+  (string-right-trim "." (one-line (report condition limit))))
 
 (defparameter *most-elements* 20000 "How many elements of one sequence are printed.")
 
@@ -246,7 +218,7 @@
                      :ending (and size (sequence-ending object size))))))))
 
 (defun values-record (values)
-  (let* ((shown (subseq values 0 (min (length values) 1000)))
+  (let* ((shown (at-most 1000 values))
          (limit (floor *value-limit* (max 1 (length shown)))))
     (list* :values (loop for value in shown collect (value-record value limit))
            :kept (keep-for-person shown)

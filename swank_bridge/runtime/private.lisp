@@ -53,7 +53,7 @@
                           (session-number session) (incf (session-object-count session))))
           (held (session-objects session)))
       (setf (session-objects session)
-            (acons handle object (subseq held 0 (min (length held) (1- *most-handles*)))))
+            (acons handle object (at-most (1- *most-handles*) held)))
       handle)))
 
 (defun held (handle)

@@ -1,7 +1,7 @@
 ;;;; Sessions, jobs, and the means to stop a job safely.
 ;;;;
 ;;;; A session is one bridge's connection to the image. A job is one operation on one thread.
-;;;; docs/internals/architecture.md lists the messages that pass between them and the bridge.
+;;;; docs/internals/protocol.md lists the messages that pass between them and the bridge.
 
 (in-package #:swank-bridge-runtime)
 
@@ -188,7 +188,7 @@ In a part, NAME starts with the part's name and a slash, so that the part is loa
 (defun require-library-parts ()
   "Load each part called for-NAME, which adds support for a library, if the package NAME exists."
   (loop for (part) in *parts*
-        when (and (eql 0 (search "for-" part)) (find-package (string-upcase (subseq part 4))))
+        when (and (prefix-p "for-" part) (find-package (string-upcase (subseq part 4))))
           do (require-part part)))
 
 (defun operation-signatures ()

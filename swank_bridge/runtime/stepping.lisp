@@ -14,7 +14,7 @@
   (let* ((text (stepped-call-text (stop-condition stop)))
          (frames (stop-frames stop))
          (*package* (or (and (plusp (length frames)) (frame-package (aref frames 0))) *package*))
-         (name (and (stringp text) (text-at-p "(" text 0)
+         (name (and (stringp text) (prefix-p "(" text)
                     (catch 'refusal
                       (require-symbol (subseq text 1 (position-if (lambda (character)
                                                                     (or (char<= character #\Space)

@@ -20,8 +20,8 @@
   ((:file "package")
    ;; Loaded in this order when a bridge connects.
    (:module "core" :pathname "" :serial t
-    :components ((:file "host-symbols") (:file "host") (:file "platform") (:file "platform-stack")
-                 (:file "platform-threads") (:file "people")
+    :components ((:file "host-symbols") (:file "host") (:file "basics") (:file "platform")
+                 (:file "platform-stack") (:file "platform-threads") (:file "people")
                  (:file "session") (:file "private") (:file "streams")
                  (:file "conventions") (:file "printing")
                  (:file "names") (:file "locations") (:file "frames") (:file "pairing")
@@ -72,7 +72,7 @@
                  (:file "sheet")
                  (:file "sldb")
                  (:file "sync" :depends-on ("apply" "encodings"))
-                 (:file "system" :depends-on ("encodings" "sync"))
+                 (:file "system" :depends-on ("sync"))
                  (:file "test" :depends-on ("test-search"))
                  (:file "test-errors")
                  (:file "test-framework" :depends-on ("test-errors"))

@@ -165,7 +165,7 @@ the message that would end that job is behind it. So the job lends the lock."
   (unless *threads*
     (refuse :unsupported "This Lisp has no threads."))
   (let* ((all (all-threads))
-         (threads (subseq all 0 (min (length all) *most-threads*)))
+         (threads (at-most *most-threads* all))
          (waits (make-hash-table :test #'eq)))
     (flet ((current-wait (thread) (or (thread-wait thread) (ignore-errors (refused-wait thread))))
            (known-wait (thread) (gethash thread waits)))
@@ -207,22 +207,26 @@ the message that would end that job is behind it. So the job lends the lock."
                    text (loop for thread in found repeat 20 collect (thread-id thread)))))
     (first found)))
 
+(defun make-claim ()
+  "A function that is true only for its first caller: the thread that was asked to do something, or
+the one that has given up waiting for that."
+  (let ((lock (make-lock :name "swank-bridge handshake")) (free t))
+    (lambda () (call-with-lock-held lock (lambda () (shiftf free nil))))))
+
 (defun stop-thread (thread session)
   "Make THREAD a stopped job of SESSION. Return the job, or NIL if THREAD does not answer."
-  (let ((lock (make-lock :name "swank-bridge handshake"))
-        (state :asked)
+  (let ((claim (make-claim))
         (job nil)
         (tries 50))
-    (labels ((claim (new) (call-with-lock-held lock (lambda () (eq (shiftf state new) :asked))))
-             (stop ()
-               (cond ((and (frame-missing-p) (plusp (decf tries))) (setf job :again))
-                     ((claim :begun)
-                      (call-allowing-interrupts
-                       (lambda ()
-                         (call-borrowing-thread session
-                                                (lambda ()
-                                                  (setf job *job*)
-                                                  (pause (make-condition 'interrupt))))))))))
+    (flet ((stop ()
+             (cond ((and (frame-missing-p) (plusp (decf tries))) (setf job :again))
+                   ((funcall claim)
+                    (call-allowing-interrupts
+                     (lambda ()
+                       (call-borrowing-thread session
+                                              (lambda ()
+                                                (setf job *job*)
+                                                (pause (make-condition 'interrupt))))))))))
       (setf job :again)
       (unwind-protect
            (loop for waited from 0
@@ -230,11 +234,11 @@ the message that would end that job is behind it. So the job lends the lock."
                  do (when (eq job :again)
                       (setf job nil)
                       (ignore-errors (interrupt-thread thread #'stop)))
-                    (when (and (>= waited 400) (claim :abandoned))
+                    (when (and (>= waited 400) (funcall claim))
                       (return))
                     (sleep 0.005)
                  finally (return job))
-        (claim :abandoned)))))
+        (funcall claim)))))
 
 (define-operation "stop-thread" (thread)
   "Make THREAD, a number or a name, a stopped job. If it runs a job already, only name that."

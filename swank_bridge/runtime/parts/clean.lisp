@@ -90,9 +90,7 @@
 project, and a system may configure the translations anew."
   (setf *private-folder* (merge-pathnames "fasls/" (native-folder scratch))
         *built-project* (and project (native-folder (true-folder project)))
-        *built-system* (and system (asdf:primary-system-name
-                                    (string-downcase
-                                     (string-trim "\"" (string-left-trim "#:" system))))))
+        *built-system* (and system (asdf:primary-system-name (system-name system))))
   (eval '(defmethod asdf:output-files :around
              ((operation asdf:operation) (component asdf:component))
            (private-output-files operation component (lambda () (call-next-method))))))

@@ -33,7 +33,8 @@
   "SENT is the file as the bridge reads it. The Lisp's machine may have another version, which is
 the one to compile unless the image has had an edit that it lacks."
   (let* ((known (tracked-file path))
-         (own (or (read-source path (and known (tracked-component known))) "")))
+         (own (or (read-source path (and known (tracked-component known)))
+                  (refuse :bad-argument "The image cannot read ~a. Check its permissions." path))))
     (cond ((null sent) own)
           ((or (same-source-p sent own) (looks-like-utf-16-p own)) sent)
           (t (let ((edited (and known

@@ -7,7 +7,7 @@
 ;;; Forgetting the original's clients
 
 (defun set-if-bound (package name value)
-  (let ((symbol (and (find-package package) (find-symbol name package))))
+  (let ((symbol (symbol-in package name)))
     (when (and symbol (boundp symbol))
       (set symbol value))))
 
@@ -44,7 +44,7 @@
   (forget-listener)
   (forget-swank-clients)
   (dolist (package (list-all-packages)) ; other versions of the runtime too
-    (when (eql 0 (search "SWANK-BRIDGE-" (package-name package)))
+    (when (prefix-p "SWANK-BRIDGE-" (package-name package))
       (set-if-bound package "*SESSIONS*" '())
       (set-if-bound package "*IMAGE-ID*" (new-image-id))))
   (stop-watching-background-errors)
@@ -189,7 +189,7 @@ it has ended. It lives only while the bridge holds the pipe LIFELINE open, and i
 
 (defun resume (boot)
   "Begin as a launched Lisp does, though with the listener that we have. BOOT names boot.lisp."
-  (let ((function (and (find-package :swank-bridge-boot) (find-symbol "BOOT" :swank-bridge-boot))))
+  (let ((function (symbol-in :swank-bridge-boot "BOOT")))
     (if function
         (apply function :listener nil (with-standard-io-syntax (read)))
         (load-quietly boot))))

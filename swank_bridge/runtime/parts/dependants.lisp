@@ -5,8 +5,8 @@
 ;;;; or if a variable got its value so. What only quotes a changed macro is a :TEMPLATE: its result
 ;;;; is the same, and matters only to what makes code of it.
 ;;;;
-;;;; This goes by the symbols that forms mention, so it may take too much.
-;;;; It misses a name that a macro puts together, and a function called through data.
+;;;; This goes by the symbols that forms mention, so it may take too much. It misses a name that a
+;;;; macro puts together, and a function called through data.
 
 (in-package #:swank-bridge-runtime)
 
@@ -41,6 +41,8 @@
               (evaluated (differs-p form))
               (t (and origin (not (entry-unverifiable entry)))))))))
 
+(defun overridden-p (entry) (some (lambda (key) (redefined-p key entry)) (entry-keys entry)))
+
 (defun inline-p (key)
   (and (eq (first key) :function) (entries-defining `(:proclamation ,(second key) inline))))
 
@@ -66,6 +68,10 @@
               ((:variable :generic) (not old))))
         :code
         :result)))
+
+(defun compiled-in-p (entry)
+  "True if the code that uses ENTRY has a copy of it."
+  (find :code (entry-keys entry) :key #'change-of))
 
 (defun may-alter-p (entry key)
   "True if KEY is a variable, and ENTRY a form that may have put something into it."
@@ -134,10 +140,9 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
            :result)
           ((or stale (defines-p entry :constant))
            ;; Somebody's own version is not replaced just because the file's would compile anew.
-           (when (notany (lambda (key) (redefined-p key entry)) (entry-keys entry))
-             (when (mark-dirty entry)
-               (remove-methods-on symbol entry)))
-           (if (some (lambda (key) (eq (change-of key) :code)) (entry-keys entry)) :code :result))
+           (when (and (not (overridden-p entry)) (mark-dirty entry))
+             (remove-methods-on symbol entry))
+           (if (compiled-in-p entry) :code :result))
           (expands :code)
           (t :result))))
 
@@ -177,7 +182,7 @@ code come back, what it mentions must not have changed meanwhile."
              (reach (entry use key change)
                ;; A definition mentions its own name, and does not depend on itself.
                (when (and (not (eq entry source))
-                          (let ((own (find (key-symbol key) (entry-keys entry) :key #'key-symbol)))
+                          (let ((own (key-named (key-symbol key) entry)))
                             (or (not own)
                                 (and (eq change :code) (not (eq (first own) :proclamation))))))
                  (affect entry (if (and (type-key-p key) (eq use :quoted) (not (expander-p entry)))
@@ -241,15 +246,13 @@ code come back, what it mentions must not have changed meanwhile."
 
 (defun calls-p (entry symbol)
   "True if ENTRY calls or binds SYMBOL, as far as its text shows."
-  (labels ((call-p (item)
-             (typecase item
-               #+sbcl (sb-impl::comma (tree-has-p #'call-p (sb-int:comma-expr item)))
-               (cons (or (eq (first item) symbol) (equal item `(function ,symbol)))))))
-    (tree-has-p #'call-p (entry-form entry))))
+  (tree-has-p (lambda (item)
+                (and (consp item) (or (eq (first item) symbol) (equal item `(function ,symbol)))))
+              (entry-form entry)))
 
 (defun callers (symbol)
   (loop for (entry) in (mentioners symbol)
-        when (and (not (find symbol (entry-keys entry) :key #'key-symbol)) (calls-p entry symbol))
+        when (and (not (key-named symbol entry)) (calls-p entry symbol))
           collect entry))
 
 (defun template-p (link)
@@ -270,7 +273,7 @@ code come back, what it mentions must not have changed meanwhile."
   (let ((code (or (not (eq use :quoted)) (expander-p user))))
     (loop for key in (entry-keys entry)
           when (and (eq symbol (key-symbol key))
-                    (not (find symbol (entry-keys user) :key #'key-symbol))
+                    (not (key-named symbol user))
                     (tracked-component (entry-file user)) (tracked-component (entry-file entry))
                     (case (first key)
                       ((:type :class :structure :object-type)
@@ -281,7 +284,7 @@ code come back, what it mentions must not have changed meanwhile."
             collect (link user (if code use :now) key entry))))
 
 (defun links-to (entry)
-  (loop for symbol in (remove-duplicates (remove nil (mapcar #'key-symbol (entry-keys entry))))
+  (loop for symbol in (remove-duplicates (entry-symbols entry))
         append (loop for (user . use) in (mentioners symbol)
                      append (links-between user use symbol entry))))
 
@@ -378,5 +381,5 @@ of LINK. The phase is :COMPILE or :LOAD."
 
 (defun users-before (entry)
   "The entries that come before ENTRY in a build, and that an image compiles a copy of it into."
-  (loop for link in (and (find :code (entry-keys entry) :key #'change-of) (links-to entry))
+  (loop for link in (and (compiled-in-p entry) (links-to entry))
         append (loop for (user) in (moments link :expand) when (entry< user entry) collect user)))

@@ -115,7 +115,7 @@
 
 (defun describe-methods (text)
   (let* ((name (require-name text))
-         (methods (cond ((and (fboundp name) (typep (fdefinition name) 'generic-function))
+         (methods (cond ((generic-named name)
                          (generic-function-methods (fdefinition name)))
                         ((and (symbolp name) (find-class name nil))
                          (remove nil (specializer-direct-methods (find-class name))

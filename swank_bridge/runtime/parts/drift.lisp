@@ -5,6 +5,9 @@
 (defun finding (items control &optional (label #'entry-label))
   (and items (format nil control (list-text items label))))
 
+(defun join-texts (&rest texts)
+  (and (some #'identity texts) (format nil "~{~a~^ ~}" (remove nil texts))))
+
 (defun findings-text (&rest findings)
   (let ((all (remove nil findings)))
     (and all (format nil "~{~a.~^ ~}" all))))
@@ -86,7 +89,7 @@
   (loop for (key . form) in (entry-outdated-by entry)
           thereis (not (cond ((eq (first key) :result) (still-returns-p (second key) form))
                              ((eq form :unused))
-                             (t (let ((now (first (last (entries-defining key)))))
+                             (t (let ((now (last-definer key)))
                                   (similar-p form (and now (defining-form key now)))))))))
 
 (defun reset-variables (file)
@@ -222,7 +225,7 @@
 
 (defun in-folder-of-p (system name)
   (let ((folder (and system (asdf:system-source-directory system))))
-    (and folder (text-at-p (uiop:native-namestring folder) name 0))))
+    (and folder (prefix-p (uiop:native-namestring folder) name))))
 
 (defun unlisted-library (symbol entry)
   "The name of the library that has SYMBOL, if ENTRY's system does not depend on it. Code that a
@@ -272,29 +275,21 @@ build has got through may load it in some other way, so that is trusted."
 (defun drift-text ()
   "Every way in which the image is known to differ from a fresh build, or NIL."
   (multiple-value-bind (redefined missing) (altered-keys)
-    (uiop:if-let (parts (remove nil (list
-                                     (lag-text)
-                                     (findings-text
-                                      (finding redefined "Not as in the files: ~a" #'key-label)
-                                      (finding missing "Removed from the image: ~a" #'key-label)
-                                      (finding (unfiled-keys) "In no file that a system lists: ~a"
-                                               #'key-label)
-                                      (finding (too-late-definitions)
-                                               "A fresh build may need it before it has it: ~a"
-                                               #'placed-label)
-                                      (finding (lacking-libraries) "A fresh build would fail: ~a"
-                                               #'identity)
-                                      (finding (experimental-features)
-                                               "Only the image has the feature ~a" #'brief)
-                                      #+sbcl
-                                      (finding (doubled-definitions)
-                                               "Defined twice in one file, which fails a build: ~a"
-                                               #'placed-label)
-                                      (finding (remove-if-not #'sent-apart-p *tracked*)
-                                               "The Lisp's machine has another version of ~a"
-                                               #'file-label))
-                                     (residue-text))))
-      (format nil "~{~a~^ ~}" parts))))
+    (join-texts
+     (lag-text)
+     (findings-text
+      (finding redefined "Not as in the files: ~a" #'key-label)
+      (finding missing "Removed from the image: ~a" #'key-label)
+      (finding (unfiled-keys) "In no file that a system lists: ~a" #'key-label)
+      (finding (too-late-definitions) "A fresh build may need it before it has it: ~a"
+               #'placed-label)
+      (finding (lacking-libraries) "A fresh build would fail: ~a" #'identity)
+      (finding (experimental-features) "Only the image has the feature ~a" #'brief)
+      #+sbcl (finding (doubled-definitions) "Defined twice in one file, which fails a build: ~a"
+                      #'placed-label)
+      (finding (remove-if-not #'sent-apart-p *tracked*)
+               "The Lisp's machine has another version of ~a" #'file-label))
+     (residue-text))))
 
 (defun note-blind-spots ()
   "A clean build has none, since its Lisp has only what the files made."
@@ -320,7 +315,7 @@ build has got through may load it in some other way, so that is trusted."
     (mapcar #'symbol-name
             (closure (lambda (symbol)
                        (loop for (entry) in (mentioners symbol)
-                             append (remove nil (mapcar #'key-symbol (entry-keys entry)))))
+                             append (entry-symbols entry)))
                      (remove nil (mapcar #'key-symbol keys))))))
 
 (defun discard-experimental-fasls (sources)

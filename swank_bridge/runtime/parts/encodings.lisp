@@ -50,11 +50,10 @@ a verdict, a load or a sync gives, so it also has the agent told what this Lisp 
         for fault = (and (tracked-component file) (not (tracked-unread file)) (decoding-fault file))
         when (eq fault :mark) collect (file-label file) into marked
         when (eq fault :encoding) collect file into others
-        finally (let ((texts (list (drift-text)
-                                   (findings-text
-                                    (marks-text marked)
-                                    (finding others "Not in the encoding that a build reads it in, ~
-                                                     or declared to be in another: ~a"
-                                             #'file-label)))))
-                  (return (and (some #'identity texts)
-                               (format nil "~{~a~^ ~}" (remove nil texts)))))))
+        finally (return (join-texts
+                         (drift-text)
+                         (findings-text
+                          (marks-text marked)
+                          (finding others "Not in the encoding that a build reads it in, or ~
+                                           declared to be in another: ~a"
+                                   #'file-label))))))

@@ -121,6 +121,7 @@ its form is evaluated, or when that is compiled.")
 
 (defun tree-has-p (test tree &optional (depth 0))
   (or (funcall test tree)
+      #+sbcl (and (sb-int:comma-p tree) (tree-has-p test (sb-int:comma-expr tree) (1+ depth)))
       (and (< depth 50)
            (loop for rest = tree then (cdr rest)
                  repeat 10000

@@ -14,7 +14,7 @@
 
 (defun internal (package name)
   "A symbol that only some versions of SBCL define, or NIL."
-  (let ((symbol (and (find-package package) (find-symbol name package))))
+  (let ((symbol (symbol-in package name)))
     (and symbol (or (fboundp symbol) (boundp symbol)) symbol)))
 
 (defun empty-finalizer-store ()
@@ -270,7 +270,7 @@ longest time for which the other threads were stopped."
 (defun open-descriptors ()
   (loop with limit = (with-open-file (in "/proc/self/status" :external-format :latin-1)
                        (loop for line = (read-line in)
-                             when (eql 0 (search "FDSize:" line))
+                             when (prefix-p "FDSize:" line)
                                return (parse-integer line :start 7)))
         for descriptor below limit
         when (descriptor-open-p descriptor)

@@ -26,7 +26,7 @@
          (not (member name (list* :keyword :glisp :com.genworks.lisp
                                   (symbol-value (gendl :*packages-to-lock*)))
                       :test #'string=))
-         (notany (lambda (prefix) (text-at-p prefix name 0)) '("SWANK" "SLYNK" "ASDF" "UIOP")))))
+         (notany (lambda (prefix) (prefix-p prefix name)) '("SWANK" "SLYNK" "ASDF" "UIOP")))))
 
 (defun users-symbol-p (symbol) (users-package-p (symbol-package symbol)))
 

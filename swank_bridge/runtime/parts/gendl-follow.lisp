@@ -62,7 +62,7 @@ from another, so one counts if it holds, or its formulas name, a model that does
 (defun few-labels (labels &optional (most 8))
   (let ((all (remove-duplicates labels :test #'string= :from-end t)))
     (and all (format nil "~{~a~^, ~}~[~:; and ~:*~d more~]"
-                     (subseq all 0 (min most (length all))) (max 0 (- (length all) most))))))
+                     (at-most most all) (max 0 (- (length all) most))))))
 
 (defun models-text (roots holdings &optional (remark (constantly nil)))
   "What to call the models of ROOTS. The unnamed ones may be garbage, so they are not counted."
@@ -185,7 +185,7 @@ be no sync, it does not wait."
                  (setf *revision* nil)
                  (news-item :note "Live models are stale until they are sent update!. Updating ~
                                    them failed: ~a"
-                            (string-right-trim "." (one-line (report condition 200)))))))
+                            (report-clause condition 200)))))
         (when owned
           (setf *updating-models* nil))))))
 

@@ -27,7 +27,7 @@ even in a circle. The second value lists anything else that it holds."
                                                    (array-total-size item)))
                               downto 0
                             do (push (row-major-aref item index) pending)))
-                     ((ignore-errors (typep item (gendl :quantification)))
+                     ((gendl-sequence-p item)
                       (push (send-message item :list-elements) pending))
                      ((ignore-errors (typep item (gendl :null-part))))
                      ((gendl-object-p item) (push item objects))

@@ -6,7 +6,7 @@
 (in-package #:swank-bridge-runtime)
 
 (defun gendl (name &optional (package :gendl))
-  (or (and (find-package package) (find-symbol (string name) package))
+  (or (symbol-in package name)
       (error "This Gendl has no ~a::~a." package name)))
 
 (defun gendl-object-p (object)

@@ -53,8 +53,7 @@
   (let ((remove (kind-remove (key-kind key))))
     (when remove
       (watch-name (key-symbol key))
-      (ignore-errors (#+sbcl sb-ext:without-package-locks #-sbcl progn (apply remove (rest key)))
-                     t))))
+      (ignore-errors (with-packages-unlocked (apply remove (rest key))) t))))
 
 ;;; Functions
 
@@ -340,7 +339,7 @@
          (name (first (last (uiop:ensure-list (second form))))))
     (when (and package
                (or (find (package-name package) *frameworks* :key #'fourth :test #'string=)
-                   (text-at-p "ROVE/" (package-name package) 0)))
+                   (prefix-p "ROVE/" (package-name package))))
       (flet ((named (&rest names) (member operator names :test #'string=)))
         (cond ((named :define-test) `((:test ,name ,*package*))) ; (parent name)
               ((named :test :def-test :deftest)
@@ -356,8 +355,8 @@
          (funcall (gethash (first form) *definers* #'test-definer-keys) form)))))
 
 (defun defining-name-p (operator)
-  (and (symbolp operator) (text-at-p "DEF" (symbol-name operator) 0)
-       (not (text-at-p "DEFAULT" (symbol-name operator) 0))))
+  (and (symbolp operator) (prefix-p "DEF" (symbol-name operator))
+       (not (prefix-p "DEFAULT" (symbol-name operator)))))
 
 (defun expand-quietly (form)
   "The expansion of FORM, if it calls a macro that is not the Lisp's own, or else NIL."

@@ -56,6 +56,10 @@
 
 (defun entry-keys (entry) (mapcar #'car (entry-definitions entry)))
 
+(defun entry-symbols (entry) (remove nil (mapcar #'key-symbol (entry-keys entry))))
+
+(defun key-named (symbol entry) (find symbol (entry-keys entry) :key #'key-symbol))
+
 (defun defines-p (entry &rest kinds)
   (some (lambda (definition) (member (caar definition) kinds)) (entry-definitions entry)))
 
@@ -89,10 +93,12 @@
                 collect entry)
         #'entry<))
 
+(defun last-definer (key) (first (last (entries-defining key))))
+
 (defun definers (symbol)
   "The entries that define anything with the name SYMBOL."
   (loop for (entry) in (mentioners symbol)
-        when (find symbol (entry-keys entry) :key #'key-symbol) collect entry))
+        when (key-named symbol entry) collect entry))
 
 (defun defining-form (key entry)
   (cdr (assoc key (entry-definitions entry) :test #'equal)))
@@ -264,7 +270,7 @@
 
 (defun declared-format (octets)
   "The external format that a -*- coding: NAME -*- line at the start of OCTETS names, or NIL."
-  (let* ((head (map 'string #'code-char (subseq octets 0 (min 200 (length octets)))))
+  (let* ((head (map 'string #'code-char (at-most 200 octets)))
          (at (search "coding:" head :start2 (or (search "-*-" head) (length head))))
          (name (and at (first (uiop:split-string (string-left-trim " " (subseq head (+ at 7)))
                                                  :separator (format nil " ;~%~c" #\Return))))))
@@ -303,8 +309,8 @@
       (every (lambda (specializer)
                (and (typep specializer 'class)
                     (or (eq specializer (find-class t))
-                        (text-at-p "ASDF" (package-name (symbol-package (class-name specializer)))
-                                   0))))
+                        (prefix-p "ASDF"
+                                  (package-name (symbol-package (class-name specializer)))))))
              (method-specializers method))))
 
 (defun call-as-system-would (component function)
@@ -404,7 +410,7 @@ and the result is the entries before the fault, unless the text looks half saved
 
 (defun file-label (file)
   (let* ((name (tracked-name file))
-         (root (find-if (lambda (root) (text-at-p root name 0)) *roots*)))
+         (root (find-if (lambda (root) (prefix-p root name)) *roots*)))
     (subseq name (length root))))
 
 (defun key-label (key)
@@ -427,7 +433,7 @@ and the result is the entries before the fault, unless the text looks half saved
          (t (brief name 60)))))))
 
 (defun entry-label (entry)
-  (let ((*package* (if (package-name (entry-package entry)) (entry-package entry) *package*)))
+  (let ((*package* (live-package (entry-package entry))))
     (if (entry-definitions entry)
         (key-label (first (entry-keys entry)))
         (string-downcase (brief (entry-form entry) 50)))))
@@ -441,4 +447,4 @@ and the result is the entries before the fault, unless the text looks half saved
                                          collect (funcall label item))
                                    :test #'equal :from-end t)))
     (format nil "~{~a~^, ~}~:[~; and more (~d in all)~]"
-            (subseq labels 0 (min most (length labels))) (> (length labels) most) (length items))))
+            (at-most most labels) (> (length labels) most) (length items))))

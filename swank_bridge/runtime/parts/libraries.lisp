@@ -4,10 +4,6 @@
 
 (in-package #:swank-bridge-runtime)
 
-(defun value-if-present (package name)
-  (let ((symbol (and (find-package package) (find-symbol (string name) package))))
-    (and symbol (boundp symbol) (symbol-value symbol))))
-
 (defun call-asdf (package name &rest arguments)
   (apply (find-symbol (string name) package) arguments))
 
@@ -28,14 +24,11 @@
 (define-operation "libraries/find" ()
   "Say where ASDF and Quicklisp look for systems, and where those are that ASDF knows."
   (when (and (find-package :asdf) (find-package :uiop))
-    (list :folders (loop for entry in (value-if-present :asdf :*central-registry*)
+    (list :folders (loop for entry in (value-in :asdf :*central-registry*)
                          when (absolute-name (ignore-errors (eval entry))) ; as ASDF does
                            collect it)
-          :registered (system-files-in
-                       (or (value-if-present :asdf/system-registry :*registered-systems*)
-                           (value-if-present :asdf :*defined-systems*)))
-          :installed (system-files-in (value-if-present :asdf/source-registry :*source-registry*))
-          :quicklisp (absolute-name (value-if-present :ql-setup :*quicklisp-home*))
+          :registered (system-files-in (system-table))
+          :installed (system-files-in (value-in :asdf/source-registry :*source-registry*))
+          :quicklisp (absolute-name (value-in :ql-setup :*quicklisp-home*))
           :local (remove nil (mapcar #'absolute-name
-                                     (value-if-present :quicklisp-client
-                                                       :*local-project-directories*))))))
+                                     (value-in :quicklisp-client :*local-project-directories*))))))

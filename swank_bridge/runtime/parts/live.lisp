@@ -100,16 +100,10 @@ its heap gives those that variables and the inspector's handles hold, and false.
 
 (defun compiler-busy-p ()
   "True while a thread compiles, or defines a class. It may have stopped there, with its lock."
-  #+sbcl (let ((lock (find-symbol "**WORLD-LOCK**" :sb-kernel)))
-           (and lock (boundp lock) (sb-thread:mutex-owner (symbol-value lock)) t)))
+  #+sbcl (let ((lock (value-in :sb-kernel :**world-lock**)))
+           (and lock (sb-thread:mutex-owner lock) t)))
 
 (defstruct meaning code value setting)
-
-(defun code-of-name (name)
-  (and (fboundp name) (not (macro-p name))
-       (let ((function (unprobed-definition name)))
-         (cons function (and (typep function 'generic-function)
-                             (copy-list (generic-function-methods function)))))))
 
 (defun setting-of-name (name)
   "What differs once the variable NAME has been defined again, or set by the agent's own form."
@@ -118,12 +112,12 @@ its heap gives those that variables and the inspector's handles hold, and false.
           (mapcar #'second (ask-cell #'cell-extra key)))))
 
 (defun meaning-now (name)
-  (make-meaning :code (code-of-name name) :value (global-value name)
+  (make-meaning :code (definition-stamp name) :value (global-value name)
                 :setting (and (boundp name) (setting-of-name name))))
 
 (defun meaning-changed-p (name old)
   "True if NAME no longer has the meaning OLD. What running code assigns to a variable, as to a
 counter, is no change of meaning."
-  (or (not (same-state-p (meaning-code old) (code-of-name name)))
+  (or (not (same-state-p (meaning-code old) (definition-stamp name)))
       (and (not (same-state-p (meaning-value old) (global-value name)))
            (not (same-state-p (meaning-setting old) (setting-of-name name))))))

@@ -72,8 +72,7 @@
           (block attempt
             (call-with-debugger (lambda (condition hook)
                                   (declare (ignore hook))
-                                  (return-from attempt
-                                    (string-right-trim "." (one-line (report condition 300)))))
+                                  (return-from attempt (report-clause condition 300)))
                                 (lambda () (call-as-file file #'run))))))))
 
 (defun journal-entry (entry &optional superseding)
@@ -211,7 +210,7 @@ round settles one level of :INCLUDE."
                (forget-invalid-structure name))
              (when (and old (eq (eq kind :class) (typep old 'structure-class))
                         (leftover-type-p name))
-               (#+sbcl sb-ext:without-package-locks #-sbcl progn (setf (find-class name) nil))
+               (with-packages-unlocked (setf (find-class name) nil))
                (mapc #'strike-leftover `((:class ,name) (:structure ,name)))))
     (dolist (batch (batches chosen))
       (unless (member file (outcome-failed *outcome*))

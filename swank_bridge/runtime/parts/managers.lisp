@@ -120,15 +120,14 @@
         (among "/.bundle-libs/" #'identity))))
 
 (defun belongs-to-p (root name)
-  (and (text-at-p root name 0) (not (vendored-p root name))))
+  (and (prefix-p root name) (not (vendored-p root name))))
 
 ;;; qlot and Quicklisp
 
 (defvar *qlot-home* nil "The project's .qlot folder, if that is this image's Quicklisp.")
 
 (defun quicklisp-home ()
-  (let ((variable (uiop:find-symbol* :*quicklisp-home* :ql-setup nil)))
-    (and variable (boundp variable) (uiop:truename* (symbol-value variable)))))
+  (uiop:truename* (value-in :ql-setup :*quicklisp-home*)))
 
 (defun set-up-qlot (home)
   "An init file may have loaded the user's own Quicklisp, whose folders would stay as they are."

@@ -151,26 +151,16 @@ that asked. The call graph cannot tell: its edges leave out the calls of a recur
 (defparameter *most-traced-calls* 300)
 
 (defun call-intercepting (names interceptor function)
-  "Call FUNCTION while each call to one of NAMES goes through (INTERCEPTOR name inner arguments)."
+  "Call FUNCTION while each call to one of NAMES goes through (INTERCEPTOR name inner arguments).
+Unlike TRACE and UNTRACE, this leaves the person's own traces alone."
   (if (null names)
       (funcall function)
-      (let ((name (first names))
-            (key (gensym)))
-        (declare (ignorable key))
-        (flet ((go-on () (call-intercepting (rest names) interceptor function)))
-          ;; Unlike TRACE and UNTRACE, this leaves the person's own traces alone.
-          #+sbcl (unwind-protect
-                      (progn (sb-int:encapsulate name key
-                                                 (lambda (inner &rest arguments)
-                                                   (funcall interceptor name inner arguments)))
-                             (go-on))
-                   (sb-int:unencapsulate name key))
-          #-sbcl (let* ((inner (fdefinition name))
-                        (outer (lambda (&rest arguments)
-                                 (funcall interceptor name inner arguments))))
-                   (unwind-protect (progn (setf (fdefinition name) outer) (go-on))
-                     (when (eq (fdefinition name) outer)
-                       (setf (fdefinition name) inner))))))))
+      (let ((unwrap (wrap-function (first names)
+                                   (lambda (inner &rest arguments)
+                                     (funcall interceptor (first names) inner arguments))
+                                   (gensym))))
+        (unwind-protect (call-intercepting (rest names) interceptor function)
+          (funcall unwrap)))))
 
 (defun traceable (text)
   (let* ((name (require-function (require-callable-name text)))

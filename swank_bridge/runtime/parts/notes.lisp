@@ -32,7 +32,7 @@
                          (and place (place-label place)) severity message source)))
 
 (defun missed-optimization-p (message)
-  (or (text-at-p "unable to " message 0) (text-at-p "forced to " message 0)))
+  (or (prefix-p "unable to " message) (prefix-p "forced to " message)))
 
 (defun write-missed-optimizations (missed)
   "MISSED lists (place . message). SBCL makes a note for each transform that it tried on a form,
@@ -40,7 +40,7 @@ and they have one cause. The one that says what it did instead stands for all."
   (let ((places (remove-duplicates (mapcar #'car missed) :test #'equal :from-end t)))
     (loop for (place next) on places
           for messages = (mapcar #'cdr (remove place missed :key #'car :test-not #'equal))
-          for message = (or (find-if (lambda (one) (text-at-p "forced" one 0)) messages)
+          for message = (or (find-if (lambda (one) (prefix-p "forced" one)) messages)
                             (first messages))
           for first-try = (search "unable to " message)
           for second-try = (and first-try (search " unable to " message :start2 first-try))
@@ -95,9 +95,7 @@ ON-NOTE is given the place, severity and message of each note."
                              (push (cons place message) missed)
                              (write-note place severity message))))))))
            (silence (warning)
-             (unless *compile-file-pathname*
-               (let ((muffle (find-restart 'muffle-warning warning)))
-                 (when muffle (invoke-restart muffle)))))
+             (unless *compile-file-pathname* (muffle warning)))
            (watch-files (expander form environment)
              (let ((file *compile-file-truename*))
                (when (and file (not (member file files)))
@@ -154,11 +152,6 @@ ON-NOTE is given the place, severity and message of each note."
                         #+sbcl (sb-ext:compiler-note
                                  (lambda (note) (unless efficiency-notes (muffle-warning note)))))
            (funcall function)))))))
-
-(defun decode-file (file format)
-  (with-open-file (in file :external-format format)
-    (let ((text (make-string (file-length in))))
-      (subseq text 0 (read-sequence text in)))))
 
 (defun file-text (file &optional format)
   "FILE's text, and the first of FORMAT, UTF-8 and Latin-1 in which it can be read."

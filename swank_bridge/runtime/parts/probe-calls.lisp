@@ -135,9 +135,7 @@
       (call-isolated
        (lambda ()
          (handler-bind ((serious-condition #'fail)
-                        (warning (lambda (warning)
-                                   (let ((muffle (find-restart 'muffle-warning warning)))
-                                     (when muffle (invoke-restart muffle))))))
+                        (warning #'muffle))
            (call-with-debugger
             #'fail
             (lambda ()
@@ -192,13 +190,6 @@
         (keep-hit probe hit)
         (when (probe-stop probe)
           (stop-after probe hit))))))
-
-(defun definition-stamp (name)
-  "A list that is EQUAL for as long as the function NAME and its methods stay the same."
-  (and (fboundp name) (not (macro-p name))
-       (let ((function (unprobed-definition name)))
-         (cons function (and (typep function 'generic-function)
-                             (copy-list (generic-function-methods function)))))))
 
 (defun debuggable-version (probe)
   (and (probe-debuggable probe)

@@ -73,7 +73,7 @@
       (when complaint
         (refuse :bad-argument "when does not compile: ~a. It sees args, the list of arguments, and ~
                                result, the first value. No probe was added."
-                (string-right-trim "." (one-line (report complaint 300)))))
+                (report-clause complaint 300)))
       (values function (and (mentions-any-p '(result) form) (free-result-p form))))))
 
 (defun free-result-p (form)
@@ -180,7 +180,7 @@ With STOP, stop at them. With DEBUG, have them run a version that is compiled fo
           :values (loop for value in (hit-values hit) repeat 10 collect (brief value (* 2 limit)))
           :condition (and condition (format nil "~a: ~a" (brief (type-of condition))
                                             (one-line (report condition (* 3 limit)))))
-          :thread (and thread (not (text-at-p "swank-bridge" thread 0)) thread)
+          :thread (and thread (not (prefix-p "swank-bridge" thread)) thread)
           :age (- (get-universal-time) (hit-time hit)))))
 
 (define-operation "probe/show" (symbol hit)

@@ -18,7 +18,7 @@
   (let ((root (uiop:native-namestring folder)))
     (remove-if (lambda (sub)
                  (let ((name (uiop:native-namestring sub)))
-                   (and (text-at-p root name 0) (vendored-p root name))))
+                   (and (prefix-p root name) (vendored-p root name))))
                subfolders)))
 
 (defparameter *most-folders* 20000)
@@ -60,8 +60,8 @@
 (defun findable-names ()
   "The primary systems in ASDF's source registry."
   (asdf:ensure-source-registry)
-  (let ((registry (symbol-value (uiop:find-symbol* :*source-registry* :asdf/source-registry))))
-    (loop for name being the hash-keys of registry collect name)))
+  (loop for name being the hash-keys of (value-in :asdf/source-registry :*source-registry*)
+        collect name))
 
 (defun similar-systems (name)
   "Suggest what NAME may be a misspelling of. ASDF may not have read the project's .asd files yet."
@@ -97,10 +97,13 @@
             (similar-systems name)
             (or (how-to-install name) "Install it, or put its folder in the project."))))
 
+(defun system-name (text)
+  "The name in TEXT, which may have the quotes of a string or the #: of a symbol."
+  (string-downcase (string-trim "\"" (string-left-trim "#:" text))))
+
 (defun require-system (name project)
   (let* ((files (register-project project))
-         (name (string-downcase
-                (string-trim "\"" (string-left-trim "#:" (or name (only-name files)))))))
+         (name (system-name (or name (only-name files)))))
     (require-pinned name)
     (or (handler-bind ((asdf:missing-component #'refuse-missing)) (find-system name))
         ;; A system may be defined in a file that is named after another.

@@ -55,7 +55,7 @@ What the files define under OWN is then read again, and defined under EXPORTED."
                               "previously compiled" "Clobbering the compiler's idea"
                               "old subclasses" "definition of superclass" "change in superclasses"
                               "change in placement"))
-    (take-restart :muffle-warning warning)))
+    (muffle warning)))
 
 (defun blame-old-instances (condition)
   (when (and (outcome-obsolete *outcome*) (typep condition 'type-error))
@@ -69,4 +69,4 @@ What the files define under OWN is then read again, and defined under EXPORTED."
 
 (defun call-remaking-packages (function)
   "A build locks a package once it is made. Here it has the lock of its earlier version."
-  (#+sbcl sb-ext:without-package-locks #-sbcl progn (call-accepting-redefinitions function)))
+  (with-packages-unlocked (call-accepting-redefinitions function)))

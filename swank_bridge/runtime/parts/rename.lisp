@@ -188,7 +188,7 @@
 (defun mark-stragglers (pairs)
   "If a macro puts an old name together, compiling its users again shows that."
   (dolist (entry (mapcan #'definers (stragglers pairs)))
-    (unless (some (lambda (key) (redefined-p key entry)) (entry-keys entry))
+    (unless (overridden-p entry)
       (mark-dirty entry))))
 
 (defun apply-renamed (changed pairs)
@@ -201,7 +201,7 @@
            (handler-bind ((warning
                             (lambda (warning)
                               (let ((text (one-line (report warning 200))))
-                                (when (and (text-at-p "undefined" text 0)
+                                (when (and (prefix-p "undefined" text)
                                            (some (lambda (name) (word-in-text-p name text)) names))
                                   (setf undefined text))))))
              (dolist (entry entries)
@@ -311,16 +311,16 @@ ACCEPT is told what has gone wrong, if anything, and may exit. Return the outcom
   (let ((*in-debugger* nil) change outcome)
     (flet ((texts (which) (mapcar #'cons (mapcar #'first files) (mapcar which files)))
            (accept (fault) (when fault (refuse :compile-failed "~a" fault))))
-      (#+sbcl sb-ext:without-package-locks #-sbcl progn
-       (unwind-protect
-            (setf outcome (call-recording-change
-                           (lambda () (rename-symbols pairs (texts #'third)
-                                                      :kept kept :accept #'accept))
-                           (lambda (made) (keep-variables (setf change made)))
-                           :in-files t))
-         (setf *watched-until* 0)
-         (when (and change (not outcome))
-           (put-back pairs (texts #'second) change)))))
+      (with-packages-unlocked
+        (unwind-protect
+             (setf outcome (call-recording-change
+                            (lambda () (rename-symbols pairs (texts #'third)
+                                                       :kept kept :accept #'accept))
+                            (lambda (made) (keep-variables (setf change made)))
+                            :in-files t))
+          (setf *watched-until* 0)
+          (when (and change (not outcome))
+            (put-back pairs (texts #'second) change)))))
     (values outcome change)))
 
 (define-operation "rename/apply" (home names files undoing project)
@@ -333,8 +333,7 @@ that an earlier rename gave, if this one takes that back."
                        for old = (require-symbol-in home name)
                        do (unless undoing (require-free to old))
                           (require-as-filed old)
-                       collect (cons old (#+sbcl sb-ext:without-package-locks #-sbcl progn
-                                          (successor old to)))))
+                       collect (cons old (with-packages-unlocked (successor old to)))))
           (earlier (find-change undoing)))
       (multiple-value-bind (outcome change)
           (call-saying-new-drift

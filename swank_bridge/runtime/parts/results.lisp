@@ -55,8 +55,6 @@ that its callers rely on is not known."
 
 ;;; Which code has the call
 
-(defun compiled-in-p (entry) (find :code (entry-keys entry) :key #'change-of))
-
 (defun passes-calls-on-p (entry) (and (compiled-in-p entry) (not (defines-p entry :proclamation))))
 
 (defun holders-of-call (name)
@@ -65,7 +63,7 @@ that its callers rely on is not known."
           (closure (lambda (symbol)
                      (loop for (entry) in (mentioners symbol)
                            when (passes-calls-on-p entry)
-                             append (remove nil (mapcar #'key-symbol (entry-keys entry)))))
+                             append (entry-symbols entry)))
                    (list (name-symbol name)))))
 
 (defun called-entries (entry)
@@ -138,7 +136,7 @@ rely on the old one. The entries FRESH have been compiled along with it."
                       (not (member name (function-names caller) :test #'equal))
                       (not (eq use :quoted)) (not (defines-p caller :proclamation)))
               do (cond ((recompilable-p caller)
-                        (when (notany (lambda (key) (redefined-p key caller)) (entry-keys caller))
+                        (unless (overridden-p caller)
                           (mark-dirty caller)))
                        ((and old (or (defines-p caller :function) (eq use :later)))
                         (mark-outdated caller `((:result ,name) . ,old))))))))

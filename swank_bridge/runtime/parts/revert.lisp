@@ -3,15 +3,14 @@
 (in-package #:swank-bridge-runtime)
 
 (defun keys-of-definition (definition)
-  (let ((package (definition-package definition)))
-    (let ((*package* (if (package-name package) package *package*)))
-      (mapcar #'car (form-definitions (definition-form definition))))))
+  (let ((*package* (live-package (definition-package definition))))
+    (mapcar #'car (form-definitions (definition-form definition)))))
 
 (defun filed-source (definition)
   "The form and the package of the files' version of DEFINITION, as a list, or NIL."
   (with-ledger (nil)
     (let* ((key (first (keys-of-definition definition)))
-           (entry (and key (first (last (entries-defining key))))))
+           (entry (and key (last-definer key))))
       (and entry (eq (entry-state entry) :loaded)
            (list `(progn ,@(reverse (remove-if-not #'sets-suite-p (entry-scene entry)))
                          ,(entry-form entry))
@@ -54,7 +53,7 @@ may have an old macro in it. And macros may have called the function that is now
                      (or (some #'definers-are-compiled-in-p
                                (remove symbol (mentioned-symbols entry)))
                          (calls-changed-result-p entry))
-                     (notany (lambda (key) (redefined-p key entry)) (entry-keys entry)))
+                     (not (overridden-p entry)))
             (mark-dirty entry))))))
   (dolist (name names)
     (mark-dependants `(:macro ,name) :code nil (first (definers name)))))

@@ -43,7 +43,7 @@
           (when entry
             (let ((start (entry-start entry)))
               (return (list :file (native-file-name (namestring file))
-                            :line (1+ (count #\Newline text :end start))
+                            :line (line-at text start)
                             :filed (subseq text start (entry-end entry))
                             :package (package-name (entry-package entry))
                             :same (similar-p form (entry-form entry)))))))))))
@@ -91,7 +91,7 @@
 
 (defun definition-record (definition change files)
   (let* ((package (definition-package definition))
-         (*package* (if (package-name package) package *package*))
+         (*package* (live-package package))
          (filed (filed-version (definition-form definition) files)))
     (list :code (definition-code definition) :package (package-name package)
           :old (old-text definition change filed) :filed filed
@@ -104,7 +104,7 @@
 
 (defun change-record (change open-files)
   (list :id (change-id change) :agent (session-agent (change-session change))
-        :time (- (change-time change) (encode-universal-time 0 0 0 1 1 1970 0))
+        :time (- (change-time change) *unix-epoch*)
         :title (change-title change) :replaced (change-replaced change)
         :superseded (superseded-p change) :loaded (eq (change-source change) :file)
         :patches (change-patches change)
@@ -163,7 +163,7 @@ there as soon as the image next follows its file."
     (prog1 (undo change (and edited t))
       (with-lock (*lock*)
         (setf *reverted* (cons (change-id change)
-                               (subseq *reverted* 0 (min *most-changes* (length *reverted*))))))
+                               (at-most *most-changes* *reverted*))))
       (hear-person nil (list :reverted :changes (list (change-id change)))))))
 
 (defun review (command arguments)

@@ -78,7 +78,7 @@ person's data since, so it counts only if an agent made the variable too."
                                         1
                                         (1- (length form))))))
          (name (if (typep subject '(cons (eql quote))) (second subject) subject))
-         (loaded-p (and (find-package :asdf) (find-symbol "COMPONENT-LOADED-P" :asdf))))
+         (loaded-p (symbol-in :asdf "COMPONENT-LOADED-P")))
     (unless (and (not (eq (first form) 'load))
                  (typep subject '(or string keyword (cons (eql quote) (cons symbol))))
                  loaded-p (not (ignore-errors (funcall loaded-p name))))

@@ -66,21 +66,19 @@
 (defun call-on-thread (thread function)
   "Call FUNCTION on THREAD when it next waits for SLIME, and return the value that FUNCTION
 passes to its argument. If that is not soon, FUNCTION is never called."
-  (let ((lock (make-lock :name "swank-bridge handshake"))
-        (state :asked)
+  (let ((claim (make-claim))
         (result nil))
-    (flet ((claim (new) (call-with-lock-held lock (lambda () (eq (shiftf state new) :asked)))))
-      (host-call (or (debugging-host thread) *host*) :queue-thread-interrupt thread
-                 (lambda ()
-                   (when (claim :begun)
-                     (funcall function (lambda (value) (setf result (list value)))))))
-      (unwind-protect
-           (loop for waited from 0
-                 until result
-                 do (when (and (= waited 600) (claim :abandoned))
-                      (refuse :busy "The person's debugger is evaluating something. Try again."))
-                    (sleep 0.005))
-        (claim :abandoned)))
+    (host-call (or (debugging-host thread) *host*) :queue-thread-interrupt thread
+               (lambda ()
+                 (when (funcall claim)
+                   (funcall function (lambda (value) (setf result (list value)))))))
+    (unwind-protect
+         (loop for waited from 0
+               until result
+               do (when (and (= waited 600) (funcall claim))
+                    (refuse :busy "The person's debugger is evaluating something. Try again."))
+                  (sleep 0.005))
+      (funcall claim))
     (first result)))
 
 (defun call-with-persons-stop (function)

@@ -80,13 +80,13 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
 (defun take-note-of-evaluations ()
   "Record the agent's own definitions, which may differ from the files or agree with them again."
   (loop for (nil form package) in (reverse (with-lock (*lock*) (shiftf *evaluated* '())))
-        do (let ((*package* (if (package-name package) package *package*)))
+        do (let ((*package* (live-package package)))
              (when (typep form '(cons (member push pushnew) (cons keyword (cons (eql *features*)))))
                (pushnew (second form) *pushed-features*))
              (when (or (sets-scene-p form) (sets-syntax-p form))
                (setf *proclaimed* (or *proclaimed* (not (form-definitions form)))))
              (loop for (key . form) in (form-definitions form)
-                   for entry = (first (last (entries-defining key)))
+                   for entry = (last-definer key)
                    for agrees = (and entry (similar-p form (defining-form key entry)))
                    ;; A DEFVAR that finds a value does nothing.
                    do (cond ((and entry (eq (first form) 'defvar))
@@ -238,8 +238,6 @@ Changes are applied only if MODE is :APPLY and no person is connected."
 
 (defvar *sparing* nil "True while this thread's ASDF is to leave the followed systems alone.")
 
-(defun followed-name-p (name) (gethash name *followed-systems*))
-
 (defun spared-p (operation component)
   (and *sparing* (not (typep operation 'asdf:test-op)) (typep component 'asdf:component)
        (followed-name-p (asdf:component-name (asdf:component-system component)))))
@@ -247,7 +245,7 @@ Changes are applied only if MODE is :APPLY and no person is connected."
 (defun test-synced-system (system)
   "Have ASDF run SYSTEM's TEST-OP on the image as it is. By its dates, it would first load the
 synced files again and reset their variables. :FORCE-NOT would make it skip the tests as well."
-  (let* ((name (and (find-package :asdf/forcing) (find-symbol "ACTION-FORCED-NOT-P" :asdf/forcing)))
+  (let* ((name (symbol-in :asdf/forcing "ACTION-FORCED-NOT-P"))
          (method (and name (not *sparing*)
                       (eval `(defmethod ,name :around (forcing (operation asdf:operation) component)
                                (declare (ignorable forcing))

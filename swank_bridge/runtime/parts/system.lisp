@@ -35,12 +35,12 @@
                                  (format nil "(require \"asdf\")~%~{~s~^~%~}" form)))))
 
 (defun system-loaded-p (system)
-  (or (gethash (asdf:component-name system) *followed-systems*) (loaded-at system)))
+  (or (followed-name-p (asdf:component-name system)) (loaded-at system)))
 
 (defun follow-changed-libraries (graph)
   "Follow each loaded library in GRAPH that has changed, since ASDF would load all of it again."
   (loop for (name system) in graph
-        when (and system (not (gethash name *followed-systems*))
+        when (and system (not (followed-name-p name))
                   (asdf:system-source-directory system)
                   (some (lambda (file)
                           (let ((time (loaded-at file))
@@ -119,7 +119,7 @@
 
 (defun current-system (name)
   "Searching for a system is slow, and the ledger keeps those that it follows up to date."
-  (or (and (gethash name *followed-systems*) (registered-system name))
+  (or (and (followed-name-p name) (registered-system name))
       (find-system name)))
 
 (defun load-system (system project)
@@ -134,7 +134,7 @@ Return the counts of files and notes, and what was synced."
                       (let ((found (second (assoc name graph :test #'string=))))
                         (and found (system-loaded-p found)))))
                (remove-if #'loaded-p (append (loop for (other nil . needs) in (reverse graph)
-                                                   when (gethash other *followed-systems*)
+                                                   when (followed-name-p other)
                                                      append needs)
                                              (list name))))))
       (with-ledger (project)
@@ -158,7 +158,7 @@ Return the counts of files and notes, and what was synced."
       (list :files (getf record :files 0) :foreign (getf record :foreign 0)
             :notes (reduce #'add-tallies (mapcar #'outcome-notes outcomes)
                            :initial-value (getf record :notes))
-            :synced (and done (format nil "~{~a~^ ~}" done))))))
+            :synced (apply #'join-texts done)))))
 
 (defun in-graph-p (file graph)
   (if (tracked-component file)
@@ -252,7 +252,7 @@ Return the counts of files and notes, and what was synced."
 (define-operation "system/quickload" (system project)
   "Have Quicklisp download and load SYSTEM, and count the compiler's notes."
   (register-project project)
-  (let ((name (string-downcase (string-left-trim "#:" system))))
+  (let ((name (system-name system)))
     (prog1 (list* :name name
                   (nth-value 1 (call-collecting-notes (lambda () (quickload name))
                                                       :efficiency-notes nil)))

@@ -41,8 +41,7 @@
         (list* :form (shown (or call `(progn ,@form)))
                (if (and (consp call)
                         (not (eq (first call) 'not))
-                        (eql 0 (search "Binary predicate"
-                                       (simple-condition-format-control failure))))
+                        (prefix-p "Binary predicate" (simple-condition-format-control failure)))
                    (let ((arguments (simple-condition-format-arguments failure)))
                      (call-failure call (list (shown (third arguments)) (shown (fifth arguments)))))
                    (list :message (brief-text failure *longest-test-text*

@@ -55,8 +55,7 @@
                            (or (find (asdf:primary-system-name name) (cons system systems)
                                      :key #'asdf:primary-system-name :test #'string=)
                                (and (test-system-p found)
-                                    (uiop:string-prefix-p (asdf:primary-system-name (first systems))
-                                                          name))))
+                                    (prefix-p (asdf:primary-system-name (first systems)) name))))
                    collect found)))
     (closure #'parts systems)))
 
@@ -112,7 +111,7 @@
   (cond ((search "TEST" operator) 0)
         ((string= operator "IN-SUITE") nil)
         ((search "SUITE" operator) 100)
-        ((and (eql 0 (search "DEF" operator)) (not (find-symbol operator :common-lisp))) 200)))
+        ((and (prefix-p "DEF" operator) (not (find-symbol operator :common-lisp))) 200)))
 
 (defun map-line-forms (function text)
   "Call FUNCTION on the offset, line and column of each form that starts a line of TEXT."

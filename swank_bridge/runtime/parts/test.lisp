@@ -10,7 +10,7 @@
 (defun load-tests (systems project)
   (handler-bind ((simple-warning
                    (lambda (warning)    ; RT's, for each test of a file that is loaded again
-                     (when (eql 0 (search "Redefining test" (report warning 20)))
+                     (when (prefix-p "Redefining test" (report warning 20))
                        (muffle-warning warning)))))
     (let ((done (if systems
                     (loop with needed = (mapcan #'dependencies systems)
@@ -28,8 +28,7 @@
   "True if SYSTEM has a PERFORM method for TEST-OP besides ASDF's default, which does nothing."
   (flet ((custom-p (specializer)
            (or (typep specializer 'eql-specializer)
-               (not (eql 0 (search "ASDF/" (package-name
-                                            (symbol-package (class-name specializer)))))))))
+               (not (prefix-p "ASDF/" (package-name (symbol-package (class-name specializer))))))))
     (loop for method in (compute-applicable-methods
                          #'asdf:perform (list (asdf:make-operation 'asdf:test-op) system))
           for (operation component) = (method-specializers method)

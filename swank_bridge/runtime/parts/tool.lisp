@@ -14,7 +14,7 @@
 (defun make-restorer (name)
   "A function that restores NAME's present definition and value, and says if they had changed."
   (flet ((state ()
-           (let ((macro (and (symbolp name) (macro-function name))))
+           (let ((macro (macro-p name)))
              (list* macro
                     (and (not macro) (ignore-errors (fdefinition name)))
                     (and (symbolp name) (boundp name) (not (constantp name))

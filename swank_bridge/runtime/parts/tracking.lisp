@@ -22,6 +22,8 @@
   (let ((name (and path (uiop:native-namestring path))))
     (and name (some (lambda (root) (belongs-to-p root name)) *roots*))))
 
+(defun followed-name-p (name) (gethash name *followed-systems*))
+
 (defun system-count () (hash-table-count (system-table)))
 
 (defun systems-changed-p ()
@@ -249,7 +251,7 @@ A person has then compiled and loaded it, as C-c C-k does."
           *unloaded-systems* '())
     (loop for system in (mapcar #'registered-system (asdf:registered-systems))
           for name = (asdf:component-name system)
-          when (and (not (gethash name *followed-systems*))
+          when (and (not (followed-name-p name))
                     (followed-path-p (system-folder-path system)))
             do (if (loaded-at system)
                    (setf (gethash name *followed-systems*) t)

@@ -16,14 +16,11 @@
                           (when (or #+sbcl (typep condition 'sb-ext:defconstant-uneql)
                                     (search "redefin" (report condition 400) :test #'char-equal))
                             (continue condition))))
-                 (warning (lambda (warning)
-                            (let ((muffle (find-restart 'muffle-warning warning)))
-                              (when (and muffle (not *compile-file-pathname*))
-                                (invoke-restart muffle))))))
+                 (warning (lambda (warning) (unless *compile-file-pathname* (muffle warning)))))
     (funcall function)))
 
 (defun evaluate-again (form package)
-  (let ((*package* (if (package-name package) package *package*)))
+  (let ((*package* (live-package package)))
     (call-redefining (lambda () (eval (debuggable form))))))
 
 ;;; Neighbours in time
@@ -123,7 +120,7 @@
                (handler-case (return-from attempt-restoring (list (call-redefining function)))
                  (error (condition)
                    (format nil "~a could not be put back: ~a" (cell-label (saved-key saved))
-                           (string-right-trim "." (one-line (report condition 200)))))))))
+                           (report-clause condition 200)))))))
     (caveat "~a" why)))
 
 (defun restore-cells (cells change)
@@ -319,7 +316,7 @@ With ANEW, a DEFVAR takes effect though an earlier entry has bound its variable.
   (let ((result (call-redefining
                  (lambda ()
                    (if compiled
-                       (funcall (first (gethash "compile/code" *operations*)) :code code :load t)
+                       (funcall 'compile/code-operation :code code :load t)
                        (eval-operation :code code))))))
     (when (getf result :failed)
       (refuse :compile-failed "The compiler found errors."))))

@@ -84,7 +84,7 @@ octets of the file to be saved, if that is not the picture. With those, the pict
               ((starts-with #xFF #xD8 #xFF) (values "JPEG" (jpeg-size octets)))
               (t (refuse :bad-argument "That is neither a PNG nor a JPEG: ~
                                         ~:[it is empty~;its first bytes are~:*~{ ~2,'0x~}~]."
-                         (coerce (subseq octets 0 (min 8 (length octets))) 'list))))
+                         (coerce (at-most 8 octets) 'list))))
       (cond ((or (null size) (member 0 size))
              (refuse :bad-argument "The ~a is cut short or damaged. Was its stream closed?" format))
             ((> (apply #'max size) *picture-pixels*)

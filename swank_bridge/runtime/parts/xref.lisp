@@ -47,7 +47,7 @@ specializers as a list."
   "Some Lisps fail, or find nothing, for a function that came from no file."
   (let ((found (first-answer name #'find-definitions)))
     (if (and (atom found) (fboundp name))
-        `(((,(if (and (symbolp name) (macro-function name)) 'defmacro 'defun) ,name) nil))
+        `(((,(if (macro-p name) 'defmacro 'defun) ,name) nil))
         found)))
 
 (defun references (name kind)
@@ -138,9 +138,8 @@ specializers as a list."
                            "type")))))
 
 (defun local-nicknames (package)
-  (let ((function (some (lambda (name)
-                          (and (find-package name) (find-symbol "PACKAGE-LOCAL-NICKNAMES" name)))
-                        '("SB-EXT" "EXT" "CCL"))))
+  (let ((function (some (lambda (name) (symbol-in name :package-local-nicknames))
+                        '(:sb-ext :ext :ccl))))
     (and function (fboundp function) (funcall function package))))
 
 (defun package-record (package names)
