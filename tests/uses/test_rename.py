@@ -313,3 +313,15 @@ def test_other_lisps(start_agent, project, lisp):
         renamed(app, old, new)
     assert app.eval("(mapcar 'type-of (add 'x))").value == "(SYMBOL GOOD)"
     assert "uses: 2" in app.agent.xref("add", "uses", timeout=300)
+
+
+def test_a_closure_is_run_again_only_if_it_must_be_and_outdates_nothing(make_system):
+    app = make_system(
+        a="(defvar *policy* '(optimize safety))\n(defvar *step* 1)",
+        b="(let ((n 0)) (defun bump () (declare #.*policy*) (incf n *step*)))",
+        c="(defvar *first* (bump))",
+    ).load()
+    assert "Ran again" not in renamed(app, "*policy*", "*care*")
+    assert app.eval("(bump)").value == "2"
+    assert "Ran again" in renamed(app, "*step*", "*stride*")
+    assert not drift(app.system("sync"))

@@ -93,6 +93,7 @@
                         (gethash `(:structure-function ,item) *entries-by-key*)
                         (and later (or (boundp item) (symbol-package item)))))
                    ((or (atom item) (not (sequence-size item)) (eq (first item) 'quote)) t)
+                   ((eq (first item) 'read-time-value) (holds-p (second item) nil))
                    ((eq (first item) 'macrolet) (holds-p (cons 'progn (cddr item)) later))
                    ((and (eq (first item) 'make-instance) (typep (second item) '(cons (eql quote))))
                     (holds-p (cons (second (second item)) (cddr item)) later))
@@ -113,11 +114,21 @@
           (t (or (intersection olds (mapcar #'key-symbol (entry-keys entry)))
                  (holds-name-p (entry-form entry) olds))))))
 
+(defun count-as-unchanged (old entry)
+  "ENTRY is to be run again, but its code is OLD's under other names, and so outdates nothing that
+was computed with it. A variable does get a new value."
+  (setf (entry-known-definitions old)
+        (loop for (key . form) in (entry-definitions old)
+              for renamed = (and (not (eq (first key) :variable)) (defining-form key entry))
+              collect (cons key (or renamed form)))))
+
 (defun carry-over (old state entry again pairs)
   "ENTRY is OLD, which had STATE, with the other names. With AGAIN it counts as an edit."
   (let ((leftover (find (entry-form old) *leftovers*
                         :key (lambda (one) (entry-form (leftover-entry one))))))
     (when leftover
+      (when (and again (eq state :loaded))
+        (count-as-unchanged (leftover-entry leftover) entry))
       (setf (leftover-keys leftover)
             (and again (remove-if (lambda (key) (mentions-any-p (mapcar #'car pairs) key))
                                   (leftover-keys leftover))))
