@@ -97,7 +97,8 @@
                    ((eq (first item) 'macrolet) (holds-p (cons 'progn (cddr item)) later))
                    ((and (eq (first item) 'make-instance) (typep (second item) '(cons (eql quote))))
                     (holds-p (cons (second (second item)) (cddr item)) later))
-                   (t (let ((later (or later (member (first item) '(lambda flet labels))
+                   (t (let ((later (or later ; SBCL's MACROEXPAND-ALL leaves a DEFUN as it is
+                                       (member (first item) '(defun lambda flet labels))
                                        (typep item '(cons (eql function) (cons cons))))))
                         (some (lambda (part) (holds-p part later)) item))))))
     (holds-p (handler-case (handler-bind ((warning #'muffle-warning)) (macroexpand-all form))
