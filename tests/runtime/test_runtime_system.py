@@ -8,6 +8,7 @@ import pytest
 
 from swank_bridge.folders import RUNTIME
 from swank_bridge.launch.find_swank import find_swank
+from swank_bridge.wire import Keyword, dumps, loads
 from tests.support.machine import need
 from tests.support.stock import stock_lisp
 
@@ -65,9 +66,29 @@ FAULTS = [
 CLASH = [("parts/view.lisp", "(defun followed-source-p (file) file)", "FOLLOWED-SOURCE-P in DEFUN")]
 
 
+def keep_only(runtime, *names):
+    """Drop all parts but these and what they need. CI has compiled the whole runtime already."""
+    definition = runtime / "swank-bridge.asd"
+    forms = loads(f"({definition.read_text()})")
+    system = next(form for form in forms if form[1] == "swank-bridge")
+    (module,) = (each for each in option(system, "components") if each[1] == "parts")
+    parts, kept = option(module, "components"), list(names)
+    for name in kept:
+        kept += next(option(part, "depends-on") for part in parts if part[1] == name)
+    for part in [part for part in parts if part[1] not in kept]:
+        parts.remove(part)
+        (runtime / f"parts/{part[1]}.lisp").unlink()
+    definition.write_text("\n".join(map(dumps, forms)))
+
+
+def option(form, name):
+    return form[form.index(Keyword(name)) + 1] if Keyword(name) in form else []
+
+
 @pytest.mark.parametrize("faults", [FAULTS, CLASH], ids=["in-one-file", "between-parts"])
 def test_the_compiler_check_fails_on(tmp_path, faults):
     copy = shutil.copytree(RUNTIME, tmp_path / "runtime")
+    keep_only(copy, "data", "review", "test-rove", "view")
     for file, addition, _ in faults:
         with (copy / file).open("a") as source:
             source.write(addition)
