@@ -4,6 +4,7 @@ Import the fixtures `lisp_image` and `containers`. Every image is named under a 
 loopback, so that no pull leaves the machine.
 """
 
+import fcntl
 import hashlib
 import re
 import shutil
@@ -82,8 +83,10 @@ def lisp_image():
     for path in (*programs, *sorted(SOURCES.glob("*.lisp")), swank / "swank.lisp"):
         digest.update(Path(path).read_bytes())
     name = f"{REGISTRY}/swank-bridge-test-{digest.hexdigest()[:12]}:master-sbcl"
-    if not docker("images", "--quiet", name):
-        _build(name, swank, programs)
+    with (SOURCES / "build.lisp").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Several workers may want it at once.
+        if not docker("images", "--quiet", name):
+            _build(name, swank, programs)
     return name
 
 
