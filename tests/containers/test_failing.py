@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
+from swank_bridge.launch.container.engine import Engine
 from swank_bridge.launch.container.options import ContainerOptions
-from swank_bridge.launch.container.pulling import image_names
+from swank_bridge.launch.container.pulling import image_names, obtain
 from swank_bridge.profile import load_profile
 from tests.support.containers import REGISTRY, docker
 
@@ -25,6 +26,21 @@ from tests.support.containers import REGISTRY, docker
 def test_names(options, names):
     default = load_profile("gendl").container.image
     assert list(image_names(ContainerOptions(**options), default)) == names
+
+
+@pytest.mark.parametrize(
+    ("name", "pulled"),
+    [
+        ("genworks/gendl:master-ccl", "docker.io/genworks/gendl:master-ccl"),
+        ("mine:1.0", "docker.io/mine:1.0"),
+        ("localhost/mine", "localhost/mine"),
+        (f"{REGISTRY}/mine", f"{REGISTRY}/mine"),
+    ],
+)
+async def test_a_pull_names_its_registry_as_podman_requires(name, pulled):
+    said = []
+    image, _ = await obtain(Engine(("echo",)), [name], "always", said.append)
+    assert image == pulled and said[-1].endswith(f": pull {pulled}")
 
 
 def test_the_master_image_stands_in(start_agent, profile, lisp_image):

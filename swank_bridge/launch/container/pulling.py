@@ -7,6 +7,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.engine import Engine, EngineError
 from swank_bridge.launch.container.options import ContainerOptions
 
+_DEFAULT_REGISTRY = "docker.io"
 _REFUSED = re.compile(r"(?i)unauthorized|denied|authentication required|no basic auth|docker login")
 _LAYER = re.compile(r"([0-9a-f]{12}): (.+)")
 
@@ -41,7 +42,7 @@ async def obtain(
         wanted = pull == "always" or (pull == "missing" and not await _is_local(engine, name))
         trouble = await _pull(engine, name, progress) if wanted else ""
         if wanted and not trouble:
-            return name, " ".join([f"Pulled {name}.", *troubles])
+            return in_full(name), " ".join([f"Pulled {name}.", *troubles])
         if await _is_local(engine, name):
             return name, " ".join([f"Used the local copy of {name}.", *troubles, trouble]).strip()
         troubles.append(f"{name} is not on this machine. {trouble or 'Pulling is turned off.'}")
@@ -68,15 +69,20 @@ async def _pull(engine: Engine, name: str, progress: Callable[[str], None]) -> s
 
     progress(f"pulling {name}")
     try:
-        await engine.follow("pull", name, on_line=report)
+        await engine.follow("pull", in_full(name), on_line=report)
     except EngineError as error:
         said = error.message.removeprefix("Error response from daemon: ").rstrip(".")
-        login = f" If the name is right, log in with `{_login(engine, name)}`."
+        registry = _registry(name) or _DEFAULT_REGISTRY
+        login = f" If the name is right, log in with `{engine.name} login {registry}`."
         return f"It could not be pulled: {said}.{login if _REFUSED.search(said) else ''}"
     return ""
 
 
-def _login(engine: Engine, name: str) -> str:
+def _registry(name: str) -> str | None:
     host, slash, _ = name.partition("/")
-    is_registry = slash and (host == "localhost" or "." in host or ":" in host)
-    return f"{engine.name} login {host}" if is_registry else f"{engine.name} login"
+    return host if slash and (host == "localhost" or "." in host or ":" in host) else None
+
+
+def in_full(name: str) -> str:
+    """Name the registry that Docker assumes. Podman assumes none, and refuses to pull."""
+    return name if _registry(name) else f"{_DEFAULT_REGISTRY}/{name}"
