@@ -458,12 +458,21 @@ SWANK never answers a form that it cannot read."
 
 (defun lisply-bridge--records-folder ()
   "Return the folder in which Emacs and the bridges record their images."
-  (let ((home (getenv "SWANK_BRIDGE_HOME")))
-    (expand-file-name "images/" (if (member home '(nil "")) "~/.swank-bridge" home))))
+  (let ((chosen (getenv "SWANK_BRIDGE_HOME"))
+        ;; On Windows, Emacs's ~ is not the bridge's.
+        (home (or (and (eq system-type 'windows-nt) (getenv "USERPROFILE")) "~")))
+    (expand-file-name "images/" (if (member chosen '(nil ""))
+                                    (expand-file-name ".swank-bridge" home)
+                                  chosen))))
 
 (defun lisply-bridge--field (record key)
   "Return the field of RECORD that KEY names."
   (plist-get (cdr record) key))
+
+(defun lisply-bridge--project-of (record)
+  "Return RECORD's project as Emacs spells it: on Windows, with slashes."
+  (when-let* ((project (lisply-bridge--field record :project)))
+    (expand-file-name project)))
 
 (defun lisply-bridge--read-record (file)
   "Return the record in FILE, or nil if it is damaged or of a newer format."
@@ -515,7 +524,7 @@ SWANK never answers a form that it cannot read."
   "Return how far RECORD's image is from PROJECT, or nil if it cannot serve it.
 The bridge has the same rule: the nearest folder around PROJECT is best,
 then one inside it.  An image that has no project comes last."
-  (let ((theirs (lisply-bridge--field record :project))
+  (let ((theirs (lisply-bridge--project-of record))
         (kind (lisply-bridge--field record :kind)))
     (unless (or (equal kind "served") (eq (lisply-bridge--field record :joinable) json-false))
       (when-let* ((steps (cond ((null theirs) 2000)
@@ -716,7 +725,7 @@ RECORD is the one that led to it, if any."
              (or record
                  (seq-find (lambda (old)
                              (and (eql (lisply-bridge--field old :port) port)
-                                  (member (lisply-bridge--field old :project) (list project nil))))
+                                  (member (lisply-bridge--project-of old) (list project nil))))
                            (lisply-bridge--records-of link))
                  (lisply-bridge--new-record connection project port gendl))
              project secret)

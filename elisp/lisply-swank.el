@@ -43,7 +43,8 @@
   :type 'string)
 
 (defcustom lisply-swank-home nil
-  "The bridge's state folder.  If nil, $SWANK_BRIDGE_HOME or ~/.swank-bridge."
+  "The bridge's state folder.  If nil, $SWANK_BRIDGE_HOME or ~/.swank-bridge.
+On Windows, ~ stands for %USERPROFILE% here."
   :type '(choice (const :tag "Default" nil) directory)
   :risky t)
 
@@ -54,8 +55,10 @@
 
 (defun lisply-swank--write-record (port secret)
   "Tell bridges, privately and atomically, that PORT takes SECRET."
-  (let* ((home (cl-find-if (lambda (folder) (> (length folder) 0))
-                           (list lisply-swank-home (getenv "SWANK_BRIDGE_HOME") "~/.swank-bridge")))
+  (let* ((user (or (and (eq system-type 'windows-nt) (getenv "USERPROFILE")) "~"))
+         (home (cl-find-if (lambda (folder) (> (length folder) 0))
+                           (list lisply-swank-home (getenv "SWANK_BRIDGE_HOME")
+                                 (expand-file-name ".swank-bridge" user))))
          (folder (expand-file-name "images/" home))
          (file (format "%s%d-%d.json" folder (emacs-pid) port))
          (coding-system-for-write 'utf-8-unix)
@@ -112,9 +115,12 @@ for try in 1 2 3 4 5; do kill -USR2 $2 || exit; sleep 1; done"
 A job that computes would otherwise keep Emacs from ever noticing.")
 
 (defun lisply-swank--parent ()
-  "Return the id of the process that this one is a child of."
-  (let ((default-directory "/"))
-    (alist-get 'ppid (process-attributes (emacs-pid)))))
+  "Return the id of the process that this one is a child of, if that lives.
+Windows goes on naming a parent that has ended."
+  (let* ((default-directory "/")
+         (parent (alist-get 'ppid (process-attributes (emacs-pid)))))
+    (and parent (or (not (eq system-type 'windows-nt)) (process-attributes parent))
+         parent)))
 
 (defun lisply-swank-batch ()
   "Serve the bridge that launched this Emacs, until it and all clients are gone.
@@ -125,8 +131,9 @@ that without blocking, so it watches for a change of parent instead."
          (port (lisply-swank--listen 0 (plist-get settings :secret))))
     ;; In batch, the default ends Emacs at an error in a process filter.
     (setq command-error-function
-          (lambda (problem context _caller) (message "%s%s" context (error-message-string problem))))
-    (when (and bridge (executable-find "sh"))
+          (lambda (problem context _caller)
+            (message "%s%s" context (error-message-string problem))))
+    (when (and bridge (not (eq system-type 'windows-nt)) (executable-find "sh"))
       (call-process "sh" nil 0 nil "-c" lisply-swank--watchdog "lisply-swank"
                     (number-to-string bridge) (number-to-string (emacs-pid))))
     (message "swank-bridge: listening on port %d" port)

@@ -110,6 +110,16 @@ def test_config_names_a_copy_if_the_program_runs_from_a_cache(home, monkeypatch,
     assert (home / "elisp" / PACKAGE.name).read_bytes() == PACKAGE.read_bytes()
 
 
+def test_on_windows_the_state_folder_is_where_python_has_it(emacs, tmp_path):
+    use = f"""(progn (setenv "SWANK_BRIDGE_HOME") (setenv "HOME" "{tmp_path}/AppData")
+                     (setenv "USERPROFILE" "{tmp_path}/user")
+                     (let ((system-type 'windows-nt))
+                       (lisply-swank--write-record 1 "secret")
+                       (princ (caar (lisply-bridge--records)))))"""
+    found = emacs("-L", PACKAGE.parent, "-l", PACKAGE, "-l", "lisply-swank", "--eval", use).stdout
+    assert Path(found).parent == tmp_path / "user/.swank-bridge/images"
+
+
 def test_config_takes_no_flags_for_emacs():
     done = subprocess.run([PROGRAM, "config", "emacs", "--keep"], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
