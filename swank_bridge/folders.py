@@ -74,7 +74,8 @@ def prune(folder: Path, pattern: str, *, keep: int) -> None:
         with contextlib.suppress(FileNotFoundError):  # Another bridge may be quicker.
             ages[path] = path.stat().st_mtime
     for path in sorted(ages, key=ages.__getitem__)[:-keep]:
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(PermissionError):  # Windows keeps a file that is open.
+            path.unlink(missing_ok=True)
 
 
 def replace_file(path: Path, text: str) -> None:

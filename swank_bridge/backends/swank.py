@@ -1,9 +1,6 @@
 """Jobs over SWANK: one request opens a session, and the rest travels on a SWANK channel."""
 
-import contextlib
 import logging
-import os
-import signal
 from collections.abc import Mapping
 from typing import Self
 
@@ -15,6 +12,7 @@ from swank_bridge.backends.events import Answered, Finished
 from swank_bridge.backends.handshake import Handshake
 from swank_bridge.backends.interface import Backend, JobOptions, Listener, SwankAddress
 from swank_bridge.errors import BridgeError
+from swank_bridge.processes import signal_process
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.person import ToPerson, ToRuntime
 from swank_bridge.protocol.records import Record
@@ -89,17 +87,16 @@ class SwankBackend(Backend):
     def _signal_if_needed(self, key: int) -> None:
         """Signal a Lisp that asks for that, unless it reacts by itself."""
 
-        async def nudge(pid: int, number: signal.Signals) -> None:
+        async def nudge(pid: int, name: str) -> None:
             for pause in _SIGNAL_SECONDS:
                 await trio.sleep(pause)
                 if key in self._unanswered and not self._connection.closed:
-                    with contextlib.suppress(OSError):
-                        os.kill(pid, number)
+                    signal_process(pid, name)
             self._unanswered.discard(key)
 
         if self._local and self.identity.pid and self.identity.signal in ("SIGINT", "SIGUSR2"):
             self._unanswered.add(key)
-            self._nursery.start_soon(nudge, self.identity.pid, signal.Signals[self.identity.signal])
+            self._nursery.start_soon(nudge, self.identity.pid, self.identity.signal)
 
     def tell_person(self, kind: ToPerson | ToRuntime, fields: Mapping[str, Sexp]) -> None:
         self._send("to-person", 0, Keyword(kind.value), *messages.plist(fields))

@@ -1,5 +1,6 @@
 """The command line. Each command is a module with a `run`, imported only when it is chosen."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,10 @@ from swank_bridge.store.faults import unexpected
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        # Windows would write to a pipe in its code page, which has no λ.
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
         status: int = load(f"{__name__}.{arguments.command}").run(arguments)

@@ -2,11 +2,12 @@
 
 import json
 import re
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
+
+from swank_bridge.cli.shells import command_line
 
 NAME = "swank-bridge"
 _AUTOLOADS = ("start", "switch-profile", "status", "activity", "changes", "send", "fix")
@@ -40,7 +41,7 @@ def _claude_command(entry: Entry) -> str:
     words = ["claude", "mcp", "add", "--scope", "user", NAME]
     for name, value in entry["env"].items():
         words += ["--env", f"{name}={value}"]
-    return shlex.join([*words, "--", entry["command"], *entry["args"]])
+    return command_line([*words, "--", entry["command"], *entry["args"]])
 
 
 def _toml(entry: Entry) -> str:

@@ -40,16 +40,18 @@ def run(arguments: argparse.Namespace) -> int:
         entry["args"] += ["--answer-within", "50"]
     if client.project and "--project" not in given:
         entry["args"] += ["--project", client.project]
+    text = client.render(entry)
     print(client.destination, file=sys.stderr)
-    print(client.render(entry))
+    print(text)
     return 0
 
 
 def _own_command() -> list[str]:
     if runner := _temporary_runner():
         return [*runner, _requirement(), NAME]
-    for script in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), NAME)):
-        if script.name == NAME and (found := shutil.which(script.absolute())):
+    name = NAME + sysconfig.get_config_var("EXE")
+    for script in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), name)):
+        if script.name == name and (found := shutil.which(str(script.absolute()))):
             return [_absolute(found)]
     return [sys.executable, "-c", "from swank_bridge.cli import main; raise SystemExit(main())"]
 

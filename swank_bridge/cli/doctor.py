@@ -28,9 +28,11 @@ from swank_bridge.launch.start_files import (
     require_files,
     with_files,
 )
+from swank_bridge.launch.windows import IN_WSL, NATIVE_WINDOWS
 from swank_bridge.profile import (
     DEFAULT_PROFILE,
     Profile,
+    Transport,
     install_command,
     install_hint,
     list_profiles,
@@ -42,14 +44,14 @@ _VERSION_TIMEOUT = 5
 
 @dataclass(frozen=True)
 class _Finding:
-    status: str  # ok, warning, missing or broken
+    status: str  # ok, warning, missing, broken or unsupported
     subject: str
     detail: str
     remedy: str = ""
 
     @property
     def blocks(self) -> bool:
-        return self.status in ("missing", "broken")
+        return self.status in ("missing", "broken", "unsupported")
 
     def __str__(self) -> str:
         remedy = f"\n{'':9}To mend it: {self.remedy}" if self.remedy else ""
@@ -82,7 +84,7 @@ def _check_needs(name: str, arguments: argparse.Namespace) -> Iterator[_Finding]
         yield _check_profile(profile.name, profile, chosen=True)
         if profile.launch and profile.launch.boots and not profile.container.image:
             finding = _check_swank(arguments.swank or profile.launch.swank)
-            if finding.status == "missing" and profile.fallback:
+            if finding.status == "missing" and profile.fallback and not NATIVE_WINDOWS:
                 instead = f"; until then, the plainer profile {profile.fallback} stands in"
                 finding = replace(finding, detail=finding.detail + instead)
             yield finding
@@ -91,7 +93,9 @@ def _check_needs(name: str, arguments: argparse.Namespace) -> Iterator[_Finding]
 
 def _check_programs() -> Iterator[_Finding]:
     for flag, program, package in PROGRAMS:
-        if (found := shutil.which(program)) is None:
+        if NATIVE_WINDOWS:
+            yield _Finding("unsupported", flag, "launches no Lisp on native Windows", IN_WSL)
+        elif (found := shutil.which(program)) is None:
             remedy = install_command({"apt": package}) or ""
             yield _Finding("missing", flag, f"{program} is not on the PATH", remedy)
         elif flag == "--sandbox" and (why := bubblewrap.try_out(found)):
@@ -108,6 +112,8 @@ def _check_profile(name: str, profile: Profile | BridgeError, *, chosen: bool = 
         return _check_engine(subject, profile)
     if profile.launch is None:
         return _Finding("ok", subject, f"starts nothing, and attaches to a Lisp on {profile.host}")
+    if NATIVE_WINDOWS and profile.transport is Transport.STDIO:
+        return _Finding("unsupported", subject, "native Windows runs no plain REPL", IN_WSL)
     environment = os.environ | profile.launch.env
     program = program_here(profile.launch)
     if found := shutil.which(program, path=environment.get("PATH")):
@@ -127,10 +133,12 @@ def _check_engine(subject: str, profile: Profile) -> _Finding:
         return _Finding("ok", subject, detail)
     detail = f"{' or '.join(ENGINES)} is not on the PATH"
     remedy = "install Docker or Podman"
+    if NATIVE_WINDOWS:
+        detail, remedy = "no container is started on native Windows", IN_WSL
     if profile.launch is None:
         way = f"{remedy}. {WAY_WITHOUT_CONTAINER}"
         return _Finding("warning", subject, f"{detail}, so it can only attach to a Lisp", way)
-    return _Finding("missing", subject, detail, remedy)
+    return _Finding("unsupported" if NATIVE_WINDOWS else "missing", subject, detail, remedy)
 
 
 def _program_version(program: str, environment: dict[str, str]) -> str:
@@ -181,7 +189,9 @@ def _check_state_folder(folder: Path) -> _Finding:
         return _Finding("broken", subject, f"{folder} cannot be written: {error.strerror}", remedy)
     if nearest != folder:
         return _Finding("ok", subject, f"{folder} will be made on first use")
-    if os.name == "posix" and folder.stat().st_mode & 0o077:
+    if NATIVE_WINDOWS:  # There, a folder's mode does not tell who can read it.
+        return _Finding("ok", subject, f"{folder} is writable")
+    if folder.stat().st_mode & 0o077:
         remedy = shlex.join(["chmod", "700", str(folder)])
         return _Finding("warning", subject, f"{folder} is open to other users", remedy)
     return _Finding("ok", subject, f"{folder} is writable and private")

@@ -12,6 +12,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
 from swank_bridge.lisply.flags import read_flags
 from swank_bridge.lisply.settings import lisply_settings, make_plan
+from swank_bridge.processes import own_ids
 from swank_bridge.server import serve
 
 
@@ -35,7 +36,7 @@ def _log_file(named: str | None) -> Path | None:
         return expand_home(named).absolute()
     path = Path(tempfile.gettempdir(), "lisply-mcp-wrapper.log")
     try:  # The folder is everybody's, and another user's file is no place for our log.
-        foreign = hasattr(os, "getuid") and path.lstat().st_uid != os.getuid()
+        foreign = path.lstat().st_uid != own_ids()[0]
     except OSError:
         foreign = False
     return None if foreign or path.is_symlink() else path

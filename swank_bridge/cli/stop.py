@@ -1,16 +1,12 @@
 """End the project's kept image."""
 
 import argparse
-import os
-import signal
-
-import trio
 
 from swank_bridge.cli.common import prepare, run_async
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.settings import Settings
 from swank_bridge.images.workspace import open_workspace
-from swank_bridge.processes import process_exists
+from swank_bridge.processes import end_by_pid
 from swank_bridge.profile import DEFAULT_PROFILE
 from swank_bridge.store.images import ImageRecord, running_images
 
@@ -46,10 +42,6 @@ async def _stop(record: ImageRecord, force: bool) -> None:
     if (status.people or status.agents > 1) and not force:
         who = "A person" if status.people else "An agent"
         raise BridgeError("busy", f"{who} is in that image. To end it all the same, add --force.")
-    for number in (signal.SIGTERM, getattr(signal, "SIGKILL", signal.SIGTERM)):
-        with trio.move_on_after(5):
-            if process_exists(record.pid):
-                os.kill(record.pid, number)
-            while process_exists(record.pid):
-                await trio.sleep(0.02)
+    if not await end_by_pid(record.pid, 5):
+        raise BridgeError("timeout", f"Process {record.pid} does not end. Is it another user's?")
     record.remove()

@@ -9,6 +9,7 @@ from swank_bridge.folders import RUNTIME
 from swank_bridge.images.image import Image
 from swank_bridge.launch.copied import Child, Copied
 from swank_bridge.launch.origin import Origin
+from swank_bridge.launch.windows import refuse_on_windows
 from swank_bridge.profile import Capability, Profile
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.records import Copy
@@ -30,6 +31,7 @@ def can_copy(image: Image) -> bool:
 
 async def require_copying(image: Image) -> None:
     """Reach the image, since only then is it known what it can do and where it is."""
+    refuse_on_windows("A copy or a checkpoint", "Rely on the journal, which a restart can replay")
     if Capability.COPY in image.capabilities and not image.origin.confined:
         await image.status()
     if not can_copy(image):

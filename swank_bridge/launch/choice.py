@@ -23,6 +23,7 @@ from swank_bridge.launch.sandbox import Sandboxed
 from swank_bridge.launch.ssh import AttachedThere, Host, RemoteProcess
 from swank_bridge.launch.start_files import with_files
 from swank_bridge.launch.throwaway import ThrowawayProcess
+from swank_bridge.launch.windows import refuse_on_windows
 from swank_bridge.profile import Profile, Transport
 from swank_bridge.store.checkpoints import Checkpoint
 from swank_bridge.store.images import running_images
@@ -114,6 +115,7 @@ def to_throw_away(
     """Return a fresh Lisp that nobody else can reach, in the same kind of place as `like`."""
     project, swank = options.project, options.swank
     host = None if like.borrowed else options.remote_host
+    refuse_on_windows("A clean build", "Leave out clean")
     if like.confined:
         return Sandboxed(nursery, profile, project, swank=None if options.ssh else swank)
     if like.contained or (

@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import select
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -23,6 +24,24 @@ _OUTPUT_CHARACTERS = 1_500
 _CRASH = re.compile("Heap exhausted|fatal error|CORRUPTION WARNING")
 
 
+def _open_new_pipe(path: Path) -> int:
+    if sys.platform == "win32":
+        raise NotImplementedError
+    os.mkfifo(path, 0o600)
+    reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A writer needs one.
+    writer = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    os.close(reader)
+    return writer
+
+
+def _has_reader(writer: int) -> bool:
+    if sys.platform == "win32":
+        raise NotImplementedError
+    poll = select.poll()
+    poll.register(writer, 0)  # A pipe without a reader reports an error.
+    return not poll.poll(0)
+
+
 class Child:
     """Our hold on a process that a Lisp forks: its lifeline and its log.
 
@@ -34,10 +53,7 @@ class Child:
         self.log = ProcessLog("copy")
         self.lifeline = self.log.path.with_suffix(".pipe")
         prune(self.lifeline.parent, "*.pipe", keep=limits.IMAGES)  # Killed bridges leave them.
-        os.mkfifo(self.lifeline, 0o600)
-        reader = os.open(self.lifeline, os.O_RDONLY | os.O_NONBLOCK)  # A writer needs one.
-        self._writer = os.open(self.lifeline, os.O_WRONLY | os.O_NONBLOCK)
-        os.close(reader)
+        self._writer = _open_new_pipe(self.lifeline)
         self._ended = False
 
     @property
@@ -47,11 +63,7 @@ class Child:
 
     @property
     def alive(self) -> bool:
-        if self._ended:
-            return False
-        poll = select.poll()
-        poll.register(self._writer, 0)  # A pipe without a reader reports an error.
-        return not poll.poll(0)
+        return not self._ended and _has_reader(self._writer)
 
     async def ends_within(self, seconds: float) -> bool:
         with trio.move_on_after(seconds):

@@ -12,9 +12,11 @@ from pathlib import Path
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.launch.windows import NATIVE_WINDOWS
 from swank_bridge.profile import install_command
 
 LOADER = "swank-loader.lisp"
+_CLONE = "~/common-lisp/slime"
 VARIABLE = "SWANK_BRIDGE_SWANK"
 
 # Patterns for the folder. Those in the first two tables are relative to the home directory.
@@ -62,9 +64,9 @@ def find_swank(given: Path | None) -> Path | None:
 
 def swank_install_hint() -> str:
     """Return the command that installs SWANK on this system."""
-    return install_command({"apt": "cl-swank"}) or (
-        "git clone https://github.com/slime/slime ~/common-lisp/slime"
-    )
+    folder = f'"{expand_home(_CLONE)}"' if NATIVE_WINDOWS else _CLONE  # cmd does not expand ~.
+    clone = f"git clone https://github.com/slime/slime {folder}"
+    return install_command({"apt": "cl-swank"}) or clone
 
 
 def _check(path: Path, source: str) -> Path:
@@ -81,8 +83,10 @@ def _check(path: Path, source: str) -> Path:
 
 
 def _patterns() -> Iterator[str]:
-    home = glob.escape(str(Path.home()))
-    yield from (f"{home}/{pattern}" for pattern in (*_EMACS, *_QUICKLISP))
+    # On Windows, Emacs's home is one of the first two, and Python's is neither.
+    homes = (os.environ.get("HOME"), os.environ.get("APPDATA"), str(Path.home()))
+    for home in dict.fromkeys(filter(None, homes)):
+        yield from (f"{glob.escape(home)}/{pattern}" for pattern in (*_EMACS, *_QUICKLISP))
     for entry in (*_ASDF, *_source_registry()):
         folder = glob.escape(str(expand_home(entry))).rstrip("/")
         # Two levels of a tree are enough: the boot file asks ASDF itself when we find nothing.

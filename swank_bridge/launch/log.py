@@ -25,7 +25,10 @@ class ProcessLog:
         descriptor, name = tempfile.mkstemp(dir=folder, prefix=f"{label}-", suffix=".log")
         os.close(descriptor)
         self.path = Path(name)
-        self.descriptor = os.open(name, os.O_RDWR | os.O_APPEND)
+        self._writer = self.path.open("ab", buffering=0)
+        # Apart from it, since on Windows the Lisp does not append: it writes at their position.
+        self._reader = self.path.open("rb", buffering=0)
+        self.descriptor = self._writer.fileno()
         self.recent = ""
         self._untaken = ""
         self._position = 0
@@ -44,16 +47,17 @@ class ProcessLog:
             return
         start = max(self._position if self._position < size else 0, size - limits.LOG_BYTES)
         skipped = start - self._position
-        os.lseek(self.descriptor, start, os.SEEK_SET)
-        data = os.read(self.descriptor, limits.LOG_BYTES)
+        self._reader.seek(start)
+        data = self._reader.read(limits.LOG_BYTES)
         self._position = start + len(data)
         if self._position > limits.LOG_BYTES:
-            os.ftruncate(self.descriptor, 0)
-            self._position = 0
+            self._writer.truncate(0)
+            self._position = self._writer.seek(0)
         text = self._decoder.decode(data)
         self.recent = (self.recent + text)[-_RECENT_CHARACTERS:]
         gap = f"\n[{skipped:,} bytes came too fast to keep]\n" if skipped > 0 else ""
         self._untaken = (self._untaken + gap + text)[-2 * limits.LOG_BYTES :]
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        self._writer.close()
+        self._reader.close()

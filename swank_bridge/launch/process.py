@@ -16,9 +16,11 @@ from swank_bridge.launch.find_swank import find_swank
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.origin import Listening
 from swank_bridge.launch.runtime_cache import cache_settings
-from swank_bridge.launch.spawning import how_it_ended, kill_group, spawn
+from swank_bridge.launch.spawning import how_it_ended, spawn
 from swank_bridge.launch.start_files import command_of, program_here, require_files
+from swank_bridge.launch.windows import NATIVE_WINDOWS
 from swank_bridge.locks import exclusively
+from swank_bridge.processes import signal_group, signal_process
 from swank_bridge.profile import Profile
 from swank_bridge.protocol.records import Identity
 from swank_bridge.store.faults import require_room
@@ -28,7 +30,7 @@ _logger = logging.getLogger(__name__)
 
 
 class LocalProcess(Booted):
-    falls_back = True
+    falls_back = not NATIVE_WINDOWS
 
     def __init__(
         self, profile: Profile, project: Path | None, *, swank: Path | None, keep: bool
@@ -124,12 +126,12 @@ class LocalProcess(Booted):
         await self.release()
         if process is None:
             return
-        if ready:
-            process.terminate()  # Lets it unwind and run its exit hooks.
+        if ready and process.poll() is None:
+            signal_process(process.pid, "SIGTERM")  # Lets it unwind and run its exit hooks.
             with trio.move_on_after(2):
                 await process.wait()
         if process.poll() is None:
             if ready:
                 _logger.warning("The Lisp %d did not end on SIGTERM, and is killed", process.pid)
-            kill_group(process)
+            signal_group(process, "SIGKILL")
             await process.wait()

@@ -1,16 +1,16 @@
 """A Lisp that we start on this machine, and talk to through its standard streams."""
 
-import signal
 import subprocess
 from pathlib import Path
 
 import trio
 
 from swank_bridge.backends.interface import Pipes
-from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.origin import Origin
-from swank_bridge.launch.spawning import close_pipes, how_it_ended, kill_group, signal_group, spawn
+from swank_bridge.launch.spawning import how_it_ended, spawn
 from swank_bridge.launch.start_files import command_of, program_here, require_files
+from swank_bridge.launch.windows import refuse_on_windows
+from swank_bridge.processes import close_pipes, end_process, post_guard, signal_group
 from swank_bridge.profile import Profile
 
 
@@ -19,6 +19,7 @@ class ReplProcess(Origin):
     reconnects = False
 
     def __init__(self, profile: Profile, project: Path | None) -> None:
+        refuse_on_windows("A plain REPL", "Choose a profile with SWANK, such as sbcl")
         self._profile = profile
         self._project = project
         self._process: trio.Process | None = None
@@ -41,7 +42,7 @@ class ReplProcess(Origin):
         return Pipes(
             send=process.stdin,
             receive=process.stdout,
-            interrupt=lambda: signal_group(process, signal.SIGINT),
+            interrupt=lambda: signal_group(process, "SIGINT"),
             wait_ended=process.wait,
             pid=process.pid,
         )
@@ -58,10 +59,10 @@ class ReplProcess(Origin):
             return
         with trio.CancelScope(shield=True):
             await close_pipes(process)
-            signal_group(process, signal.SIGTERM)
+            signal_group(process, "SIGTERM")
             with trio.move_on_after(1):
                 await process.wait()
-            kill_group(process)
+            signal_group(process, "SIGKILL")
             await process.wait()
             if guard:
-                await dismiss_guard(guard)
+                await end_process(guard)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import trio
 
-from swank_bridge.launch.guard import post_guard, set_off_guard
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.process import LocalProcess
+from swank_bridge.processes import post_guard, set_off_guard
 from swank_bridge.protocol.records import Identity
 
 

@@ -4,11 +4,9 @@ The operating system is asked, and not the Lisp: what it says could name any por
 """
 
 import contextlib
-import ipaddress
-import sys
-from collections.abc import Iterator
+import os
 from dataclasses import replace
-from pathlib import Path
+from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -16,16 +14,9 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
+from swank_bridge.launch.tcp_table import Socket, sockets_in
 from swank_bridge.lisply.address import HttpAddress
-
-_LISTENING = "0A"
-_Ip = ipaddress.IPv4Address | ipaddress.IPv6Address
-
-
-class _Socket(NamedTuple):
-    host: _Ip
-    port: int
-    listening: bool
+from swank_bridge.processes import socket_inodes, tcp_table
 
 
 class Target(NamedTuple):
@@ -85,30 +76,13 @@ def server_named(servers: list[HttpAddress], named: Target) -> Target | None:
     return None
 
 
-def _way_to(host: _Ip) -> str:
-    if isinstance(host, ipaddress.IPv6Address) and host.ipv4_mapped:
-        host = host.ipv4_mapped
+def _way_to(host: IPv4Address | IPv6Address) -> str:
     if host.is_unspecified:
         return "127.0.0.1" if host.version == 4 else "::1"
     return str(host) if host.is_loopback else ""
 
 
-def _sockets_of(pid: int) -> list[_Socket]:
-    """Return a process's TCP sockets. There are none to be seen without Linux's /proc."""
-    held = set()
-    for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
-        with contextlib.suppress(OSError):
-            held.add(str(descriptor.readlink()))
-    return [socket for inode, socket in _all_sockets() if f"socket:[{inode}]" in held]
-
-
-def _all_sockets() -> Iterator[tuple[str, _Socket]]:
-    for table in ("tcp", "tcp6"):
-        with contextlib.suppress(OSError):
-            for line in Path("/proc/self/net", table).read_text().splitlines()[1:]:
-                fields = line.split()
-                host, port = fields[1].split(":")
-                words = (int(host[at : at + 8], 16) for at in range(0, len(host), 8))
-                packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
-                address = ipaddress.ip_address(packed)
-                yield fields[9], _Socket(address, int(port, 16), fields[3] == _LISTENING)
+def _sockets_of(pid: int) -> list[Socket]:
+    """Return a process's TCP sockets in our own network. Only Linux shows any."""
+    held = socket_inodes(pid)
+    return [one for one in sockets_in(tcp_table(os.getpid())) if one.inode in held]

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 
+from swank_bridge.processes import own_ids
 from swank_bridge.profile.schema import Profile
 
 
@@ -13,7 +14,7 @@ def install_command(packages: Mapping[str, str]) -> str | None:
     # An MCP client may pass a minimal PATH, so the standard places are searched as well.
     path = os.environ.get("PATH", "") + os.pathsep + os.defpath
     if "apt" in packages and sys.platform != "darwin" and shutil.which("apt-get", path=path):
-        sudo = "" if os.geteuid() == 0 else "sudo "
+        sudo = "sudo " if own_ids()[0] else ""
         return f"{sudo}apt-get install {packages['apt']}"
     if "brew" in packages and (sys.platform == "darwin" or shutil.which("brew", path=path)):
         return f"brew install {packages['brew']}"

@@ -1,5 +1,6 @@
 """What a profile may say. A validator's message is shown to the user after the file and key."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable
@@ -40,8 +41,13 @@ def _split_commas(value: object) -> object:
 
 
 def _split_command(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    words = shlex.shlex(value, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    words.escape = words.escape.replace(os.sep, "")  # On Windows, a backslash is part of a path.
     try:
-        return shlex.split(value) if isinstance(value, str) else value
+        return list(words)
     except ValueError:
         raise ValueError(
             "a quotation mark or backslash is left open. Close it, or write the command as a list."

@@ -1,8 +1,6 @@
 """The MCP server. Importing this package does not import the SDK, which takes a second."""
 
 import logging
-import signal
-import sys
 from collections.abc import AsyncIterator
 
 import trio
@@ -10,6 +8,7 @@ import trio
 from swank_bridge.images.settings import Settings
 from swank_bridge.importing import load
 from swank_bridge.lisply.plan import Plan
+from swank_bridge.processes import requests_to_leave, signal_name
 from swank_bridge.server.bridge import open_bridge
 
 log = logging.getLogger(__name__)
@@ -17,8 +16,7 @@ log = logging.getLogger(__name__)
 
 async def serve(settings: Settings, http_port: int | None = None, plan: Plan | None = None) -> None:
     """Serve one client on stdio, or many by HTTP, until it leaves or a signal asks us to."""
-    hang_up = [] if sys.platform == "win32" else [signal.SIGHUP]
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hang_up) as signals:
+    with requests_to_leave() as signals:
         async with open_bridge(settings, plan) as toolbox, trio.open_nursery() as nursery:
             nursery.start_soon(_stop_on, signals, nursery.cancel_scope)
             toolbox.workspace.warm_up()
@@ -36,5 +34,5 @@ async def serve(settings: Settings, http_port: int | None = None, plan: Plan | N
 
 
 async def _stop_on(signals: AsyncIterator[int], scope: trio.CancelScope) -> None:
-    log.info("Leaving on %s", signal.Signals(await anext(signals)).name)
+    log.info("Leaving on %s", signal_name(await anext(signals)))
     scope.cancel()

@@ -17,6 +17,17 @@ def test_nobody_asks_an_origin_or_a_backend_for_its_class():
         assert not re.search(r"isinstance\([^,]*(origin|backend)\b", path.read_text()), path
 
 
+def test_one_module_knows_about_processes_and_signals():
+    ours = re.compile(
+        r"^\s*(import|from) (signal|psutil)\b|\bos\.(kill|killpg|setsid|fork|get[a-z]*[ug]id)\b"
+        r"|start_new_session|creationflags|open_signal_receiver|\.send_signal\(|\.terminate\("
+        r"|/proc/\{",
+        re.MULTILINE,
+    )
+    knowing = [path.name for path in PACKAGE.rglob("*.py") if ours.search(path.read_text())]
+    assert knowing == ["processes.py"]
+
+
 def test_no_two_files_of_the_runtime_define_one_name():
     """They share a package, so the part that is loaded later would silently win."""
     files = [p for p in PACKAGE.glob("runtime/**/*.lisp") if p.stem not in ("boot", "listener")]

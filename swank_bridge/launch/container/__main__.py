@@ -1,7 +1,6 @@
 """The keeper: a process that outlives the bridges, and removes a container that nobody needs."""
 
 import contextlib
-import signal
 import sys
 from pathlib import Path
 
@@ -9,12 +8,13 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.container.leases import Leases, containers_lock
+from swank_bridge.processes import requests_to_leave
 
 
 async def keep(leases: Leases) -> None:
     async with trio.open_nursery() as nursery:
         nursery.start_soon(_watch, leases, nursery.cancel_scope)
-        with trio.open_signal_receiver(signal.SIGTERM) as signals:  # From `swank-bridge stop`.
+        with requests_to_leave() as signals:  # As from `swank-bridge stop`.
             await anext(signals)
             await leases.remove()
         nursery.cancel_scope.cancel()

@@ -1,7 +1,6 @@
 """The `docker` or `podman` command, and what its failures mean."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -14,7 +13,8 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
-from swank_bridge.launch.spawning import end_process
+from swank_bridge.launch.windows import refuse_on_windows
+from swank_bridge.processes import end_process, open_apart, own_ids
 
 ENGINES = ("docker", "podman")
 _TIMEOUT = 120
@@ -75,6 +75,7 @@ class Engine:
 
     @classmethod
     def find(cls, program: str | None, socket: str | None) -> Self:
+        refuse_on_windows("Starting a container", "Run it yourself and attach with --connect")
         names = [program] if program else ENGINES
         if not (path := next(filter(None, map(shutil.which, names)), None)):
             raise BridgeError(
@@ -130,12 +131,11 @@ class Engine:
 
     async def spawn(self, *words: str) -> trio.Process:
         try:
-            return await trio.lowlevel.open_process(
+            return await open_apart(
                 [*self.command, *words],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
             )
         except OSError as error:
             raise self._unusable(error) from error
@@ -154,7 +154,7 @@ class Engine:
     async def user_flag(self, uid: int, gid: int) -> str:
         """Return the flag under which a container writes files as this user of the host."""
         if "podman" in self.name:
-            return "--userns=keep-id" if os.getuid() else f"--user={uid}:{gid}"
+            return "--userns=keep-id" if own_ids()[0] else f"--user={uid}:{gid}"
         rootless = "rootless" in await self.run("info", "--format={{json .SecurityOptions}}")
         return "--user=0:0" if rootless else f"--user={uid}:{gid}"
 

@@ -8,7 +8,7 @@ import trio
 
 from swank_bridge.backends.interface import Pipes
 from swank_bridge.launch.container.engine import Engine, Info
-from swank_bridge.launch.spawning import end_process
+from swank_bridge.processes import end_process
 
 
 class Foreground:

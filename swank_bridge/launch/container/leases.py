@@ -9,7 +9,6 @@ import contextlib
 import os
 import secrets
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -21,9 +20,11 @@ from swank_bridge.folders import replace_file, state_folder
 from swank_bridge.launch.container.engine import Engine, EngineError, Info
 from swank_bridge.launch.container.sockets import read_sockets
 from swank_bridge.locks import exclusively, try_lock
+from swank_bridge.processes import start_orphan
 from swank_bridge.store import files
 
 OWNER, ID, PLAN = "swank-bridge.owner", "swank-bridge.id", "swank-bridge.settings"
+_KEEPER = (sys.executable, "-P", "-m", "swank_bridge.launch.container")
 _CREATION_SECONDS = 10  # The engine may yet make a container for a bridge that has been killed.
 
 
@@ -98,24 +99,11 @@ class Leases:
         """Return the PID of its keeper, which is started if there is none."""
         if (lock := try_lock(self.folder / "keeper")) is not None:
             try:
-                replace_file(self.folder / "keeper.pid", str(self._start_keeper(lock)))
+                pid = start_orphan([*_KEEPER, str(self.folder)], lock)
+                replace_file(self.folder / "keeper.pid", str(pid))
             finally:
                 os.close(lock)
         return int((self.folder / "keeper.pid").read_text())
-
-    def _start_keeper(self, lock: int) -> int:
-        # By way of a shell that ends at once, so that the keeper is no child of ours: some
-        # clients end their server's whole tree.
-        keeper = [sys.executable, "-P", "-m", "swank_bridge.launch.container", str(self.folder)]
-        return int(
-            subprocess.check_output(
-                ["/bin/sh", "-c", '"$@" >/dev/null 2>&1 & echo $!', "sh", *keeper],
-                stdin=subprocess.DEVNULL,
-                cwd="/",
-                pass_fds=[lock],
-                start_new_session=True,
-            )
-        )
 
     async def collect(self, *, even_if_kept: bool = False) -> bool:
         """Remove the container if nobody needs it, and say whether it is gone."""

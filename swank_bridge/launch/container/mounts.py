@@ -1,6 +1,5 @@
 """Folders that a container shares with us, under the names that each side has for them."""
 
-import os
 import re
 import sys
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.processes import own_ids
 from swank_bridge.protocol.paths import PathMap
 
 
@@ -62,6 +62,6 @@ def writer(mounts: Iterable[Mount]) -> tuple[int, int] | None:
     writable = [one.here for one in mounts if one.here and "ro" not in one.mode.split(",")]
     if sys.platform != "linux" or not writable:
         return None
-    if os.getuid() == 0 and (folder := next(filter(Path.is_dir, writable), None)):
+    if own_ids()[0] == 0 and (folder := next(filter(Path.is_dir, writable), None)):
         return folder.stat().st_uid, folder.stat().st_gid  # Root is acting for somebody.
-    return os.getuid(), os.getgid()
+    return own_ids()

@@ -21,6 +21,7 @@ from swank_bridge.folders import (
 from swank_bridge.launch.sandbox import entry
 from swank_bridge.launch.sandbox.caps import MIB, Caps
 from swank_bridge.launch.sandbox.entry import HOME, SCRATCH
+from swank_bridge.launch.windows import refuse_on_windows
 from swank_bridge.profile import install_command
 
 PYTHON = Path(sys.executable).resolve()
@@ -30,6 +31,7 @@ _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
     *("--new-session", "--die-with-parent", "--hostname", "sandbox", "--clearenv"),
 )
+_DEVICES = ("--proc", "/proc", "--dev", "/dev")
 _BY_APPARMOR = re.compile(r"(RTM_NEWADDR: Operation not permitted|uid map: Permission denied)")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store")
 # Not all of /etc, whose secrets root could read.
@@ -38,6 +40,7 @@ _ENVIRONMENT = {"HOME": HOME, "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bi
 
 
 def find_bubblewrap() -> str:
+    refuse_on_windows("The sandbox", "Do without it")
     if found := shutil.which("bwrap"):
         return found
     remedy = install_command({"apt": "bubblewrap"}) or "use the system's package manager"
@@ -63,18 +66,7 @@ def try_out(program: str) -> str | None:
     system = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
     try:
         done = subprocess.run(
-            [
-                program,
-                *_ISOLATION,
-                *system,
-                "--proc",
-                "/proc",
-                "--dev",
-                "/dev",
-                "/bin/sh",
-                "-c",
-                ":",
-            ],
+            [program, *_ISOLATION, *system, *_DEVICES, "/bin/sh", "-c", ":"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -100,7 +92,7 @@ def arguments(
         yield from ("--ro-bind-try", str(path), str(path))
     for path in _private_folders_in(shown):
         yield from ("--tmpfs", str(path), "--remount-ro", str(path))
-    yield from ("--proc", "/proc", "--dev", "/dev")
+    yield from _DEVICES
     for folder in ("/proc", "/dev", "/"):
         yield from ("--remount-ro", folder)
 

@@ -4,7 +4,6 @@ The kernel's own limits will not do: that on processes spares root, and that on 
 the gigabytes that a Lisp reserves and never touches. Control groups need privileges.
 """
 
-import contextlib
 import os
 import re
 from dataclasses import dataclass
@@ -14,11 +13,10 @@ from typing import Self
 import trio
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.processes import only_child, table_seen_by, usage
 
 MIB = 1 << 20
 _WATCH_SECONDS = 0.1
-_MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+) kB", re.MULTILINE)
-_THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -42,31 +40,15 @@ def _cap(name: str, default: int) -> int:
 
 def process_table(shell: int) -> Path:
     """Return the sandbox's own /proc. The shell's child is bwrap, and bwrap's is process 1."""
-    pid = shell
-    for _ in range(2):
-        pid = int(Path(f"/proc/{pid}/task/{pid}/children").read_text(encoding="ascii"))
-    table = Path(f"/proc/{pid}/root/proc")
-    (table / "1").stat()
-    return table
+    return table_seen_by(only_child(only_child(shell)))
 
 
 async def wait_for_excess(table: Path, caps: Caps) -> str:
     """Return, once the sandbox has passed a cap, which one."""
     while True:
-        memory, processes = _usage(table)
+        memory, processes = usage(table)
         if processes > caps.processes:
             return f"it passed the sandbox's cap of {caps.processes} processes and threads"
         if memory > caps.memory * MIB:
             return f"it passed the sandbox's cap of {caps.memory} MiB of memory"
         await trio.sleep(_WATCH_SECONDS)
-
-
-def _usage(table: Path) -> tuple[int, int]:
-    memory = processes = 0
-    with contextlib.suppress(OSError):  # The sandbox may have ended, and so may any process.
-        for process in filter(lambda path: path.name.isdigit(), table.iterdir()):
-            with contextlib.suppress(OSError):
-                status = (process / "status").read_bytes()
-                memory += 1024 * sum(map(int, _MEMORY.findall(status)))
-                processes += sum(map(int, _THREADS.findall(status)))
-    return memory, processes

@@ -18,33 +18,30 @@ COMPILED = f"{SCRATCH}/.compiled"  # What the home folder starts as, if there is
 SOCKETS = 32  # One for each connection, which only the Lisp itself can break.
 
 
-def _hand_out_sockets(descriptor: int) -> None:
-    with socket.socket(fileno=descriptor) as bridge:
-        socket.send_fds(bridge, [b"."], [socket.socket().detach() for _ in range(SOCKETS)])
+if sys.platform == "linux":  # The bridge imports this file too, on every system.
+    import resource
 
+    def _hand_out_sockets(descriptor: int) -> None:
+        with socket.socket(fileno=descriptor) as bridge:
+            socket.send_fds(bridge, [b"."], [socket.socket().detach() for _ in range(SOCKETS)])
 
-def _lower(name: str, cap: int) -> None:
-    import resource  # The bridge imports this file too, also where there is no such module.
+    def _lower(kind: int, cap: int) -> None:
+        hard = resource.getrlimit(kind)[1]
+        cap = cap if hard == resource.RLIM_INFINITY else min(cap, hard)
+        resource.setrlimit(kind, (cap, cap))
 
-    kind = getattr(resource, name)
-    hard = resource.getrlimit(kind)[1]
-    cap = cap if hard == resource.RLIM_INFINITY else min(cap, hard)
-    resource.setrlimit(kind, (cap, cap))
+    def _main(descriptor: str, processes: str, file_bytes: str, *command: str) -> None:
+        _hand_out_sockets(int(descriptor))
+        if Path(COMPILED).is_dir():
+            shutil.copytree(COMPILED, HOME, dirs_exist_ok=True)
+        Path(CACHE).mkdir(exist_ok=True)
+        _lower(resource.RLIMIT_NPROC, int(processes))
+        _lower(resource.RLIMIT_FSIZE, int(file_bytes))
+        _lower(resource.RLIMIT_CORE, 0)
+        try:
+            os.execv(command[0], command)
+        except OSError as error:
+            sys.exit(f"{command[0]} cannot run in the sandbox: {error.strerror}")
 
-
-def _main(descriptor: str, processes: str, file_bytes: str, *command: str) -> None:
-    _hand_out_sockets(int(descriptor))
-    if Path(COMPILED).is_dir():
-        shutil.copytree(COMPILED, HOME, dirs_exist_ok=True)
-    Path(CACHE).mkdir(exist_ok=True)
-    _lower("RLIMIT_NPROC", int(processes))
-    _lower("RLIMIT_FSIZE", int(file_bytes))
-    _lower("RLIMIT_CORE", 0)
-    try:
-        os.execv(command[0], command)
-    except OSError as error:
-        sys.exit(f"{command[0]} cannot run in the sandbox: {error.strerror}")
-
-
-if __name__ == "__main__":
-    _main(*sys.argv[1:])
+    if __name__ == "__main__":
+        _main(*sys.argv[1:])

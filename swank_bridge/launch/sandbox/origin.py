@@ -12,7 +12,6 @@ from swank_bridge.backends.interface import SwankAddress
 from swank_bridge.backends.swank import SwankBackend
 from swank_bridge.errors import BridgeError
 from swank_bridge.launch.find_swank import find_swank
-from swank_bridge.launch.guard import dismiss_guard, post_guard
 from swank_bridge.launch.log import ProcessLog
 from swank_bridge.launch.process import LocalProcess
 from swank_bridge.launch.sandbox import bubblewrap
@@ -20,8 +19,8 @@ from swank_bridge.launch.sandbox.caps import MIB, Caps, process_table, wait_for_
 from swank_bridge.launch.sandbox.compiled import compiled_folder
 from swank_bridge.launch.sandbox.entry import CACHE, COMPILED, HOME, SCRATCH
 from swank_bridge.launch.sandbox.sockets import SocketPool
-from swank_bridge.launch.spawning import kill_group
 from swank_bridge.launch.start_files import program_here
+from swank_bridge.processes import end_process, open_apart, post_guard, signal_group
 from swank_bridge.profile import Profile, Transport, install_hint
 from swank_bridge.wire import Sexp
 
@@ -148,7 +147,7 @@ class Sandboxed(LocalProcess):
     async def _spawn(self, log: ProcessLog) -> trio.Process:
         assert self._pool is not None
         with self._pool.inside as inside, trio.CancelScope(shield=True):
-            self._process = process = await trio.lowlevel.open_process(
+            self._process = process = await open_apart(
                 self._confined_command(inside.fileno()),
                 stdin=subprocess.PIPE,
                 stdout=log.descriptor,
@@ -156,7 +155,6 @@ class Sandboxed(LocalProcess):
                 pass_fds=[inside.fileno()],
                 cwd=os.sep,
                 env={},  # Process 1 is bwrap's, and the sandbox can read its environment.
-                start_new_session=True,
             )
             self._guard = await post_guard(process)
         return process
@@ -164,7 +162,7 @@ class Sandboxed(LocalProcess):
     def kill(self, reason: str) -> None:
         if self._process and self._process.poll() is None:
             self._killed_for = reason
-            kill_group(self._process)
+            signal_group(self._process, "SIGKILL")
 
     async def exit_report(self, seconds: float) -> str | None:
         ending = await super().exit_report(seconds)
@@ -183,5 +181,5 @@ class Sandboxed(LocalProcess):
             if self._process:
                 await self._process.wait()
             if guard:
-                await dismiss_guard(guard)
+                await end_process(guard)
             await super().release()

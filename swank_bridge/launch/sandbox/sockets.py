@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 
 import trio
 
@@ -20,6 +21,8 @@ class SocketPool:
 
     def collect(self) -> bool:
         """Take the sockets. Return whether they came, as they do if the sandbox was set up."""
+        if sys.platform != "linux":
+            return False
         with contextlib.suppress(BlockingIOError):
             for descriptor in socket.recv_fds(self._outside, 1, SOCKETS)[1]:
                 self._sockets.append(socket.socket(fileno=descriptor))

@@ -12,6 +12,7 @@ import trio
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.processes import open_apart
 from swank_bridge.protocol.paths import PathMap
 
 LOGIN_SECONDS = 20
@@ -67,13 +68,12 @@ class Host:
         settings = [word for option in _OPTIONS for word in ("-o", option)]
         # A file, since a master connection that stays behind would hold a pipe open.
         stderr = tempfile.TemporaryFile()  # noqa: SIM115 - the Ssh closes it
-        try:
-            process = await trio.lowlevel.open_process(
+        try:  # It must survive Ctrl-C, so that we can stop the Lisp.
+            process = await open_apart(
                 ["ssh", "-T", *settings, *options, "--", self.destination, *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
-                start_new_session=True,  # It must survive Ctrl-C, so that we can stop the Lisp.
             )
         except OSError as error:
             stderr.close()

@@ -18,6 +18,7 @@ from swank_bridge.launch.ssh.host import LOGIN_SECONDS, RETRY_SECONDS, Host
 from swank_bridge.launch.ssh.keeper import MARK, Keeper
 from swank_bridge.launch.ssh.tunnel import Tunnel
 from swank_bridge.launch.start_files import command_of
+from swank_bridge.launch.windows import refuse_on_windows
 from swank_bridge.profile import Profile
 from swank_bridge.wire import Sexp, dumps
 
@@ -37,6 +38,7 @@ class RemoteProcess(Booted):
         *,
         swank: Path | None,
     ) -> None:
+        refuse_on_windows("Launching through ssh", "Start it there yourself and add --connect")
         if not (profile.launch and profile.launch.boots):
             raise BridgeError(
                 "unsupported",

@@ -11,6 +11,7 @@ from swank_bridge.images.copies import require_copying
 from swank_bridge.images.image import Image
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Job
+from swank_bridge.launch.windows import refuse_on_windows
 from swank_bridge.protocol.records import Text
 from swank_bridge.store import checkpoints
 from swank_bridge.store.checkpoints import Checkpoint
@@ -53,6 +54,7 @@ async def checkpoint(call: Call, image: Image, label: str | None) -> Reply:
 
 async def restore(call: Call, like: Image, name: str | None, label: str | None) -> Reply:
     """Restore in place of the image `like` or, with a `name`, as a new image beside it."""
+    refuse_on_windows("A checkpoint", "Use lisp_image restart with replay=true")
     workspace = call.workspace
     if not restoring.can_restore(workspace, like):
         raise BridgeError(
