@@ -12,9 +12,9 @@ from swank_bridge.store.faults import unexpected
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
+    for stream in (sys.stdout, sys.stderr) if sys.platform == "win32" else ():
         # Windows would write to a pipe in its code page, which has no λ.
-        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+        if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
