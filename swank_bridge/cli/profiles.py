@@ -30,7 +30,7 @@ def _print(text: str) -> None:
 
 def _joinable(profile: Profile | BridgeError) -> bool:
     """Whether it starts a Lisp that SLIME or SLY can work in beside an agent."""
-    if isinstance(profile, BridgeError) or not (profile.launch or profile.container):
+    if isinstance(profile, BridgeError) or not (profile.launch or profile.container.image):
         return False
     swank = profile.transport is Transport.SWANK and profile.dialect == "common-lisp"
     return swank and Capability.THREADS in profile.capabilities
