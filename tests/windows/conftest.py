@@ -18,6 +18,11 @@ from tests.support.stock import stock_lisp
 
 BRIDGE, PYTHON = r"C:\Python\Scripts\swank-bridge.exe", r"C:\Python\python.exe"
 _VARIABLES = {"SWANK_BRIDGE_HOME": "", "XDG_CONFIG_HOME": "", "LC_ALL": "C.UTF-8"}
+_CALL = "sys.exit(subprocess.call(sys.argv[2:]))"
+_UNTIL_EOF = (
+    "import psutil; subprocess.Popen(sys.argv[2:], stdin=subprocess.PIPE); sys.stdin.read();"
+    "[child.kill() for child in psutil.Process().children(recursive=True)[::-1]]"
+)
 _PIPED = 'wine "$@" 2> >(cat >&2)'  # Python starts only if its error output is a pipe too.
 
 
@@ -33,13 +38,10 @@ class Windows:
         """Return Windows's name for a file."""
         return "\\".join(("C:", *path.relative_to(self.drive).parts))
 
-    def _command(self, words):
+    def _command(self, words, script=_CALL):
         # Wine sets USERPROFILE itself, so only a program inside it can give another.
-        call = (
-            "import os, subprocess, sys; os.environ['USERPROFILE'] = sys.argv[1];"
-            "sys.exit(subprocess.call(sys.argv[2:]))"
-        )
-        return ["bash", "-c", _PIPED, "bash", PYTHON, "-c", call, self.name(self.home), *words]
+        code = f"import os, subprocess, sys; os.environ['USERPROFILE'] = sys.argv[1]; {script}"
+        return ["bash", "-c", _PIPED, "bash", PYTHON, "-c", code, self.name(self.home), *words]
 
     def run(self, *words, given=""):
         done = subprocess.run(
@@ -63,24 +65,39 @@ class Windows:
         return open_agent(self.state, *words, cwd=self.project, env=_VARIABLES, program=program)
 
     @contextlib.contextmanager
-    def process(self):
-        """Yield the PID of a Windows process that lives until the block ends."""
-        code = "import os, sys; print(os.getpid(), flush=True); sys.stdin.read()"
+    def process(self, code="pass"):
+        """Yield the PID of a Windows process that has run `code` and lives for the block."""
+        code += "; import os, sys; print(os.getpid(), flush=True); sys.stdin.read()"
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with subprocess.Popen(["wine", PYTHON, "-c", code], **pipes) as process:
             yield int(process.stdout.readline())
 
-    def share(self, pid, port):
+    @contextlib.contextmanager
+    def shared(self, port, kind="shared"):
         """Record a Lisp as Emacs would, with the names that it has for Windows's files."""
         project = self.name(self.project)
         record = {
-            **{"format": 1, "kind": "shared", "profile": "sbcl", "host": "127.0.0.1"},
-            **{"port": port, "pid": pid, "secret": "", "paths": [["C:\\", str(self.drive)]]},
+            **{"format": 1, "kind": kind, "profile": "sbcl", "host": "127.0.0.1"},
+            **{"port": port, "secret": "", "paths": [["C:\\", str(self.drive)]]},
             "project": "c:" + project[2:].replace("\\", "/"),
         }
         (self.state / "images").mkdir(parents=True, exist_ok=True)
-        (path := self.state / "images" / f"{pid}-{port}.json").write_text(json.dumps(record))
-        return path
+        with self.process() as pid:
+            path = self.state / "images" / f"{pid}-{port}.json"
+            path.write_text(json.dumps(record | {"pid": pid}))
+            yield path
+
+    def lives(self, pid):
+        ask = f"import psutil; print({pid} in psutil.pids())"
+        return {"True\n": True, "False\n": False}[self.run(PYTHON, "-c", ask).stdout]
+
+    @contextlib.contextmanager
+    def started(self, *words):
+        """Yield a command that does not end by itself."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        place = {"cwd": self.project, "env": os.environ | _VARIABLES, "encoding": "utf-8"}
+        with subprocess.Popen(self._command(words, _UNTIL_EOF), **pipes, **place) as process:
+            yield process
 
 
 @pytest.fixture

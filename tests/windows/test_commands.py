@@ -43,10 +43,16 @@ def test_the_hook_finds_a_missing_parenthesis(windows):
 
 
 def test_a_record_lasts_as_long_as_its_process(windows, lisp):
-    with windows.process() as pid:
-        record = windows.share(pid, lisp.port)
+    with windows.shared(lisp.port) as record:
         assert lisp.address in windows.bridge("images").stdout
     assert windows.bridge("images").stdout == "No image is running.\n" and not record.exists()
+
+
+def test_stop_ends_the_process_of_a_kept_image(windows, lisp):
+    with windows.shared(lisp.port, kind="kept") as record:
+        pid = record.name.partition("-")[0]
+        assert "Stopped" in windows.bridge("stop", pid, "--force").stdout
+        assert not windows.lives(pid) and not record.exists()
 
 
 def boxed(windows, port):
@@ -92,5 +98,4 @@ def test_a_launch_that_hangs_is_ended_with_its_children_and_its_output_is_shown(
     (windows.project / "hung.yaml").write_text(f"extends: sbcl\n{launch}")
     said = windows.bridge("eval", "--profile", "hung.yaml", "--timeout", "60", "1").stdout
     assert "was not ready" in said and re.search(r"output:\none\s+\x1a two λ\n\Z", said), said
-    ask = "import psutil; print(psutil.pid_exists(int(open('child').read())))"
-    assert windows.run(PYTHON, "-c", ask).stdout == "False\n"
+    assert not windows.lives((windows.project / "child").read_text())

@@ -1,8 +1,12 @@
 """An MCP client on stdio, and a project whose files have CRLF."""
 
+import json
 import re
 
+from tests.server.test_http import client
+from tests.support.containers import free_port
 from tests.sync.conftest import drift, is_green, is_red
+from tests.windows.conftest import BRIDGE
 
 FILES = {
     "app.asd": """(defsystem "app" :serial t :components ((:file "src/rate")))
@@ -43,7 +47,11 @@ def test_the_debugger_jobs_and_refusals_by_connect(windows, lisp):
         agent.eval("(defpackage :app (:use :cl))")
         reply = agent.call("lisp_edit", action="patch", name="rate", old="10", code="20")
         assert b"  20)\r\n" in source.read_bytes(), reply
-        assert agent.eval("(app::rate)").value == "20", reply
+        assert agent.eval("(app::rate)") == "=> 20", reply
+
+        with windows.process(f"held = open({windows.name(source)!a})"):
+            reply = agent.call("lisp_edit", action="patch", name="rate", old="20", code="30")
+        assert reply.code == "storage" and b"  20)" in source.read_bytes(), reply
 
         for reply in (
             agent.image("copy", name="twin"),
@@ -59,7 +67,7 @@ def test_the_debugger_jobs_and_refusals_by_connect(windows, lisp):
 def test_edits_sync_undo_and_rename_in_a_shared_image(windows, lisp):
     source = lay_out(windows.project)
     before = source.read_bytes()
-    with windows.process() as pid, windows.share(pid, lisp.port).open(), windows.agent() as agent:
+    with windows.shared(lisp.port), windows.agent() as agent:
 
         def test():
             reply = agent.call("lisp_test", system="app", timeout=300)
@@ -100,3 +108,17 @@ def test_the_journal_outlasts_the_bridge(windows, lisp):
         agent.image("undo")
         assert agent.eval("(list (greek) (fboundp 'other))").value == '("λ" NIL)'
     assert list(windows.state.glob("journals/*/*.jsonl")) == [journal]
+
+
+def test_lisply_finds_a_swank_that_listens(windows, lisp):
+    ports = ("--swank-host-port", str(lisp.port), "--http-host-port", str(free_port()))
+    with windows.agent("lisply", "--server-name", "mine", "--no-auto-start", *ports) as agent:
+        assert "3" in agent.call("mine__lisp_eval", code="(+ 1 2)", package="CL-USER", timeout=300)
+
+
+async def test_http(windows, lisp):
+    with windows.started(BRIDGE, "--http", "0", "--connect", lisp.address) as process:
+        url = re.search(r"Serving (\S+);", process.stderr.readline())[1]
+        token = json.loads((windows.state / "http-token.json").read_text())["token"]
+        async with client(url, token) as call:
+            assert await call("lisp_eval", code='"λ"', timeout=100) == '=> "λ"'
