@@ -27,6 +27,7 @@ class Mcp:
         self._requests, self._replies = requests, replies
         self._numbers = itertools.count(1)
         self._envelope: dict[str, Any] = {}
+        self._passed: dict[int | None, Any] = {}  # Replies that came while another was awaited.
         client = {"name": "benchmark", "version": "1"}
         if version == HANDSHAKE:
             hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": client}
@@ -41,11 +42,15 @@ class Mcp:
         self._requests.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
         self._requests.flush()
 
-    def _request(self, method: str, params: dict[str, Any]) -> Any:
+    def _send(self, method: str, params: dict[str, Any]) -> int:
         number = next(self._numbers)
         self._write({"id": number, "method": method, "params": params | self._envelope})
+        return number
+
+    def _request(self, method: str, params: dict[str, Any]) -> Any:
+        number = self._send(method, params)
         while (reply := json.loads(self._replies.readline())).get("id") != number:
-            pass
+            self._passed[reply.get("id")] = reply
         return reply.get("result") or sys.exit(f"{method} answered {reply}")
 
     def call(self, tool: str, expected: str, /, **arguments: Any) -> str:
@@ -54,6 +59,14 @@ class Mcp:
         if expected not in text:
             sys.exit(f"{tool} {arguments} answered {text}")
         return text
+
+    def begin(self, tool: str, /, **arguments: Any) -> int:
+        """Make a call without waiting. Its answer is seen in the course of later calls."""
+        return self._send("tools/call", {"name": tool, "arguments": arguments})
+
+    def answered(self, number: int) -> str | None:
+        reply = self._passed.pop(number, None)
+        return str(reply["result"]["content"][0]["text"]) if reply else None
 
     def eval(self, code: str, expected: str, timeout: float | None = None) -> str:
         patience = {} if timeout is None else {"timeout": timeout}
