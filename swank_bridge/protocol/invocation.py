@@ -45,6 +45,10 @@ class Invocation(Generic[_R]):
     result: type[_R]
     capability: Capability | None
 
+    def given(self, more: Mapping[str, Sexp]) -> "Invocation[_R]":
+        """Add arguments that any operation may have, and so none declares."""
+        return Invocation(self.operation, {**self.arguments, **more}, self.result, self.capability)
+
     def arguments_for(self, paths: PathMap) -> dict[str, Sexp]:
         """Return the arguments, with the image's names for files."""
         if not paths.pairs:

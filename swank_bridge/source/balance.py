@@ -1,8 +1,11 @@
 """Checks that a text's brackets, strings and comments are closed, and measures its nesting."""
 
+from array import array
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from swank_bridge.source.foreign import lex
+from swank_bridge.source.foreign import mask
 from swank_bridge.source.positions import position
 from swank_bridge.source.recent import remembered
 from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
@@ -10,7 +13,7 @@ from swank_bridge.source.tokens import COMMON_LISP, Kind, Syntax, tokenize
 # Looking a member up on its enum is slow enough to show in these loops.
 _OPEN, _CLOSE, _UNFINISHED = Kind.OPEN, Kind.CLOSE, Kind.UNFINISHED
 
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _UNFINISHED_MESSAGES = {
     '"': "this string is never closed",
     "|": "this | starts a symbol name that is never closed",
@@ -29,37 +32,54 @@ class Problem:
     message: str
 
 
+ListEnds: TypeAlias = Callable[[int], int]  # From where a list's opening bracket is.
+
+
 def find_problem(text: str, syntax: Syntax = COMMON_LISP) -> Problem | None:
     """Return the first thing in `text` that is left open or closed twice, if there is one."""
-    return _first_problem(text, syntax)
+    found = list_ends(text, syntax)
+    return found if isinstance(found, Problem) else None
+
+
+def list_ends(text: str, syntax: Syntax, context: str | None = None) -> ListEnds | Problem:
+    """Return a function that tells where each list ends, if the text is balanced."""
+    return _list_ends(text, syntax, mask(text, syntax, context).text)
 
 
 @remembered
-def _first_problem(text: str, syntax: Syntax) -> Problem | None:
-    opened: list[int] = []  # Where the last character of each opener is.
-    for kind, start, end in lex(text, syntax):
-        if kind is _OPEN:
-            opened.append(end - 1)
+def _list_ends(text: str, syntax: Syntax, masked: str) -> ListEnds | Problem:
+    ends = array("i", [0]) * len(text)  # While a list is open, it has the list around it instead.
+    outermost = innermost = depth = 0
+    tokens = tokenize(masked, syntax)
+    while token := next(tokens, None):
+        kind, start, end = token
+        if kind is _OPEN and (after := syntax.simple_list_end(masked, start)):
+            ends[start], tokens = after, tokenize(masked, syntax, after)
+        elif kind is _OPEN:
+            ends[end - 1], innermost = innermost, end - 1
+            outermost = outermost if depth else innermost
+            depth += 1
         elif kind is _CLOSE:
-            if not opened:
+            if not depth:
                 return Problem(*position(text, start), f"this {text[start]} closes nothing")
-            if _CLOSERS.get(text[at := opened.pop()], text[start]) != text[start]:
+            if CLOSERS.get(text[at := innermost], text[start]) != text[start]:
                 line, column = position(text, at)
                 message = (
                     f"this {text[start]} does not match the {text[at]} "
                     f"at line {line}, column {column}"
                 )
                 return Problem(*position(text, start), message)
+            innermost, ends[at] = ends[at], end
+            depth -= 1
         elif kind is _UNFINISHED:
             opener = text[start:end]
             message = _UNFINISHED_MESSAGES.get(opener, f"this {opener} is never closed")
             return Problem(*position(text, start), message)
-    if not opened:
-        return None
-    depth, form_start = len(opened), opened[0]
+    if not depth:
+        return lambda at: ends[at] or syntax.simple_list_end(masked, at)
     missing = "1 closing parenthesis is" if depth == 1 else f"{depth} closing parentheses are"
-    message = f"this {text[form_start]} is never closed; {missing} missing"
-    return Problem(*position(text, form_start), message)
+    message = f"this {text[outermost]} is never closed; {missing} missing"
+    return Problem(*position(text, outermost), message)
 
 
 def nesting_depth(text: str, syntax: Syntax = COMMON_LISP) -> int:

@@ -10,9 +10,10 @@ from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.source.edits import Edit
 from swank_bridge.source.lists import gap_before, insert, insert_after, line_under
 from swank_bridge.source.outlines import Definition
+from swank_bridge.source.positions import newline_of
 from swank_bridge.source.symbols import operator_of, word
 from swank_bridge.source.systems import spell
-from swank_bridge.source.tree import Node, newline_of
+from swank_bridge.source.tree import Node
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,72 @@
 """Finding a form of a text by its name."""
 
 import re
+from collections.abc import Callable
+from itertools import islice
 
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.source.balance import find_problem
-from swank_bridge.source.names import designated, may_mean, packages_in, tidy
-from swank_bridge.source.outlines import Definition, bare, name_of, outline, signature
+from swank_bridge.source.names import PACKAGE_DEFINERS, designated, may_mean, packages_in, tidy
+from swank_bridge.source.outlines import (
+    Definition,
+    bare,
+    each_form,
+    name_of,
+    outline,
+    signature,
+    with_namesakes,
+)
 from swank_bridge.source.slots import slots_of
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
-from swank_bridge.source.tree import Node, parse
+from swank_bridge.source.tree import Node, Unreadable, parse
 
-__all__ = ["Definition", "find", "matches", "outline"]
+__all__ = ["Definition", "find", "matches", "outline", "shortlist"]
 
 _AT_LINE = re.compile(r"(?:(.*)\s)?(?:@|line )([0-9]{1,9})|([0-9]{1,9})", re.DOTALL)
+_WORD = re.compile(r"[^\s()'\":|#]{1,40}")
+_MAX_FORMS = 20_000
+_MAX_NICKNAMES = 50
+
+
+def shortlist(text: str, syntax: Syntax, name: str) -> list[Definition]:
+    """Return the outline to find `name` in. Past its first forms, it has only likely ones."""
+    rest = each_form(text, syntax)
+    forms = list(islice(rest, _MAX_FORMS))
+    forms += islice(filter(_likely(name, syntax), rest), _MAX_FORMS)
+    if len(forms) == 2 * _MAX_FORMS:
+        raise BridgeError("limit", f"Over {_MAX_FORMS:,} forms are like {name}. Add its @LINE.")
+    return with_namesakes(forms)
+
+
+def _likely(name: str, syntax: Syntax) -> Callable[[Definition], bool]:
+    """Return a quick test that passes every form on which the meaning of `name` may depend."""
+    words, line = _split(name)
+    asked = set(_WORD.findall(words.lower()))
+    is_one_word = len(_asked(words, syntax)) == 1
+
+    def is_asked(own: str) -> bool:
+        first = _WORD.search(own.lower())
+        return first[0] in asked if first else bool(own)
+
+    def is_likely(form: Definition) -> bool:
+        if form.operator in PACKAGE_DEFINERS and ":" in words:
+            return True
+        if line is not None and not _covers_line(form, line):
+            return False
+        return (
+            not words
+            or is_asked(form.name)
+            or (is_one_word and is_asked(form.operator))
+            or any(is_asked(slot.name) for slot in slots_of(form, syntax))
+        )
+
+    return is_likely
+
+
+def _split(name: str) -> tuple[str, int | None]:
+    """Return the words of a name, and the line that it gives."""
+    if at := _AT_LINE.fullmatch(name.strip()):
+        return at[1] or "", int(at[2] or at[3])
+    return name.strip(), None
 
 
 def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
@@ -20,9 +74,7 @@ def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
 
     `[type] name` is a slot of a define-object, unless it names one of `forms`.
     """
-    words, line = name.strip(), None
-    if at := _AT_LINE.fullmatch(words):
-        words, line = at[1] or "", int(at[2] or at[3])
+    words, line = _split(name)
     found = matches(forms, words, syntax) if words else forms
     if line is not None:
         found = [one for one in found if _covers_line(one, line)]
@@ -36,8 +88,8 @@ def find(forms: list[Definition], name: str, syntax: Syntax) -> Definition:
         raise BridgeError("bad-argument", _candidates_message(lead, found))
     mentioned = bare(words.lower(), syntax).split()
     if types := [one for one in forms if one.name in mentioned[:-1]]:
-        names = [slot.name for one in types for slot in slots_of(one, syntax)]
-        if names:
+        slots = (slot for one in types for slot in slots_of(one, syntax))
+        if names := [slot.name for slot in islice(slots, _MAX_FORMS)]:
             hint = suggest(mentioned[-1], dict.fromkeys(names))
             raise BridgeError("not-found", f"{types[0].name} has no {mentioned[-1]}. {hint}")
     if same_name := [one for one in forms if one.defines and one.name in mentioned]:
@@ -72,14 +124,8 @@ def _covers_line(form: Definition, line: int) -> bool:
 def matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Definition]:
     if exact := [one for one in forms if one.name and words in (one.label, one.full_label)]:
         return exact
-    try:
-        asked = [] if find_problem(words, syntax) else parse(words, syntax)
-    except ValueError:
-        asked = []
-    if not asked:
+    if not (asked := _asked(words, syntax)):
         return []
-    if len(asked) == 1 and len(asked[0].items) > 1 and tidy(asked[0].items[0], syntax) != "setf":
-        asked = asked[0].items  # As in (defun name).
     operator = tidy(asked[0], syntax)
     operator = "defmethod" if operator == ":method" else operator  # As in a backtrace.
     by_operator = [one for one in forms if one.operator == operator]
@@ -92,6 +138,16 @@ def matches(forms: list[Definition], words: str, syntax: Syntax) -> list[Definit
     )
 
 
+def _asked(words: str, syntax: Syntax) -> list[Node]:
+    try:
+        asked = parse(words, syntax)
+    except Unreadable:
+        return []
+    if len(asked) == 1 and len(asked[0].items) > 1 and tidy(asked[0].items[0], syntax) != "setf":
+        return asked[0].items  # As in (defun name).
+    return asked
+
+
 def _slots_named(forms: list[Definition], asked: list[Node], syntax: Syntax) -> list[Definition]:
     *owner, name = asked
     if name.items or len(owner) > 2:
@@ -99,7 +155,8 @@ def _slots_named(forms: list[Definition], asked: list[Node], syntax: Syntax) -> 
     if owner:
         forms = matches(forms, " ".join(word.text for word in owner), syntax)
     wanted = designated(name, syntax)
-    return [slot for form in forms for slot in slots_of(form, syntax) if slot.name == wanted]
+    slots = (slot for form in forms for slot in slots_of(form, syntax) if slot.name == wanted)
+    return list(islice(slots, _MAX_FORMS))
 
 
 def _nicknames(forms: list[Definition]) -> dict[str, str]:
@@ -107,10 +164,10 @@ def _nicknames(forms: list[Definition]) -> dict[str, str]:
     return {
         designated(nickname, COMMON_LISP): form.name
         for form in forms
-        if form.operator in ("defpackage", "define-package")
-        for option in form.node.items[2:]
-        if option.items and option.items[0].text.lower() == ":nicknames"
-        for nickname in option.items[1:]
+        if form.operator in PACKAGE_DEFINERS
+        for option in form.node.elements(2)
+        if any(head.one_line.lower() == ":nicknames" for head in option.first(1))
+        for nickname in option.first(_MAX_NICKNAMES)[1:]
     }
 
 

@@ -1,8 +1,6 @@
 """The tokens of each dialect that a profile may name."""
 
-from swank_bridge.source.tokens import COMMON_LISP, NEVER, STRING, WHITESPACE, Kind, Syntax
-
-_BARRED = r"\|[^|\\]*(?:\\.[^|\\]*)*\|"
+from swank_bridge.source.tokens import BARRED, COMMON_LISP, NEVER, STRING, WHITESPACE, Kind, Syntax
 
 EMACS_LISP = Syntax(
     {
@@ -14,11 +12,12 @@ EMACS_LISP = Syntax(
         # A character is a ?, any modifiers such as \C-, and then anything at all: ?( or ?\C-".
         Kind.ATOM: (
             r"\?(?:\\[ACHMSs]-|\\\^)*+(?:\\N\{[^{}]*+\}|\\?+.)\w*"
-            rf"""|(?!\?)(?:[^{WHITESPACE}()\[\]"'`,;\\]++|\\.)+"""
+            rf"""|(?!\?)(?:[^{WHITESPACE}()\[\]"'`,;\\]++|\\.)++"""
         ),
         Kind.UNFINISHED: r'["?\\]',
     },
     whitespace=WHITESPACE,
+    plain=rf'[^()\[\]";\\?#]++|{STRING}|;[^\n]*+|\\.|#(?!!)|\?(?=[\w\s])',
 )
 
 
@@ -35,7 +34,7 @@ def _scheme(
             Kind.BLOCK_COMMENT: r"#\|",
             Kind.DISCARD: "#;",
             Kind.PREFIX: rf"""#?(?:['`]|,@?)|#[0-9]+=|#&|{prefix}(?=[{opening}"])""",
-            Kind.ATOM: rf"{literal}|(?!{unfinished})(?:[^{delimiters}]++|\\.|{_BARRED})+",
+            Kind.ATOM: rf"{literal}|(?!{unfinished})(?:[^{delimiters}]++|\\.|{BARRED})++",
             Kind.UNFINISHED: rf'["|\\]|{unfinished}',
         },
         whitespace=WHITESPACE,

@@ -1,8 +1,10 @@
 """Changes to one form of a text, which leave every other character as it is."""
 
+import contextlib
 import difflib
 import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -11,12 +13,12 @@ from swank_bridge.source.balance import find_problem
 from swank_bridge.source.definitions import find
 from swank_bridge.source.foreign import has_own_syntax, lex, mask
 from swank_bridge.source.marks import inherit, refuse_shared_guard
-from swank_bridge.source.outlines import Definition, outline, outline_of
-from swank_bridge.source.positions import position
+from swank_bridge.source.outlines import Definition, outline
+from swank_bridge.source.positions import column, newline_of, position
 from swank_bridge.source.repair import apply_fixes, diagnose, find_fixes
 from swank_bridge.source.slots import SECTIONS, fits
 from swank_bridge.source.tokens import Kind, Syntax, tokenize
-from swank_bridge.source.tree import column, newline_of, parse
+from swank_bridge.source.tree import Unreadable, parse
 
 Action: TypeAlias = Literal["replace", "insert_before", "insert_after", "append", "delete"]
 
@@ -37,14 +39,20 @@ class Edit:
     removed: Definition | None = None
 
 
-def readable_forms(text: str, syntax: Syntax, name: str) -> list[Definition]:
-    """Return the outline of the text called `name`, or refuse it with a diagnosis."""
+@contextlib.contextmanager
+def readable(text: str, syntax: Syntax, name: str) -> Iterator[None]:
+    """Refuse the text called `name` with a diagnosis, if its forms cannot be read in the block."""
     if diagnosis := diagnose(text, syntax, name):
         raise BridgeError("syntax", diagnosis)
     try:
-        return outline(text, syntax)
-    except ValueError as error:
+        yield
+    except Unreadable as error:
         raise BridgeError("syntax", f"{name}: {error}.") from None
+
+
+def readable_forms(text: str, syntax: Syntax, name: str) -> list[Definition]:
+    with readable(text, syntax, name):
+        return outline(text, syntax)
 
 
 def edit(text: str, syntax: Syntax, file: str, action: Action, name: str, code: str) -> Edit:
@@ -98,8 +106,8 @@ def _prepare(code: str, syntax: Syntax, text: str) -> str:
             why = "seems unbalanced" if doubt.suspect else "is unbalanced by this file's syntax"
             line = position(code, doubt.start)[0]
             raise BridgeError("syntax", f"code:{line}: this form, with {doubt.marker}, {why}.")
-    readable = masked.text if masked.doubts and not find_problem(masked.text, syntax) else code
-    forms = readable_forms(readable, syntax, "code")
+    plain = masked.text if masked.doubts and not find_problem(masked.text, syntax) else code
+    forms = readable_forms(plain, syntax, "code")
     if not forms:
         raise BridgeError("bad-argument", "The code holds no form. To remove one, use delete.")
     if forms[0].top.text.startswith("```"):
@@ -150,7 +158,7 @@ def _replace(text: str, syntax: Syntax, target: Definition, code: str) -> Edit:
     node = target.node
     start = node.start
     if node.marks:
-        forms = outline_of(parse(code, syntax, text), syntax)
+        forms = outline(code, syntax, text)
         code = inherit(target, code, [form for form in forms if form.node is form.top])
     lead, tail = blank_after_atom(text, start, syntax), _separator(text, node.end, code, syntax)
     done = _splice(text, start, node.end, lead, code, tail)

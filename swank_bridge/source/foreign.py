@@ -6,12 +6,16 @@ What was skipped is masked as a string of the same length, so that offsets hold 
 """
 
 import re
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
+from swank_bridge.source.cancelling import checkpoint
+from swank_bridge.source.changes import Replacement, spliced
 from swank_bridge.source.literals import literal_end
+from swank_bridge.source.recent import remembered
 from swank_bridge.source.tokens import (
     COMMENTS,
     COMMON_LISP,
@@ -38,6 +42,8 @@ _GAP = re.compile(r"(?:[ \t\r\f]*+(?:;[^\n]*+)?(?:\n|\Z))++([ \t]*+)")
 _LIKENESS = len("(def")  # A form in column 0 is not inside another that begins like it.
 _STEPS_PER_CHARACTER = 20  # Guessing may rescan the text, and must stay linear.
 _STEPS_PER_FAILED_GUESS = 2_000
+_STRETCH = 10_000  # Tokens or characters that are handled at once. No other thread runs meanwhile.
+MAX_DOUBTS = 10
 
 
 class _Odds(IntEnum):
@@ -54,7 +60,6 @@ class Doubt:
     """A form that is not balanced by the standard syntax, but may be by its own."""
 
     start: int
-    end: int
     marker: str  # How the unknown syntax begins.
     suspect: bool = False  # Each literal's end was found, and still it does not balance.
 
@@ -62,19 +67,20 @@ class Doubt:
 @dataclass(frozen=True)
 class Masked:
     text: str
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[Doubt, ...] = ()  # The first few that are suspect, and that are not.
+    doubt_count: int = 0
 
 
 def mask(text: str, syntax: Syntax, context: str | None = None) -> Masked:
     """Hide the text's own syntax. `context` is the file that it is to be a part of."""
     if syntax is not COMMON_LISP:
         return Masked(text)
-    return _masked(text, text if context is None else context)
+    return _masked(text, *_markers(text if context is None else context))
 
 
-def lex(text: str, syntax: Syntax) -> Iterator[Token]:
+def lex(text: str, syntax: Syntax, at: int = 0) -> Iterator[Token]:
     """Tokenize, giving each stretch of unknown syntax as a string."""
-    return tokenize(mask(text, syntax).text, syntax)
+    return tokenize(mask(text, syntax).text, syntax, at)
 
 
 def has_own_syntax(text: str) -> bool:
@@ -85,28 +91,35 @@ def has_own_syntax(text: str) -> bool:
     )
 
 
-@lru_cache(maxsize=8)
-def _masked(text: str, context: str) -> Masked:
+@remembered
+def _markers(context: str) -> tuple[re.Pattern[str], str]:
+    """Return what may start unknown syntax in a file, and the macro characters that it sets."""
     declared = "".join(sorted(set(_DECLARED.findall(context))))
     characters = _BRACKETS + declared + _PUNCTUATION * bool(_SWITCH.search(context))
-    marker = re.compile(f"{_DISPATCH}|[{re.escape(characters)}]")
-    if not marker.search(text) or _unmarked(marker.pattern).fullmatch(text):
-        return Masked(text)
-    return _Reader(text, marker, declared).read()
+    return re.compile(f"{_DISPATCH}|[{re.escape(characters)}]"), declared
+
+
+@remembered
+def _masked(text: str, marker: re.Pattern[str], declared: str) -> Masked:
+    at = 0 if marker.search(text) else len(text)
+    while tokens := _unmarked(marker.pattern).match(text, at):
+        at = tokens.end()
+        checkpoint()
+    return Masked(text) if at == len(text) else _Reader(text, marker, declared).read()
 
 
 @lru_cache(maxsize=8)
 def _unmarked(marker: str) -> re.Pattern[str]:
     """Match tokens that start with no marker. Nested comments are beyond a regular expression."""
     token = re.sub(r"\(\?P<\w+>", "(?:", COMMON_LISP.token.pattern)
-    return re.compile(rf"(?:[{WHITESPACE}]++|(?!{marker}|#\|){token})*+", re.DOTALL)
+    return re.compile(rf"(?:[{WHITESPACE}]++|(?!{marker}|#\|){token}){{1,{_STRETCH}}}+", re.DOTALL)
 
 
 @dataclass
 class _Reading:
     end: int = 0  # It stays 0 if the form does not end properly when it is read this way.
     depth: int = 0  # How many enclosing lists are then still open.
-    literals: list[tuple[int, int]] = field(default_factory=list)
+    literals: "array[int]" = field(default_factory=lambda: array("i"))  # Starts and ends.
     unexplained: bool = False  # Whether it passed a marker that may start anything.
 
 
@@ -114,21 +127,31 @@ class _Reader:
     def __init__(self, text: str, marker: re.Pattern[str], declared: str) -> None:
         self._text, self._marker, self._declared = text, marker, declared
         self._steps = _STEPS_PER_CHARACTER * len(text) + 100 * _STEPS_PER_FAILED_GUESS
-        self._hidden: list[tuple[int, int]] = []
+        self._hidden = array("i")  # Starts and ends.
         self._doubts: list[Doubt] = []
+        self._doubt_counts = {True: 0, False: 0}  # By whether they are suspect.
         self._likeness = ""  # How the current top-level form begins.
 
     def read(self) -> Masked:
-        text, at, depth = self._text, 0, 0
+        at = depth = 0
         while self._steps > 0 and (found := self._next_marked_form(at, depth)):
             at, depth = self._read_form(*found)
-        pieces: list[str] = []
-        last = 0
-        for start, end in self._hidden:
-            inside = re.sub(r"[^\s]", "x", text[start + 1 : end - 1])
-            pieces += text[last:start], f'"{inside}"'
-            last = end
-        return Masked("".join(pieces) + text[last:], tuple(self._doubts))
+        masked = spliced(self._text, self._strings()) if self._hidden else self._text
+        return Masked(masked, tuple(self._doubts), sum(self._doubt_counts.values()))
+
+    def _strings(self) -> Iterator[Replacement]:
+        edges = iter(self._hidden)
+        for start, end in zip(edges, edges, strict=True):
+            yield Replacement(start, start + 1, '"')
+            for at in range(start + 1, end - 1, _STRETCH):
+                stop = min(at + _STRETCH, end - 1)
+                yield Replacement(at, stop, re.sub(r"\S", "x", self._text[at:stop]))
+            yield Replacement(end - 1, end, '"')
+
+    def _doubt(self, doubt: Doubt) -> None:
+        self._doubt_counts[doubt.suspect] += 1
+        if self._doubt_counts[doubt.suspect] <= MAX_DOUBTS:
+            self._doubts.append(doubt)
 
     def _odds(self, at: int) -> _Odds:
         if not self._marker.match(self._text, at):
@@ -163,11 +186,11 @@ class _Reader:
             best = min(ended, key=lambda one: one.end)
             self._hidden += best.literals
             if standard.end != best.end:
-                self._doubts.append(Doubt(start, best.end, name))
+                self._doubt(Doubt(start, name))
             return best.end, best.depth
         if standard.unexplained and (opaque := self._opaque_end(marker)):
             self._hide_form(start, marker, opaque)
-            self._doubts.append(Doubt(start, opaque, name, suspect=not eager.unexplained))
+            self._doubt(Doubt(start, name, suspect=not eager.unexplained))
             return opaque, depth
         return self._skip(start, depth, marker)
 
@@ -182,7 +205,7 @@ class _Reader:
             self._steps -= end - at
             if odds := self._odds(at):
                 if odds <= trusted and (literal := self._literal_end(at)):
-                    reading.literals.append((at, literal))
+                    reading.literals.extend((at, literal))
                     kind, end, tokens = Kind.STRING, literal, tokenize(text, COMMON_LISP, literal)
                 else:
                     reading.unexplained |= odds is not _Odds.UNLIKELY
@@ -222,7 +245,7 @@ class _Reader:
     def _hide_form(self, start: int, marker: int, end: int) -> None:
         """Leave the list and its whole elements before the marker, which name the form."""
         if self._text[start] != "(":
-            self._hidden.append((start, end))
+            self._hidden.extend((start, end))
             return
         kept, depth = start + 1, 0
         for kind, at, after in tokenize(self._text, COMMON_LISP, start):
@@ -231,7 +254,7 @@ class _Reader:
             depth += (kind is Kind.OPEN) - (kind is Kind.CLOSE)
             if depth == 1 and kind not in (Kind.PREFIX, *COMMENTS):
                 kept = after
-        self._hidden.append((kept, end - 1))
+        self._hidden.extend((kept, end - 1))
 
     def _skip(self, start: int, depth: int, marker: int) -> tuple[int, int]:
         """Leave an unbalanced form as it is, and go on at the next list in column 0."""

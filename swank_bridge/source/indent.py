@@ -1,60 +1,69 @@
 """Indentation in the manner of Emacs. Only the blanks at the start of lines change."""
 
+import re
+from collections.abc import Iterator
+
 from swank_bridge.errors import BridgeError
+from swank_bridge.source.changes import Replacement, spliced
 from swank_bridge.source.foreign import lex
 from swank_bridge.source.layout import Column, OpenList
+from swank_bridge.source.positions import column_after
 from swank_bridge.source.shapes import Shapes
 from swank_bridge.source.tokens import COMMENTS, Kind, Syntax
 
 _MAX_BLANKS = 16_000_000  # Lines times depth: a small text can ask for gigabytes.
+_MAX_DEPTH = 100_000
+_MAX_TOKEN_LENGTH = 400  # The rest of a token has no bearing on the layout.
+_TAB_OR_NEWLINE = re.compile(r"[\t\n]")
+_BLANKS = re.compile(r"[ \t]*")
 
 
 def reindent(text: str, syntax: Syntax) -> str:
-    """Return a balanced text with its lines indented. Strings and margin comments stay put."""
+    return spliced(text, new_margins(text, syntax))
+
+
+def new_margins(text: str, syntax: Syntax) -> Iterator[Replacement]:
+    """Yield what indents the lines of a balanced text. Strings and margin comments stay put."""
     shapes = Shapes(text, syntax)
-    pieces: list[str] = []
     lists: list[OpenList] = []
-    last_end = now = was = 0  # The last two are columns, in the new text and in the old.
+    last = last_end = 0  # Where the last token starts and ends.
+    now = was = 0  # Its columns, in the new text and in the old.
     added = 0
     for kind, start, end in lex(text, syntax):
-        gap, token = text[last_end:start], text[start:end]
-        was = _advance(was, gap)
-        above, newline, blanks = gap.rpartition("\n")
-        starts_line = bool(newline or not last_end) and not blanks.strip(" \t")
+        token = text[start : min(end, start + _MAX_TOKEN_LENGTH)]
+        line = text.rfind("\n", last_end, start) + 1
+        if _TAB_OR_NEWLINE.search(text, last, start):
+            now, was = column_after(now, text, last, start), column_after(was, text, last, start)
+        else:
+            now, was = now + start - last, was + start - last
+        starts_line = bool((line or not last_end) and _BLANKS.fullmatch(text, line, start))
         if starts_line and _is_reindented(kind, token):
-            wanted = lists[-1].indentation(token, was) if lists else 0
-            if (added := added + wanted - was) > _MAX_BLANKS:
-                raise BridgeError(
-                    "limit",
-                    f"Indenting would add over {_MAX_BLANKS:,} blanks. Give a part as code.",
-                )
-            gap = gap if wanted == was else above + newline + " " * wanted
-        now = _advance(now, gap)
+            now = lists[-1].indentation(token, was) if lists else 0
+            if (added := added + now - was) > _MAX_BLANKS:
+                raise _too_much(f"Indenting would add over {_MAX_BLANKS:,} blanks")
+            if now != was:
+                yield Replacement(line, start, " " * now)
         if kind is Kind.CLOSE:
             lists.pop()
         elif kind not in COMMENTS:
+            column = Column(now, was)
             if lists:
-                lists[-1].add(kind, token, Column(now, was), starts_line=starts_line)
+                lists[-1].add(kind, token, column, starts_line=starts_line)
             if kind is Kind.OPEN:
+                if len(lists) == _MAX_DEPTH:
+                    raise _too_much(f"The text nests more than {_MAX_DEPTH:,} deep")
                 before = text[max(start - 2, 0) : start]
-                opened = OpenList(Column(now, was), shapes)
+                opened = OpenList(column, shapes)
                 opened.is_data = token == "[" or before.endswith("#")
                 opened.is_quoted = before.endswith("'") and before != "#'"
                 if lists:
                     opened.place_in(lists)
                 lists.append(opened)
-        pieces += gap, token
-        last_end, now, was = end, _advance(now, token), _advance(was, token)
-    return "".join(pieces) + text[last_end:]
+        last, last_end = start, end
 
 
-def _advance(column: int, text: str) -> int:
-    _, newline, line = text.rpartition("\n")
-    column = 0 if newline else column
-    if "\t" not in line:
-        return column + len(line)
-    past_stop = column % 8
-    return column - past_stop + len((" " * past_stop + line).expandtabs())
+def _too_much(why: str) -> BridgeError:
+    return BridgeError("limit", f"{why}. Give a part as code.")
 
 
 def _is_reindented(kind: Kind, token: str) -> bool:

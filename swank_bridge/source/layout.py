@@ -28,7 +28,7 @@ class Column(NamedTuple):
         return Column(self.now + offset, self.was + offset)
 
 
-@dataclass
+@dataclass(slots=True)
 class OpenList:
     column: Column  # That of its opening bracket.
     shapes: Shapes

@@ -1,38 +1,72 @@
-"""The tree of a text's forms and tokens, with a line for each."""
+"""What lisp_source lists: an outline, or the tree of a text's forms and tokens."""
 
 import bisect
 import re
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
+from swank_bridge import limits
+from swank_bridge.source.balance import Problem, list_ends
 from swank_bridge.source.foreign import lex
+from swank_bridge.source.outlines import each_form, with_namesakes
+from swank_bridge.source.slots import with_slots
 from swank_bridge.source.tokens import Kind, Syntax
 
 _MOST_INDENTATION = 40
 _MOST_CHARACTERS = 80
+_NEWLINE = re.compile(r"\r?\n")
+
+
+def listed(lines: Iterable[str]) -> str:
+    """Join as many lines as the limits allow."""
+    kept: list[str] = []
+    size = 0
+    for line in lines:
+        size += len(line) + 1
+        if size > limits.LISTED_CHARACTERS or len(kept) == limits.LISTED_LINES:
+            kept.append(f"[only the first {len(kept):,} lines are listed: give a part of the text]")
+            break
+        kept.append(line)
+    return "\n".join(kept)
+
+
+def outline_text(text: str, syntax: Syntax) -> str:
+    forms = with_namesakes(list(islice(each_form(text, syntax), limits.LISTED_LINES + 1)))
+    return listed(
+        f"{form.line}: {'  ' * (form.node is not form.top)}{form.label}    "
+        f"{f'{form.section} {form.node.guard}'.strip()}".rstrip()
+        for form in with_slots(forms, syntax)
+    )
 
 
 def tree_text(text: str, syntax: Syntax, start: int = 0, end: int | None = None) -> str:
     """List a balanced text, or its whole forms from `start` to `end`. A place is line:column."""
-    starts = [0, *(newline.end() for newline in re.finditer("\n", text))]
+    return listed(_tree_lines(text, syntax, start, len(text) if end is None else end))
+
+
+def _tree_lines(text: str, syntax: Syntax, start: int, end: int) -> Iterator[str]:
+    starts = array("i", [0])
+    starts.extend(newline.end() for newline in re.finditer("\n", text))
 
     def place(offset: int) -> str:
         line = bisect.bisect(starts, offset)
         return f"{line}:{offset - starts[line - 1] + 1}"
 
-    lines: list[str] = []
-    opened: list[int] = []  # The index in `lines` of each list that is open.
-    for kind, at, after in lex(text, syntax):
-        if at < start or (end is not None and at >= end):
-            continue
-        token, margin = text[at:after].rstrip("\r"), "  " * min(len(opened), _MOST_INDENTATION)
+    end_of, depth = list_ends(text, syntax), 0
+    assert not isinstance(end_of, Problem)
+    for kind, at, after in lex(text, syntax, start):
+        if at >= end:
+            return
+        margin = "  " * min(depth, _MOST_INDENTATION)
         if kind is Kind.OPEN:
-            opened.append(len(lines))
-            lines.append(f"{margin}{place(at)}")
+            depth += 1
+            yield f"{margin}{place(at)}-{place(end_of(after - 1) - 1)} list"
         elif kind is Kind.CLOSE:
-            lines[opened.pop()] += f"-{place(at)} list"
+            depth -= 1
         else:
-            shown = re.sub(r"\r?\n", r"\\n", token[:_MOST_CHARACTERS])
+            token = text[at:after].rstrip("\r")
+            shown = _NEWLINE.sub(r"\\n", token[:_MOST_CHARACTERS])
             shown += "..." * (len(token) > _MOST_CHARACTERS)
             ending = f"-{place(after - 1)}" * (shown != token)
-            name = kind.name.lower().replace("_", " ")
-            lines.append(f"{margin}{place(at)}{ending} {name} {shown}")
-    return "\n".join(lines)
+            yield f"{margin}{place(at)}{ending} {kind.name.lower().replace('_', ' ')} {shown}"

@@ -3,7 +3,8 @@
 import re
 
 from swank_bridge.source.edits import Edit
-from swank_bridge.source.tree import Node, column, newline_of
+from swank_bridge.source.positions import column, newline_of
+from swank_bridge.source.tree import Node
 
 _COMMENT = re.compile(r"[ \t]*;[^\r\n]*")
 

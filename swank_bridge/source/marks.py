@@ -3,8 +3,10 @@
 import re
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.source.changes import Replacement, spliced
 from swank_bridge.source.outlines import Definition
-from swank_bridge.source.tree import Mark, Node, newline_of
+from swank_bridge.source.positions import newline_of
+from swank_bridge.source.tree import Mark, Node
 
 _BLANKS = re.compile(r"\s*")
 
@@ -19,8 +21,7 @@ def inherit(old: Definition, code: str, forms: list[Definition]) -> str:
     is_split = len(guards) > 1 and len(forms) > 1
     if is_split:
         refuse_shared_guard(old.node)
-    pieces: list[str] = []
-    last = 0
+    changes = []
     for form in forms:
         node, marks = form.node, ""
         if guards and not node.guard and (form is not heir or is_split):
@@ -30,9 +31,8 @@ def inherit(old: Definition, code: str, forms: list[Definition]) -> str:
             dropped = [mark for mark in old.node.marks if mark.word in has]
             marks += _prefix_without(old.node, dropped + guards * is_split)
         at = node.body if node.guard else node.start  # A guard must cover the annotations too.
-        pieces += code[last:at], marks
-        last = at
-    return "".join(pieces) + code[last:]
+        changes.append(Replacement(at, at, marks))
+    return spliced(code, changes)
 
 
 def refuse_shared_guard(node: Node) -> None:

@@ -5,6 +5,7 @@ import re
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 from swank_bridge.source.tree import Node
 
+PACKAGE_DEFINERS = ("defpackage", "define-package")
 _DEFINER = re.compile(
     r"(.*-)?def(?!ault|inition|(ined|iner|er|erred|late|s)\b).*(?<!-p)|(def-)?test"
 )
@@ -19,7 +20,7 @@ def is_definer(operator: str) -> bool:
 
 def tidy(node: Node, syntax: Syntax, *, bare: bool = True) -> str:
     """Normalise a name: one line and, in Common Lisp, lower case. `bare` drops its packages."""
-    text = re.sub(r"(?<=\() | (?=\))", "", " ".join(node.text.split()))
+    text = node.one_line.replace("( ", "(").replace(" )", ")")
     if syntax is not COMMON_LISP:
         return text
     text = text if "|" in text else text.lower()
@@ -27,7 +28,7 @@ def tidy(node: Node, syntax: Syntax, *, bare: bool = True) -> str:
 
 
 def without_packages(name: str) -> str:
-    if '"' in name:
+    if ":" not in name or '"' in name:
         return name
     before, bar, after = name.partition("|")
     return _PACKAGE_PREFIX.sub("", before + bar) + after
@@ -48,6 +49,8 @@ def may_mean(asked: str, written: str, current: str, nicknames: dict[str, str]) 
 
     Without a Lisp, only the standard package is known to be inherited.
     """
-    proper = _STANDARD_NICKNAMES | nicknames
-    wanted, own = (proper.get(one, one) for one in (asked, written or current or "cl-user"))
+    wanted, own = (
+        nicknames.get(one) or _STANDARD_NICKNAMES.get(one, one)
+        for one in (asked, written or current or "cl-user")
+    )
     return not asked or wanted == own or (wanted == "common-lisp" and not written)

@@ -1,15 +1,17 @@
 """The outline of a text: its forms, the definitions inside them, and their names."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
 
+from swank_bridge import limits
 from swank_bridge.source.annotations import annotated
 from swank_bridge.source.names import designated, is_definer, tidy, without_packages
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
-from swank_bridge.source.tree import Node, parse
+from swank_bridge.source.tree import Node, top_level
 
+_MAX_SIGNATURE = 50  # Qualifiers, or parameters.
 _METHODS = ("defmethod", "cl-defmethod")
 # Any form that is no definition may wrap some. These have no name, whatever they hold.
 _WRAPPER = re.compile(
@@ -24,7 +26,7 @@ _MAY_BIND_FIRST = re.compile(r"(with|do)-.*")
 _WITH_CLAUSES = re.compile(r"cond|(cl-)?[ce]?(type)?case|pcase")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Definition:
     """A top-level form, or a definition in a wrapper such as eval-when. Names are normalised."""
 
@@ -60,49 +62,74 @@ class Definition:
         return " ".join(filter(None, (self.operator, name, *self.qualifiers, classes)))
 
 
-def outline(text: str, syntax: Syntax) -> list[Definition]:
-    """Return the forms of a balanced text, in order."""
-    return outline_of(parse(text, syntax), syntax)
+def outline(text: str, syntax: Syntax, context: str | None = None) -> list[Definition]:
+    """Return the forms of a balanced text, in order. `context` is the file that it is meant for."""
+    return with_namesakes(list(each_form(text, syntax, context)))
 
 
-def outline_of(nodes: list[Node], syntax: Syntax) -> list[Definition]:
-    forms: list[Definition] = []
+def top_forms(text: str, syntax: Syntax, context: str | None = None) -> Iterator[Node]:
+    return annotated(top_level(text, syntax, context), syntax)
+
+
+def each_form(text: str, syntax: Syntax, context: str | None = None) -> Iterator[Definition]:
+    """Yield the outline without holding it, and so without knowing of namesakes."""
     line, counted, package = 1, 0, ""
-    for top in annotated(nodes, syntax):
-        first, waiting = len(forms), [top]
+
+    def family(top: Node) -> Iterator[Definition]:
+        nonlocal line, counted, package
+        waiting: list[Iterator[Node]] = [iter([top])]
         while waiting:
-            node = waiting.pop()
-            operator = _operator(node, syntax)
-            if operator == "in-package" and node.items[1:]:
-                package = designated(node.items[1], syntax)
-            if node is top or is_definer(operator):
-                line, counted = line + node.source.count("\n", counted, node.body), node.body
-                found = _describe(Definition(node, top, line, operator, package=package), syntax)
-                if node is top or (found.defines and not found.name.isdigit()):
-                    forms.append(found)
-            waiting += reversed(_wrapped(node, operator, syntax))
-        if len(forms) > first + 1 and top.items[1].is_list:
-            forms[first] = replace(forms[first], name="", spelling=("",))
-    return _with_namesakes(forms)
+            if (node := next(waiting[-1], None)) is None:
+                waiting.pop()
+                continue
+            parts = node.first(2) if node.is_list else []
+            operator = _operator(parts, syntax)
+            if operator == "in-package" and parts[1:]:
+                package = designated(parts[1], syntax)
+            defines = is_definer(operator)
+            if node is top or defines:
+                line, counted = line + text.count("\n", counted, node.body), node.body
+                found = Definition(node, top, line, operator, package=package)
+                _describe(found, parts, syntax)
+                if node is top or (found.name and not found.name.isdigit()):
+                    yield found
+            if operator and parts[1:] and not defines and len(waiting) < limits.NESTING:
+                waiting.append(_wrapped(node, operator, parts[1], syntax))
+
+    for top in top_forms(text, syntax, context):
+        forms = family(top)
+        whole, *inner = islice(forms, 2)
+        if inner and top.first(2)[1].is_list:
+            whole.name, whole.spelling = "", ("",)
+        yield from chain([whole], inner, forms)
 
 
-def _operator(node: Node, syntax: Syntax) -> str:
-    if node.is_list and node.items and not node.items[0].items:
-        return tidy(node.items[0], syntax)
-    return ""
+def with_namesakes(forms: list[Definition]) -> list[Definition]:
+    """Mark the forms that only a package prefix tells from another, and return them all."""
+    labels = [form.label for form in forms]
+    spellings = dict(zip(labels, (form.spelling for form in forms), strict=True))
+    shared = {
+        one for one, form in zip(labels, forms, strict=True) if form.spelling != spellings[one]
+    }
+    for label, form in zip(labels, forms, strict=True):
+        form.has_namesake = label in shared
+    return forms
 
 
-def _wrapped(node: Node, operator: str, syntax: Syntax) -> list[Node]:
-    """Return the lists in a form that may be definitions, or hold some."""
-    if not operator or is_definer(operator) or _HOLDS_NO_DEFINITIONS.fullmatch(operator):
-        return []
-    inner = node.items[1:]
-    if inner and _binds(operator, _operator(inner[0], syntax)):
-        inner = inner[1:]
+def _operator(parts: list[Node], syntax: Syntax) -> str:
+    return tidy(parts[0], syntax) if parts and not parts[0].first(1) else ""
+
+
+def _wrapped(node: Node, operator: str, argument: Node, syntax: Syntax) -> Iterator[Node]:
+    """Yield the lists in a form that may be definitions, or hold some."""
+    if _HOLDS_NO_DEFINITIONS.fullmatch(operator):
+        return
+    first = _operator(argument.first(1), syntax) if argument.is_list else ""
+    inner = node.elements(2 if _binds(operator, first) else 1)
     if _WITH_CLAUSES.fullmatch(operator):
-        clauses = inner if operator == "cond" else inner[1:]
-        inner = [form for clause in clauses if clause.is_list for form in clause.items[1:]]
-    return [form for form in annotated(inner, syntax) if form.is_list]
+        clauses = inner if operator == "cond" else islice(inner, 1, None)
+        inner = (form for clause in clauses if clause.is_list for form in clause.elements(1))
+    yield from (form for form in annotated(inner, syntax) if form.is_list)
 
 
 def _binds(operator: str, first: str) -> bool:
@@ -112,31 +139,19 @@ def _binds(operator: str, first: str) -> bool:
     return bool(_BINDS_FIRST.fullmatch(operator))
 
 
-def _describe(form: Definition, syntax: Syntax) -> Definition:
-    node, rest = form.node, form.node.items[1:]
+def _describe(form: Definition, parts: list[Node], syntax: Syntax) -> None:
+    """Fill in the form's name, given its first two elements."""
+    node = form.node
     if not form.operator:
-        return replace(form, operator=" ".join(node.text[:30].split()))
-    if not rest or _WRAPPER.fullmatch(form.operator):
-        return form
-    qualifiers, classes = signature(rest[1:], syntax) if form.operator in _METHODS else ((), None)
-    name = name_of(rest[0], syntax)
-    return replace(
-        form,
-        name=bare(name, syntax),
-        qualifiers=qualifiers,
-        specializers=None if classes is None else tuple(bare(one, syntax) for one in classes),
-        spelling=(name, *(classes or ())),
-    )
-
-
-def _with_namesakes(forms: list[Definition]) -> list[Definition]:
-    spellings = defaultdict(set)
-    for form in forms:
-        spellings[form.label].add(form.spelling)
-    return [
-        replace(form, has_namesake=True) if len(spellings[form.label]) > 1 else form
-        for form in forms
-    ]
+        form.operator = " ".join(node.source[node.body : min(node.body + 30, node.end)].split())
+    elif parts[1:] and not _WRAPPER.fullmatch(form.operator):
+        name = name_of(parts[1], syntax)
+        form.name, form.spelling = bare(name, syntax), (name,)
+        if form.operator in _METHODS:
+            form.qualifiers, classes = signature(node.elements(2), syntax)
+            if classes is not None:
+                form.specializers = tuple(bare(one, syntax) for one in classes)
+                form.spelling += classes
 
 
 def bare(name: str, syntax: Syntax) -> str:
@@ -145,15 +160,17 @@ def bare(name: str, syntax: Syntax) -> str:
 
 def name_of(node: Node, syntax: Syntax) -> str:
     """Return a definition's name, dropping the options of (name options), as in defstruct."""
-    if node.items and tidy(node.items[0], syntax) != "setf":
-        node = node.items[0]
+    if (head := node.first(1)) and tidy(head[0], syntax) != "setf":
+        node = head[0]
     return designated(node, syntax, bare=False)[:200]
 
 
-def signature(nodes: list[Node], syntax: Syntax) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+def signature(
+    nodes: Iterable[Node], syntax: Syntax
+) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
     """Return a method's qualifiers and specializers, given what follows its name."""
     qualifiers: list[str] = []
-    for node in nodes:
+    for node in islice(nodes, _MAX_SIGNATURE):
         if node.is_list:
             return tuple(qualifiers), tuple(_specializers(node, syntax))
         qualifiers.append(tidy(node, syntax))
@@ -161,7 +178,8 @@ def signature(nodes: list[Node], syntax: Syntax) -> tuple[tuple[str, ...], tuple
 
 
 def _specializers(parameters: Node, syntax: Syntax) -> Iterator[str]:
-    for parameter in parameters.items:
-        if parameter.text.startswith("&"):
+    for parameter in parameters.first(_MAX_SIGNATURE):
+        if parameter.source[parameter.body] == "&":
             return
-        yield tidy(parameter.items[1], syntax, bare=False) if len(parameter.items) > 1 else "t"
+        kind = next(parameter.elements(1), None)
+        yield tidy(kind, syntax, bare=False) if kind else "t"

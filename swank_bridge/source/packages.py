@@ -7,10 +7,10 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.source.edits import Edit
 from swank_bridge.source.lists import gap_before, insert, insert_after
 from swank_bridge.source.outlines import Definition
+from swank_bridge.source.positions import newline_of
 from swank_bridge.source.symbols import Symbol, designated_name, designator, operator_of, written
-from swank_bridge.source.tree import Node, newline_of
+from swank_bridge.source.tree import Node
 
-DEFINERS = ("defpackage", "define-package")
 USER = "COMMON-LISP-USER"
 _USES = (":use", ":mix", ":use-reexport", ":mix-reexport")
 _REEXPORTS = (":reexport", ":use-reexport", ":mix-reexport")

@@ -6,9 +6,9 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.source.balance import find_problem
 from swank_bridge.source.definitions import Definition, find
 from swank_bridge.source.edits import Edit, readable_forms
-from swank_bridge.source.positions import position
+from swank_bridge.source.positions import newline_of, position
 from swank_bridge.source.tokens import Syntax
-from swank_bridge.source.tree import newline_of, parse
+from swank_bridge.source.tree import parse
 
 _IN_A_NAME = r"[\w*+%&<=>/!?-]"
 
@@ -42,7 +42,7 @@ def _only_match(forms: list[Definition], old: str, where: str) -> tuple[Definiti
     tail = f"(?!{_IN_A_NAME})" * bool(re.match(_IN_A_NAME, old.rstrip()[-1]))
     spaced = lead + r"\s+".join(map(re.escape, old.split())) + tail
     for pattern in lead + re.escape(old.strip()) + tail, spaced, f"(?i){spaced}":
-        search = re.compile(f"{pattern}").finditer
+        search = re.compile(pattern).finditer
         found = [
             (form, *match.span())
             for form in forms

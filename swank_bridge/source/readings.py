@@ -6,29 +6,35 @@ saw, since it may read files with tools of its own.
 """
 
 import re
+import sys
+from array import array
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
 from swank_bridge.source.definitions import Definition, find, outline
-from swank_bridge.source.edits import Edit, readable_forms
+from swank_bridge.source.edits import Edit
 from swank_bridge.source.files import SourceFile
+from swank_bridge.source.outlines import each_form
+from swank_bridge.source.recent import remembered
 from swank_bridge.source.slots import with_slots
 from swank_bridge.source.tokens import Syntax
+from swank_bridge.source.tree import Node, Unreadable
 
-# A form's label, package and feature expression, and how many forms before it have the same.
-_Key: TypeAlias = tuple[str, str, str, int]
+# A hash of a form's label, package and feature expression, and how many before it have the same.
+_Key: TypeAlias = tuple[int, int]
 
+_MAX_NOTED = 10_000  # Of the definitions inside one form that is read.
 _BY_LINE = re.compile(r"(?:@|line |^)[0-9]+$")
 
 
 @dataclass
 class _Reading:
-    text: str  # The file, as it was when the agent was last given its line numbers.
+    text: str  # The file, as it was when the agent was last given its line numbers, if recent.
     forms: dict[_Key, set[int]] = field(default_factory=dict)  # A hash of each version seen.
 
     def add(self, texts: dict[_Key, str]) -> None:
@@ -43,14 +49,12 @@ class Readings:
     def __init__(self) -> None:
         self._files: dict[Path, _Reading] = {}
 
-    def note(self, file: SourceFile, name: str | None = None) -> None:
-        """Record that the agent has been shown the file's outline, or the form `name`."""
+    def note(self, file: SourceFile, shown: Node | None = None) -> None:
+        """Record that the agent has been shown the file's outline, or one form."""
         reading = self._reading(file)
         reading.text = file.text
-        if name:
-            forms = _keyed(file.text, file.syntax)
-            node = find([one for one in forms.values() if not one.section], name, file.syntax).node
-            reading.add(_texts(forms, node.start, node.end))
+        if shown:
+            reading.add(_texts_in(shown, file.syntax))
 
     def note_edit(self, old: SourceFile, edit: Edit) -> None:
         """Record the forms that an edit wrote, and its effect on the wrappers around them."""
@@ -88,6 +92,11 @@ class Readings:
         reading = self._files[file.path] = self._files.pop(file.path, _Reading(file.text))
         for path in list(self._files)[: -limits.FILES_READ]:
             self._files.pop(path, None)
+        size = sys.getsizeof(file.text)
+        for older in reversed(list(self._files.values())):
+            if older is not reading:
+                size += sys.getsizeof(older.text)
+                older.text = older.text if size <= limits.STORED_BYTES else ""
         return reading
 
 
@@ -95,18 +104,40 @@ def _digest(text: str) -> int:
     return hash(text.replace("\r\n", "\n"))
 
 
-@lru_cache(maxsize=4)  # An edit asks for the same texts several times.
+def _named_forms(text: str, syntax: Syntax) -> Iterator[tuple[int, Definition]]:
+    for form in with_slots(each_form(text, syntax), syntax):
+        yield hash((form.full_label, form.package, form.node.guard)), form
+
+
+@remembered
 def _keyed(text: str, syntax: Syntax) -> dict[_Key, Definition]:
+    keyed, counts = {}, Counter[int]()
     try:
-        forms = readable_forms(text, syntax, "")
-    except BridgeError:  # An edit may repair an unbalanced file.
+        for name, form in _named_forms(text, syntax):
+            keyed[name, counts[name]] = form
+            counts[name] += 1
+    except Unreadable:  # An edit may repair an unbalanced file.
         return {}
-    keyed, counts = {}, Counter[tuple[str, str, str]]()
-    for form in with_slots(forms, syntax):
-        name = form.full_label, form.package, form.node.guard
-        keyed[*name, counts[name]] = form
-        counts[name] += 1
     return keyed
+
+
+def _texts_in(node: Node, syntax: Syntax) -> dict[_Key, str]:
+    """Return what `_texts` would for the node, without holding the whole outline."""
+    earlier = array("q")
+    inside: list[tuple[int, str]] = []
+    for name, form in _named_forms(node.source, syntax):
+        if form.node.body >= node.end or len(inside) == _MAX_NOTED:
+            break
+        if node.start <= form.node.body and form.node.end <= node.end:
+            inside.append((name, form.node.text))
+        else:
+            earlier.append(name)
+    wanted = {name for name, _ in inside}
+    texts, counts = {}, Counter(name for name in earlier if name in wanted)
+    for name, text in inside:
+        texts[name, counts[name]] = text
+        counts[name] += 1
+    return texts
 
 
 def _texts(forms: dict[_Key, Definition], start: int, end: int) -> dict[_Key, str]:
@@ -123,5 +154,5 @@ def _meant(text: str, file: SourceFile, name: str) -> Definition | None:
         return None
     try:
         return find(outline(text, file.syntax), name, file.syntax)
-    except (BridgeError, ValueError):
+    except (BridgeError, Unreadable):
         return None

@@ -1,19 +1,13 @@
 """Putting other names into a text, and keeping its lines aligned."""
 
 import re
-from typing import NamedTuple
 
+from swank_bridge.source.changes import Replacement, spliced
 from swank_bridge.source.foreign import lex
 from swank_bridge.source.tokens import COMMON_LISP, Kind
 
 _NEXT_FORM = re.compile(r"[) ]*+(?=[^\s;])")
 _INDENTATION = re.compile(r" *+")
-
-
-class Replacement(NamedTuple):
-    start: int
-    end: int
-    text: str
 
 
 def replaced(text: str, replacements: list[Replacement]) -> str:
@@ -32,12 +26,7 @@ def replaced(text: str, replacements: list[Replacement]) -> str:
         Replacement(line, line + max(-shift, 0), " " * max(shift, 0))
         for line, shift in shifts.items()
     ]
-    pieces: list[str] = []
-    last = 0
-    for start, end, new in sorted([*replacements, *moves]):
-        pieces += text[last:start], new
-        last = end
-    return "".join(pieces) + text[last:]
+    return spliced(text, sorted([*replacements, *moves]))
 
 
 def _aligned_lines(text: str, end: int, verbatim: set[int]) -> list[int]:

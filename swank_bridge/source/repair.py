@@ -5,34 +5,27 @@ that leaves the fewest lines at odds with their indentation wins.
 """
 
 import re
-from dataclasses import dataclass
+import sys
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from swank_bridge.source.balance import find_problem
-from swank_bridge.source.foreign import lex, mask
-from swank_bridge.source.positions import position
-from swank_bridge.source.tokens import COMMENTS, Kind, Syntax
-from swank_bridge.source.tree import column
+from swank_bridge.source.balance import CLOSERS, find_problem
+from swank_bridge.source.cancelling import checkpoint
+from swank_bridge.source.changes import Replacement, spliced
+from swank_bridge.source.foreign import MAX_DOUBTS, lex, mask
+from swank_bridge.source.positions import column_after, position
+from swank_bridge.source.recent import remembered
+from swank_bridge.source.tokens import COMMENTS, Kind, Syntax, tokenize
 
 _MAX_FIXES = 40
 _MAX_TRIES = 12
-_MAX_DOUBTS = 10
 _MISMATCH = 1_000  # Outweighs any number of oddly indented lines.
-_CLOSERS = {"(": ")", "[": "]"}
-
-
-class _Token(NamedTuple):
-    """A token of the text, or a closing bracket inserted on trial, which has zero width."""
-
-    char: str  # The delimiter, if it is one.
-    start: int
-    end: int
-    column: int = 0
-    starts_line: bool = False  # Whether it is the first on its line.
-
-    @property
-    def step(self) -> int:
-        return 0 if not self.char else 1 if self.char in _CLOSERS else -1
+_CLOSER_OF = {ord(opener): ord(closer) for opener, closer in CLOSERS.items()}
+# Looking a member up on its enum is slow enough to show in these loops.
+_OPEN, _CLOSE = Kind.OPEN, Kind.CLOSE
 
 
 @dataclass(frozen=True)
@@ -41,30 +34,35 @@ class Fix:
     char: str
     missing: bool  # If not, it is extra.
 
+    @property
+    def replacement(self) -> Replacement:
+        if self.missing:
+            return Replacement(self.offset, self.offset, self.char)
+        return Replacement(self.offset, self.offset + 1, "")
 
+
+class _Piece(NamedTuple):
+    """A probable top-level form: the text up to the next list that opens in column 0."""
+
+    start: int
+    end: int
+    surplus: int  # Of opening brackets.
+    defines: bool
+
+
+@remembered
 def find_fixes(text: str, syntax: Syntax) -> list[Fix]:
     """Return what would balance the text: nothing if it is balanced, or if no guess works."""
-    if not find_problem(text, syntax):
-        return []
-    forms = [form for form in _forms(text, syntax) if _surplus(form)]
-    total = sum(map(_surplus, forms))
-    # Forms inside a wrapper such as eval-when may start in column 0, which splits it into pieces
-    # whose surpluses cancel out. So first suspect the pieces that explain the whole imbalance.
-    culprits = [form for form in forms if _surplus(form) == total]
-    culprits.sort(key=lambda form: not text.startswith("(def", form[0].start))
-    for suspects in [*([form] for form in culprits[:_MAX_TRIES]), forms]:
-        if sum(abs(_surplus(form)) for form in suspects) <= _MAX_FIXES:
-            fixes = [fix for form in suspects for fix in _fixes_for(form)]
-            if not find_problem(apply_fixes(text, fixes), syntax):
+    for suspects in _suspects(text, syntax) if find_problem(text, syntax) else ():
+        if sum(abs(piece.surplus) for piece in suspects) <= _MAX_FIXES:
+            fixes = [fix for piece in suspects for fix in _fixes_for(piece, text, syntax)]
+            if fixes and not find_problem(apply_fixes(text, fixes), syntax):
                 return fixes
     return []
 
 
 def apply_fixes(text: str, fixes: list[Fix]) -> str:
-    for fix in reversed(fixes):
-        before, after = text[: fix.offset], text[fix.offset :]
-        text = before + fix.char + after if fix.missing else before + after[1:]
-    return text
+    return spliced(text, (fix.replacement for fix in fixes))
 
 
 def diagnose(text: str, syntax: Syntax, name: str) -> str | None:
@@ -89,27 +87,26 @@ def diagnose(text: str, syntax: Syntax, name: str) -> str | None:
 def swallowed_definition(text: str, syntax: Syntax) -> int | None:
     """Return the line of a definition that starts in column 0 but is inside another one."""
     depth, in_definition = 0, False
-    for form in _forms(text, syntax):
-        defines = text.startswith("(def", form[0].start)
+    for piece in _pieces(text, syntax):
         if depth == 0:
-            in_definition = defines
-        elif defines and in_definition:
-            return position(text, form[0].start)[0]
-        depth += _surplus(form)
+            in_definition = piece.defines
+        elif piece.defines and in_definition:
+            return position(text, piece.start)[0]
+        depth += piece.surplus
     return None
 
 
 def cannot_tell(text: str, syntax: Syntax) -> str | None:
     """Name the forms of a readable text that only their own reader syntax could balance."""
-    if not (doubts := mask(text, syntax).doubts):
+    if not (masked := mask(text, syntax)).doubts:
         return None
     lines = ["Cannot tell whether these forms are balanced: they have reader syntax of their own."]
-    for doubt in sorted(doubts, key=lambda one: not one.suspect)[:_MAX_DOUBTS]:
+    for doubt in sorted(masked.doubts, key=lambda one: not one.suspect)[:MAX_DOUBTS]:
         verdict = ", and probably unbalanced" * doubt.suspect
         line = position(text, doubt.start)[0]
         lines.append(f"  line {line}, with {doubt.marker}{verdict}: {_line(text, doubt.start)}")
-    if len(doubts) > _MAX_DOUBTS:
-        lines.append(f"  and {len(doubts) - _MAX_DOUBTS} more")
+    if masked.doubt_count > MAX_DOUBTS:
+        lines.append(f"  and {masked.doubt_count - MAX_DOUBTS} more")
     return "\n".join([*lines, "The other forms are balanced. Compiling it will tell."])
 
 
@@ -127,79 +124,161 @@ def _unterminated_string(text: str, syntax: Syntax) -> int | None:
     return None
 
 
-def _forms(text: str, syntax: Syntax) -> list[list[_Token]]:
-    """Split the tokens into probable top-level forms, at each list that opens in column 0."""
-    forms: list[list[_Token]] = []
-    last_end = origin = 0  # `origin` is where column 0 would be if the line had no tabs.
-    for kind, start, end in lex(text, syntax):
+def _pieces(text: str, syntax: Syntax) -> Iterator[_Piece]:
+    first, last_end, surplus = -1, 0, 0
+    masked = mask(text, syntax).text
+    tokens = tokenize(masked, syntax)
+    while token := next(tokens, None):
+        kind, start, end = token
         if kind in COMMENTS:
             continue
-        starts_line = not forms or text.find("\n", last_end, start) >= 0
-        if starts_line:
-            origin = start - column(text, start)
-        if not forms or (starts_line and kind is Kind.OPEN and start == origin):
-            forms.append([])
-        char = text[start] if kind in (Kind.OPEN, Kind.CLOSE) else ""
-        forms[-1].append(_Token(char, start, end, start - origin, starts_line))
-        if text.find("\n", start, end) >= 0:
-            origin = end - column(text, end)
-        last_end = end
-    return forms
-
-
-def _surplus(form: list[_Token]) -> int:
-    return sum(token.step for token in form)
-
-
-def _fixes_for(form: list[_Token]) -> list[Fix]:
-    fixes = []
-    while surplus := _surplus(form):
-        analysis = _analyse(form)
-        trials: list[tuple[list[_Token], Fix]] = []
-        if surplus > 0:
-            for index, char in [*analysis.unclosed[:_MAX_TRIES], analysis.unclosed[-1]]:
-                at = form[index - 1].end
-                trial = [*form[:index], _Token(char, at, at), *form[index:]]
-                trials.append((trial, Fix(at, char, missing=True)))
+        if first < 0:
+            first = start
+        elif kind is _OPEN and start > last_end and text[start - 1] == "\n":
+            yield _Piece(first, start, surplus, text.startswith("(def", first))
+            first, surplus = start, 0
+        after = syntax.simple_list_end(masked, start) if kind is _OPEN else 0
+        if after and text.find("\n(", start, after) < 0:
+            end, tokens = after, tokenize(masked, syntax, after)
         else:
-            for index in analysis.overclosed[:_MAX_TRIES]:
-                fix = Fix(form[index].start, form[index].char, missing=False)
-                trials.append((form[:index] + form[index + 1 :], fix))
-        # On a tie take the last trial, which changes the structure least.
-        form, fix = min(reversed(trials), key=lambda trial: _analyse(trial[0]).penalty)
-        fixes.append(fix)
-    return sorted(fixes, key=lambda fix: fix.offset)
+            surplus += (kind is _OPEN) - (kind is _CLOSE)
+        last_end = end
+    if first >= 0:
+        yield _Piece(first, len(text), surplus, text.startswith("(def", first))
+
+
+def _suspects(text: str, syntax: Syntax) -> list[list[_Piece]]:
+    """Return the sets of pieces that may be to blame, the likeliest first.
+
+    Forms inside a wrapper such as eval-when may start in column 0, which splits it into pieces
+    whose surpluses cancel out. So first come the pieces that explain the whole imbalance.
+    """
+    unbalanced: list[_Piece] = []
+    alike = defaultdict[tuple[int, bool], list[_Piece]](list)
+    total = 0
+    for piece in _pieces(text, syntax):
+        if piece.surplus:
+            total += piece.surplus
+            if len(unbalanced) <= _MAX_FIXES:
+                unbalanced.append(piece)
+            if len(others := alike[piece.surplus, piece.defines]) < _MAX_TRIES:
+                others.append(piece)
+    culprits = (alike[total, True] + alike[total, False])[:_MAX_TRIES]
+    return [*([piece] for piece in culprits), unbalanced]
+
+
+class _Tokens:
+    """A piece's tokens, in arrays, since there may be millions. Atoms in a row count as one."""
+
+    def __init__(self, piece: _Piece, text: str, syntax: Syntax) -> None:
+        self.brackets = bytearray()  # 0 for any other token.
+        self.columns = array("i")
+        self.starts_line = bytearray()
+        self.ends = array("i")
+        counted = column = last_end = 0
+        for kind, start, end in lex(text, syntax, piece.start):
+            if start >= piece.end:
+                break
+            if kind in COMMENTS:
+                continue
+            starts_line = not self.ends or text.find("\n", last_end, start) >= 0
+            bracket = ord(text[start]) if kind is _OPEN or kind is _CLOSE else 0
+            if bracket or starts_line or self.brackets[-1]:
+                if starts_line or text.find("\n", counted, start) >= 0:
+                    column = column_after(column, text, counted, start)
+                else:
+                    column += start - counted
+                counted = start
+                self.insert(len(self.ends), (bracket, column, starts_line, end))
+            else:
+                self.ends[-1] = end
+            last_end = end
+
+    def insert(self, index: int, token: tuple[int, int, int, int]) -> None:
+        self.brackets.insert(index, token[0])
+        self.columns.insert(index, token[1])
+        self.starts_line.insert(index, token[2])
+        self.ends.insert(index, token[3])
+
+    def pop(self, index: int) -> tuple[int, int, int, int]:
+        first = self.brackets.pop(index), self.columns.pop(index)
+        return *first, self.starts_line.pop(index), self.ends.pop(index)
+
+
+def _fixes_for(piece: _Piece, text: str, syntax: Syntax) -> list[Fix]:
+    tokens = _Tokens(piece, text, syntax)
+    mend = _add_closer if piece.surplus > 0 else _remove_closer
+    return sorted((mend(tokens) for _ in range(abs(piece.surplus))), key=lambda fix: fix.offset)
+
+
+def _add_closer(tokens: _Tokens) -> Fix:
+    """On a tie take the last place, which changes the structure least."""
+    unclosed = _analyse(tokens).unclosed
+    least, (best, char) = sys.maxsize, unclosed[-1]
+    for index, closer in dict.fromkeys(unclosed):
+        tokens.insert(index, (closer, 0, False, tokens.ends[index - 1]))
+        if (penalty := _analyse(tokens, least).penalty) <= least:
+            least, best, char = penalty, index, closer
+        tokens.pop(index)
+    tokens.insert(best, (char, 0, False, at := tokens.ends[best - 1]))
+    return Fix(at, chr(char), missing=True)
+
+
+def _remove_closer(tokens: _Tokens) -> Fix:
+    least, best = sys.maxsize, 0
+    for index in _analyse(tokens).overclosed:
+        removed = tokens.pop(index)
+        if (penalty := _analyse(tokens, least).penalty) <= least:
+            least, best = penalty, index
+        tokens.insert(index, removed)
+    char, _, _, end = tokens.pop(best)
+    return Fix(end - 1, chr(char), missing=False)
 
 
 @dataclass
 class _Analysis:
-    unclosed: list[tuple[int, str]]  # Before which tokens a closer seems to be missing.
-    overclosed: list[int]  # Which closers seem to be extra.
+    """The first few places that are at odds with the indentation, and a measure of them all."""
+
+    unclosed: list[tuple[int, int]] = field(default_factory=list)  # A closer, before an index.
+    overclosed: list[int] = field(default_factory=list)  # Which closers seem to be extra.
     penalty: int = 0
 
+    def lacks(self, index: int, closer: int) -> None:
+        if len(self.unclosed) < _MAX_TRIES:
+            self.unclosed.append((index, closer))
 
-def _analyse(form: list[_Token]) -> _Analysis:
-    analysis = _Analysis([], [])
-    opened: list[_Token] = []
-    closed: _Token | None = None  # The opener of the list that the last token ended.
-    for index, token in enumerate(form):
-        if token.starts_line and token.step >= 0:
-            if opened and token.column <= opened[-1].column:
-                analysis.unclosed.append((index, _CLOSERS[opened[-1].char]))
+    def has_extra(self, index: int) -> None:
+        if len(self.overclosed) < _MAX_TRIES:
+            self.overclosed.append(index)
+
+
+def _analyse(tokens: _Tokens, most: int = sys.maxsize) -> _Analysis:
+    """Give up once the penalty is over `most`."""
+    checkpoint()
+    analysis, brackets, columns = _Analysis(), tokens.brackets, tokens.columns
+    opened = array("i")
+    closed = -1  # The opener of the list that the last token ended, if it did.
+    for index, (bracket, starts_line) in enumerate(zip(brackets, tokens.starts_line, strict=True)):
+        opens = bracket in _CLOSER_OF
+        if starts_line and (opens or not bracket):
+            if opened and columns[index] <= columns[opened[-1]]:
+                analysis.lacks(index, _CLOSER_OF[brackets[opened[-1]]])
                 analysis.penalty += 1
-            elif closed and token.column > closed.column:
-                analysis.overclosed.append(index - 1)
+            elif closed >= 0 and columns[index] > columns[closed]:
+                analysis.has_extra(index - 1)
                 analysis.penalty += 1
-        closed = None
-        if token.step > 0:
-            opened.append(token)
-        elif token.step < 0:
-            closed = opened.pop() if opened else None
-            if closed is None or _CLOSERS[closed.char] != token.char:
-                analysis.overclosed.append(index)
+            if analysis.penalty > most:
+                return analysis
+        closed = -1
+        if opens:
+            opened.append(index)
+        elif bracket:
+            closed = opened.pop() if opened else -1
+            if closed < 0 or _CLOSER_OF[brackets[closed]] != bracket:
+                analysis.has_extra(index)
                 analysis.penalty += _MISMATCH
-                if closed:
-                    analysis.unclosed.append((index, _CLOSERS[closed.char]))
+                if closed >= 0:
+                    analysis.lacks(index, _CLOSER_OF[brackets[closed]])
     if opened:
-        analysis.unclosed.append((len(form), _CLOSERS[opened[-1].char]))
+        analysis.unclosed.append((len(brackets), _CLOSER_OF[brackets[opened[-1]]]))
     return analysis

@@ -3,7 +3,7 @@
 import re
 from typing import TypeAlias
 
-from swank_bridge.source.outlines import outline
+from swank_bridge.source.outlines import each_form
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 
 # For each argument before the body, how far right of the bracket it goes on a line of its own.
@@ -45,6 +45,8 @@ _EMACS_LISP = _table(
 _DISPUTED = {"test", "if-let", "when-let", "when-let*", "ignore-errors", "locally", "defsetf"}
 _TAKES_BODY = re.compile(r"(cl-)?def(?!ault|er).*|with(out)?-.*|do-.*")
 _INDENT = re.compile(r"\(indent (\d)\)")
+_DEFMACRO = re.compile("defmacro", re.IGNORECASE)
+_MAX_PARAMETERS = 50
 
 
 class Shapes:
@@ -65,11 +67,15 @@ class Shapes:
 
 def _own_macros(text: str, syntax: Syntax) -> dict[str, Shape]:
     found = {}
-    for form in outline(text, syntax):
-        if form.operator.endswith("defmacro") and len(form.node.items) > 2:
-            parameters = [item.text.lower() for item in form.node.items[2].items]
-            declarations = [one.text for one in form.node.items if one.text.startswith("(declare")]
-            if declared := _INDENT.search("".join(declarations)):
+    for form in each_form(text, syntax) if _DEFMACRO.search(text) else ():
+        if form.operator.endswith("defmacro") and (listed := next(form.node.elements(2), None)):
+            parameters = [item.one_line.lower() for item in listed.first(_MAX_PARAMETERS)]
+            indents = (
+                _INDENT.search(text, one.body, one.end)
+                for one in form.node.elements()
+                if text.startswith("(declare", one.body)
+            )
+            if declared := next(filter(None, indents), None):
                 found[form.name] = (4,) * int(declared[1])
             elif "&body" in parameters:
                 before = parameters[: parameters.index("&body")]

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from swank_bridge.source.names import designated, tidy
@@ -24,18 +24,20 @@ _OPERATORS = ("define-object", "define-object-amendment")
 _SYMBOL = re.compile(r"(?![+-]?\.?[0-9][0-9./edfsl+-]*$)[^\s()\"'`,#][^()\"]*", re.IGNORECASE)
 
 
-def with_slots(forms: list[Definition], syntax: Syntax) -> list[Definition]:
-    """Return an outline with the slots of each type after it."""
-    return [one for form in forms for one in (form, *slots_of(form, syntax))]
+def with_slots(forms: Iterable[Definition], syntax: Syntax) -> Iterator[Definition]:
+    """Yield an outline with the slots of each type after it."""
+    for form in forms:
+        yield form
+        yield from slots_of(form, syntax)
 
 
 def slots_of(form: Definition, syntax: Syntax) -> Iterator[Definition]:
     if syntax is not COMMON_LISP or form.operator not in _OPERATORS or form.section:
         return
-    line, counted, rest = form.line, form.node.body, form.node.items[3:]
+    line, counted, rest = form.line, form.node.body, form.node.elements(3)
     for keyword, elements in itertools.pairwise(rest):
         if (section := tidy(keyword, syntax)) in SECTIONS and elements.is_list:
-            for node, name in _named(elements.items):
+            for node, name in _named(elements.elements()):
                 line, counted = line + node.source.count("\n", counted, node.body), node.body
                 yield Definition(
                     node,
@@ -49,17 +51,17 @@ def slots_of(form: Definition, syntax: Syntax) -> Iterator[Definition]:
                 )
 
 
-def _named(elements: list[Node]) -> Iterator[tuple[Node, str]]:
+def _named(elements: Iterable[Node]) -> Iterator[tuple[Node, str]]:
     """The strings before a bare name are its documentation, and so a part of it."""
     first: Node | None = None
     for node in elements:
         if _is_string(node):
             first = first or node
             continue
-        words = _undocumented(node)
-        if words and _SYMBOL.fullmatch(words[0].text):
+        name = next(_undocumented(node), None)
+        if name and _SYMBOL.fullmatch(name.one_line):
             whole = replace(first, end=node.end) if first and not node.is_list else node
-            yield whole, designated(words[0], COMMON_LISP)
+            yield whole, designated(name, COMMON_LISP)
         first = None
 
 
@@ -67,16 +69,15 @@ def _is_string(node: Node) -> bool:
     return node.source[node.body] == '"'
 
 
-def _undocumented(node: Node) -> list[Node]:
-    items = node.items if node.is_list else [node]
-    return next((items[at:] for at, item in enumerate(items) if not _is_string(item)), [])
+def _undocumented(node: Node) -> Iterator[Node]:
+    return itertools.dropwhile(_is_string, node.elements() if node.is_list else [node])
 
 
 def fits(node: Node, section: str) -> bool:
     """Whether `node` has the shape of an element of `section`, as a bare formula has not."""
     if _is_string(node):
         return True
-    words = _undocumented(node)
+    words = list(_undocumented(node))
     if not words or not _SYMBOL.fullmatch(words[0].text):
         return False
     if not node.is_list:

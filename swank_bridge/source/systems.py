@@ -8,8 +8,9 @@ from swank_bridge.source.edits import Edit, blank_after_atom
 from swank_bridge.source.lists import gap_before, insert
 from swank_bridge.source.names import designated, tidy
 from swank_bridge.source.outlines import Definition
+from swank_bridge.source.positions import newline_of
 from swank_bridge.source.tokens import COMMON_LISP
-from swank_bridge.source.tree import Node, newline_of, words
+from swank_bridge.source.tree import Node, words
 
 
 def add_dependency(system: Definition, dependency: str) -> Edit:

@@ -1,15 +1,19 @@
 """Finding the file that has a definition, for a call that gives only its name."""
 
 import re
+from collections.abc import Iterator
+from itertools import islice
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.access import NO_PROJECT, Access
-from swank_bridge.source.definitions import Definition, matches
-from swank_bridge.source.edits import readable_forms
+from swank_bridge.source.definitions import Definition, matches, shortlist
+from swank_bridge.source.edits import readable
 from swank_bridge.source.files import SourceFile
 
 _LINE = re.compile(r"(?:^|\s)(?:@|line )[0-9]+$|^[0-9]+$")
+_DEFINED = re.compile(r"(?im)^\((?=\S*?def)\S++\s+\(?([^\s()]{1,200})")
 _MOST_CHOICES = 12
+_MOST_NAMES = 100_000
 
 
 def file_with(name: str, access: Access) -> str:
@@ -21,9 +25,9 @@ def file_with(name: str, access: Access) -> str:
     words = [word.rpartition(":")[2] for word in re.findall(r"[^\s()'\"#|]+", name.lower())]
     found: list[tuple[str, Definition]] = []
     for file in _files(access):
-        if all(word in file.text.lower() for word in words[:2]):
+        if all(re.search(re.escape(word), file.text, re.IGNORECASE) for word in words[:2]):
             label = access.label(file.path)
-            forms = _forms(file, label, words)
+            forms = _forms(file, label, name, words)
             found += [(label, form) for form in matches(forms, name.strip(), file.syntax)]
     found = [one for one in found if one[1].defines] or found
     files = list(dict.fromkeys(label for label, _ in found))
@@ -36,22 +40,26 @@ def file_with(name: str, access: Access) -> str:
     raise BridgeError("bad-argument", "\n".join([lead, *lines]))
 
 
-def _files(access: Access) -> list[SourceFile]:
-    files = {}
+def _files(access: Access) -> Iterator[SourceFile]:
+    seen = set()  # A link may lead to another of the files.
     for path in access.project_files(all_or_none=True):
         try:
             file = access.read(path)
         except BridgeError:
             continue
-        files[file.path] = file
-    return list(files.values())
+        if file.path not in seen:
+            seen.add(file.path)
+            yield file
 
 
-def _forms(file: SourceFile, label: str, words: list[str]) -> list[Definition]:
+def _forms(file: SourceFile, label: str, name: str, words: list[str]) -> list[Definition]:
     """An unbalanced file is in the way only if it seems to have the definition."""
     try:
-        return readable_forms(file.text, file.syntax, label)
+        with readable(file.text, file.syntax, label):
+            return shortlist(file.text, file.syntax, name)
     except BridgeError as error:
+        if error.code != "syntax":
+            raise
         names = "|".join(map(re.escape, words))
         if words and re.search(rf"(?im)^\(\S+\s+\(?(\S*:)?({names})[\s)]", file.text):
             raise BridgeError(
@@ -61,6 +69,6 @@ def _forms(file: SourceFile, label: str, words: list[str]) -> list[Definition]:
 
 
 def _hint(name: str, access: Access) -> str:
-    names = (re.findall(r"(?im)^\(\S*def\S*\s+\(?([^\s()]+)", file.text) for file in _files(access))
-    hint = suggest(name, {one.lower() for some in names for one in some})
+    found = (one for file in _files(access) for one in _DEFINED.finditer(file.text))
+    hint = suggest(name, {one[1].lower() for one in islice(found, _MOST_NAMES)})
     return hint if hint.startswith("Did") else "lisp_xref finds what a macro or a library defines."

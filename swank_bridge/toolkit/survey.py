@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-import trio
-
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.access import Access
 from swank_bridge.images.image import Image
@@ -19,13 +17,15 @@ from swank_bridge.source import COMMON_LISP, find_problem, position
 from swank_bridge.source.edits import readable_forms
 from swank_bridge.source.files import SourceFile
 from swank_bridge.source.mentions import AS_TEXT, Mention, Role, as_word
+from swank_bridge.source.names import PACKAGE_DEFINERS
 from swank_bridge.source.outlines import Definition
-from swank_bridge.source.packages import DEFINERS, USER, Loaded, Packages
+from swank_bridge.source.packages import USER, Loaded, Packages
 from swank_bridge.source.symbols import Spelling, Symbol, read_symbol, written
 from swank_bridge.source.walker import mentions_of
 from swank_bridge.toolkit.reply import shorten
+from swank_bridge.toolkit.threads import in_thread
 
-_MAKES_A_PACKAGE = re.compile(rf"[(:](?:{'|'.join(DEFINERS)})\s")
+_MAKES_A_PACKAGE = re.compile(rf"[(:](?:{'|'.join(PACKAGE_DEFINERS)})\s")
 _DEFINES_A_VARIABLE = re.compile(
     r"def(var|parameter|constant|global)|define-(constant|symbol-macro)"
 )
@@ -114,7 +114,7 @@ class Sources:
         for file in files.values():
             if wanted(text := file.text.lower()):
                 self._add(file)
-            if any(one in text for one in DEFINERS) and _MAKES_A_PACKAGE.search(text):
+            if any(one in text for one in PACKAGE_DEFINERS) and _MAKES_A_PACKAGE.search(text):
                 with contextlib.suppress(BridgeError):
                     self.package_forms += [(file, form) for form in _package_forms(file.text)]
 
@@ -130,7 +130,7 @@ class Sources:
 @lru_cache(maxsize=200)
 def _package_forms(text: str) -> list[Definition]:
     forms = readable_forms(text, COMMON_LISP, "")
-    return [form for form in forms if form.operator in DEFINERS and form.node.items[1:]]
+    return [form for form in forms if form.operator in PACKAGE_DEFINERS and form.node.items[1:]]
 
 
 class Survey:
@@ -301,7 +301,7 @@ async def read_sources(
         return any(name in text and word.search(text) for name, word in words.items())
 
     sources = Sources(access)
-    await trio.to_thread.run_sync(sources.read, wanted, instead or {}, abandon_on_cancel=True)
+    await in_thread(lambda: sources.read(wanted, instead or {}))
     return sources
 
 
@@ -320,7 +320,7 @@ async def survey(
             found.hits(name)
         return found
 
-    return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+    return await in_thread(work)
 
 
 def places_text(hits: list[Hit], most: int = 6) -> str:

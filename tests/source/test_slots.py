@@ -36,7 +36,7 @@ def edited(action, name, code="", text=STAIR):
 
 
 def test_each_label_in_the_outline_names_its_form():
-    forms = with_slots(outline(STAIR, COMMON_LISP), COMMON_LISP)
+    forms = list(with_slots(outline(STAIR, COMMON_LISP), COMMON_LISP))
     assert [form.name for form in forms if form.section] == [
         *("owner", "site", "density", "width", "mass", "treads", "rail", "cost", "area", "mass")
     ]

@@ -4,6 +4,7 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.access import Access
 from swank_bridge.source.definitions import outline
 from swank_bridge.source.edits import Edit, edit
 from swank_bridge.source.files import SourceFile
@@ -13,6 +14,7 @@ from swank_bridge.toolkit.declaration import InImage, about, needed, tool
 from swank_bridge.toolkit.editing import Change
 from swank_bridge.toolkit.locating import file_with
 from swank_bridge.toolkit.reply import Reply
+from swank_bridge.toolkit.threads import in_thread
 from swank_bridge.tools.lisp_edit.export import export
 from swank_bridge.tools.lisp_edit.rename import rename
 
@@ -36,7 +38,8 @@ async def lisp_edit(call: Call, arguments: EditArguments) -> Reply:
     """Change a top-level form in its file and the image. patch makes the words old into code.
     rename makes name into to in all files."""
     action, image = arguments.action, call.workspace.image(arguments.image)
-    call.workspace.access(image).require_writable()
+    access = call.workspace.access(image)
+    access.require_writable()
     is_nameless = action == "append" or (action == "patch" and arguments.file)
     name = (arguments.name or "") if is_nameless else needed(arguments.name, "name", action)
     if action == "rename":
@@ -49,7 +52,7 @@ async def lisp_edit(call: Call, arguments: EditArguments) -> Reply:
     code = "" if action == "delete" else needed(arguments.code, "code", action)
     words = needed(arguments.old, "old", action) if action == "patch" else ""
     given = needed(arguments.file, "file", action) if action == "append" else arguments.file
-    file = given or await _file_with(call, name, arguments)
+    file = given or await _file_with(call, name, access)
 
     def make(old: SourceFile) -> Edit:
         if action == "patch":
@@ -69,10 +72,9 @@ async def lisp_edit(call: Call, arguments: EditArguments) -> Reply:
     ).carry_out()
 
 
-async def _file_with(call: Call, name: str, arguments: EditArguments) -> str:
-    access = call.workspace.access(call.workspace.image(arguments.image))
+async def _file_with(call: Call, name: str, access: Access) -> str:
     with trio.move_on_at(max(call.deadline, call.started + limits.DEFAULT_TIMEOUT_SECONDS / 10)):
-        return await trio.to_thread.run_sync(file_with, name, access, abandon_on_cancel=True)
+        return await in_thread(lambda: file_with(name, access))
     raise BridgeError("timeout", f"There was no time to search the project for {name}. Give file.")
 
 

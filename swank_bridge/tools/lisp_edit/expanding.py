@@ -3,6 +3,7 @@
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job
 from swank_bridge.protocol import operations
+from swank_bridge.source.changes import Replacement, spliced
 from swank_bridge.source.mentions import Role
 from swank_bridge.source.symbols import Symbol
 from swank_bridge.source.tree import Node
@@ -50,12 +51,10 @@ def _captured_by_quoting(hits: list[Hit]) -> dict[Hit, Role]:
 
 def _numbered(found: Survey, top: Node, hits: dict[int, Hit]) -> Sexp:
     """Return the form's package and text, with an uninterned symbol for each mention."""
-    pieces: list[str] = []
-    last = top.body
-    for number, hit in hits.items():
-        pieces += top.source[last : hit.mention.token_start], f"#:|{number}|"
-        last = hit.mention.end
-    return [
-        found.package_of(hit.file, hit.mention) or "",
-        "".join(pieces) + top.source[last : top.end],
-    ]
+    *_, last = hits.values()
+    changes = (
+        Replacement(hit.mention.token_start, hit.mention.end, f"#:|{number}|")
+        for number, hit in hits.items()
+    )
+    package = found.package_of(last.file, last.mention) or ""
+    return [package, spliced(top.source, changes, top.body, top.end)]

@@ -9,8 +9,9 @@ from swank_bridge.images.image import Image
 from swank_bridge.source import COMMON_LISP
 from swank_bridge.source.edits import Edit, readable_forms
 from swank_bridge.source.files import SourceFile
+from swank_bridge.source.names import PACKAGE_DEFINERS
 from swank_bridge.source.outlines import Definition
-from swank_bridge.source.packages import DEFINERS, add_export
+from swank_bridge.source.packages import add_export
 from swank_bridge.source.symbols import Spelling, designated_name, written
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.editing import Change
@@ -64,7 +65,7 @@ def _package_of(found: Survey, spelling: Spelling) -> str:
 
 def _makes(form: Definition, package: str) -> bool:
     names = form.node.items[1:2]
-    return form.operator in DEFINERS and [*map(designated_name, names)] == [package]
+    return form.operator in PACKAGE_DEFINERS and [*map(designated_name, names)] == [package]
 
 
 def _form_in(text: str, file: SourceFile, package: str) -> Definition:

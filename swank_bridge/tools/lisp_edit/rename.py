@@ -1,9 +1,7 @@
 """lisp_edit's rename: which places change, whether they may, and what is left in doubt."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-
-import trio
+from dataclasses import dataclass
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
@@ -12,15 +10,17 @@ from swank_bridge.profile import Capability
 from swank_bridge.protocol import operations, uses
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.records import Text
+from swank_bridge.source.changes import Replacement
 from swank_bridge.source.files import SourceFile
 from swank_bridge.source.mentions import Role
 from swank_bridge.source.packages import USER
-from swank_bridge.source.renames import Replacement, replaced
+from swank_bridge.source.renames import replaced
 from swank_bridge.source.symbols import Symbol, written
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.renaming import Rename
 from swank_bridge.toolkit.reply import Reply, plural
 from swank_bridge.toolkit.survey import Hit, Survey, places_text, read_sources, spelling_of, survey
+from swank_bridge.toolkit.threads import in_thread
 from swank_bridge.tools.lisp_edit.expanding import settle_roles
 
 # What a symbol must mean, for a mention in such a role to be surely of that meaning.
@@ -76,7 +76,7 @@ async def rename(call: Call, image: Image, name: str, to: str, *, compile: bool)
         if found.in_image(symbol):
             await settle_roles(image, job, found, symbol)
         plan = _Plan(found, [(Symbol(symbol.home, one), other) for one, other in pairs])
-        texts = await trio.to_thread.run_sync(plan.texts, abandon_on_cancel=True)
+        texts = await in_thread(plan.texts)
         done = await Rename(call, image, symbol.home, pairs, texts, in_image).carry_out(job)
         return Text(text=plan.report(done.text or "The files are changed, and the image is not."))
 
@@ -89,7 +89,7 @@ async def _plan(
     image: Image, job: Job, planning: Invocation[uses.RenamePlan]
 ) -> list[tuple[str, str]]:
     """The image first follows the files, as it does before any code runs."""
-    planning = replace(planning, arguments={**planning.arguments, **image.runner.following})
+    planning = planning.given(image.runner.following)
     return [(pair.old, pair.new) for pair in (await image.runner.ask(planning, within=job)).names]
 
 

@@ -7,6 +7,7 @@ from swank_bridge.images.image import Image
 from swank_bridge.store.journal import Entry, choices, latest
 from swank_bridge.toolkit.call import Call
 from swank_bridge.toolkit.reply import plural
+from swank_bridge.toolkit.threads import in_thread
 
 
 async def changes(call: Call, image: Image) -> str:
@@ -28,9 +29,7 @@ async def _entries_text(call: Call, image: Image, lead: str, entries: list[Entry
     life, newest, access = image.life, latest(entries), call.workspace.access(image)
     filed: dict[Entry, str] = {}
     with trio.move_on_at(call.deadline) as comparing:
-        filed = await trio.to_thread.run_sync(
-            standings, newest, access, image.profile.dialect, abandon_on_cancel=True
-        )
+        filed = await in_thread(lambda: standings(newest, access, image.profile.dialect))
     versions: dict[tuple[str, str], list[Entry]] = {}
     for entry in entries:
         versions.setdefault(entry.subject, []).append(entry)
