@@ -1,15 +1,12 @@
 """Saving a picture or a drawing inside the project. Tools do so through `images.access`."""
 
-import contextlib
-import os
-import secrets
-import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
 
 from swank_bridge.errors import BridgeError
 from swank_bridge.folders import expand_home
+from swank_bridge.source.writing import is_read_only, replacing, require_inside, unwritten
 
 _FORMATS = {".png": "png", ".pdf": "pdf", ".dxf": "dxf", ".jpg": "jpeg", ".jpeg": "jpeg"}
 
@@ -30,10 +27,7 @@ def locate(name: str, project: Path) -> Target:
         )
     try:
         path = (project / expand_home(name)).resolve()
-        if not path.is_relative_to(project):
-            raise BridgeError(
-                "bad-argument", f"{path} is outside the project, {project}. Name a file inside it."
-            )
+        require_inside(path, project)
         if _FORMATS.get(path.suffix.lower()) != format_:
             raise BridgeError("bad-argument", f"{name} is a link to {path}. Choose another name.")
         mode = path.stat().st_mode
@@ -43,25 +37,16 @@ def locate(name: str, project: Path) -> Target:
         raise BridgeError("bad-argument", f"{name!r} cannot name a file: {error}.") from None
     if not stat.S_ISREG(mode):
         raise BridgeError("bad-argument", f"{path} is not a regular file. Choose another name.")
-    if not (mode & 0o222 and os.access(path, os.W_OK)):
+    if is_read_only(path):
         raise BridgeError("bad-argument", f"{path} is read-only. Choose another name.")
     return Target(path, format_, exists=True)
 
 
 def write(target: Target, data: bytes) -> None:
     """Write atomically, making any folders. A file that is replaced keeps its mode."""
-    scratch = target.path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         target.path.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists:
-            shutil.copymode(target.path, scratch)
-        scratch.replace(target.path)
+        with replacing(target.path, data):
+            pass
     except OSError as error:
-        with contextlib.suppress(OSError):
-            scratch.unlink()
-        problem = f"{target.path} cannot be written, and is unchanged: {error.strerror}."
-        raise BridgeError("storage", problem) from None
+        raise unwritten(target.path, error) from None

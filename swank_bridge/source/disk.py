@@ -9,7 +9,6 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,10 +21,12 @@ from swank_bridge.locks import exclusively
 from swank_bridge.source.edits import Edit
 from swank_bridge.source.emacs_locks import require_unlocked
 from swank_bridge.source.files import DIALECTS, SourceFile, decode
+from swank_bridge.source.writing import is_read_only, replacing, require_inside, unwritten
 
 NO_PROJECT = "lisp_image project folder=DIR chooses one, as does the flag --project DIR."
 _MAX_BYTES = 8_000_000
 _MAX_FOLDERS = 20_000
+_PIN = re.compile(rb"(?m)^[^,\n]*,[^,\n]*,[^,\n]*\.asd[ \r]*(,|$)")  # System, digest, file.
 
 
 def locate(name: str, project: Path | None) -> Path:
@@ -56,8 +57,7 @@ def require_project(project: Path | None) -> Path:
 def locate_writable(name: str, project: Path | None) -> Path:
     project = require_project(project)
     path = locate(name, project)
-    if not path.is_relative_to(project):
-        raise BridgeError("bad-argument", f"{path} is outside the project, {project}.")
+    require_inside(path, project)
     return path
 
 
@@ -85,11 +85,14 @@ def project_files(project: Path, *, all_or_none: bool = False) -> Iterator[Path]
 
 
 def _is_vendored(folder: Path) -> bool:
-    """Older versions of ocicl use systems/ and systems.csv, which a project may have as its own."""
+    """Older versions of ocicl use systems/ and systems.csv, which a project may have as its own.
+
+    The runtime has the same rule. tests/source/vendored_folders.json holds both to it.
+    """
     pins = folder.parent / f"{folder.name}.csv"
     if folder.name == "systems":
         with contextlib.suppress(OSError):
-            return bool(re.search(rb"(?m)^[^,\n]*,[^,\n]*,[^,\n]*\.asd *\r?$", pins.read_bytes()))
+            return bool(_PIN.search(pins.read_bytes()))
     return folder.name == "node_modules" or (folder.name == "ocicl" and pins.is_file())
 
 
@@ -124,8 +127,7 @@ async def rewrite(
             try:
                 _write(old, old.encode(edit.text))
             except OSError as error:
-                problem = f"{old.path} cannot be written, and is unchanged: {error.strerror}."
-                raise BridgeError("storage", problem) from None
+                raise unwritten(old.path, error) from None
         return old, edit
 
     async with exclusively(state_folder() / "edits.lock"):
@@ -160,30 +162,25 @@ async def rewrite_together(changes: Sequence[tuple[SourceFile, str]]) -> None:
 
 
 def _require_writable(path: Path) -> None:
-    if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+    if is_read_only(path):
         raise BridgeError("bad-argument", f"{path} is read-only.")
 
 
 def _write(old: SourceFile, data: bytes) -> None:
     require_unlocked(path := old.path)
-    if not path.exists():
-        path.touch(exist_ok=False)  # Gives it the umask's mode, which is copied below.
-    status = path.stat()
-    _require_writable(path)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
-    scratch = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        made = scratch.stat()
-        if (made.st_uid, made.st_gid) != (status.st_uid, status.st_gid):
-            shutil.chown(scratch, status.st_uid, status.st_gid)
-        shutil.copystat(path, scratch)
-        os.utime(scratch)
-        if path.read_bytes() != old.encode(old.text):
+    if exists := path.exists():
+        _require_writable(path)
+    with replacing(path, data) as scratch:
+        if exists:
+            _copy_ownership(path, scratch)
+        if (path.read_bytes() if path.exists() else b"") != old.encode(old.text):
             raise BridgeError("busy", f"Another program has just changed {path}. Try again.")
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+def _copy_ownership(path: Path, scratch: Path) -> None:
+    """Extended attributes come along too, since access lists are among them."""
+    old, new = path.stat(), scratch.stat()
+    if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+        shutil.chown(scratch, old.st_uid, old.st_gid)
+    shutil.copystat(path, scratch)
+    os.utime(scratch)
