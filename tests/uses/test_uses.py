@@ -116,6 +116,8 @@ def test_definitions_that_only_the_source_has(agent, name, place):
 def test_emacs_lisp(start_agent, project):
     need("emacs")
     (project / "a.el").write_text("(defun f () \"f\")\n(add-hook 'h #'f) ; f\n")
+    (project / "old.el").write_bytes(b"; a\r(f)\r")
     agent = start_agent("--profile", "emacs")
-    assert "f uses: 2 in 1 file" in agent.xref("f", "uses", timeout=300)
+    found = agent.xref("f", "uses", timeout=300)
+    assert "f uses: 2 in 1 file" in found and "Not searched: " in found
     assert agent.call("lisp_edit", action="rename", name="f", to="g").code == "unsupported"

@@ -2,18 +2,22 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Iterator
 
 import trio
 
 from swank_bridge.errors import BridgeError
+from swank_bridge.images.access import Access
 from swank_bridge.profile import Capability
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.records import Reference, References
 from swank_bridge.source import Kind, position, tokenize
+from swank_bridge.source.files import SourceFile
 from swank_bridge.source.mentions import Mention, Role
 from swank_bridge.source.symbols import Symbol, operator_of
 from swank_bridge.toolkit.reply import plural, shorten
 from swank_bridge.toolkit.survey import Hit, Survey, places_text
+from swank_bridge.toolkit.threads import in_thread
 from swank_bridge.tools.lisp_xref.search import Question, is_in_form_of
 
 _MOST_IN_FULL = 40
@@ -62,7 +66,11 @@ def _joined(question: Question, found: Survey, symbol: Symbol, compiled: Referen
         named = [hit for hit in found.hits(symbol.name) if hit.symbol in (None, symbol)]
         if others := [hit for hit in named if hit.role is role]:
             lines.append(f"{lead}: {places_text(others)}")
-    return "\n".join(lines + [f"Not searched: {why}" for why in found.sources.unsearched[:5]])
+    return "\n".join(lines + _not_searched(found.sources.unsearched))
+
+
+def _not_searched(reasons: list[str]) -> list[str]:
+    return [f"Not searched: {why}" for why in reasons[:5]]
 
 
 def _source_lines(question: Question, compiled: References, hits: list[Hit]) -> list[str]:
@@ -132,23 +140,32 @@ def _section(question: Question, lead: str, references: list[Reference], omitted
 async def _emacs_text(question: Question) -> str:
     """Emacs Lisp has no packages, and one name is one symbol. Its bindings are not followed."""
     name = question.symbol.strip().removeprefix("#").lstrip("'")
-    hits = await trio.to_thread.run_sync(_emacs_hits, question, name, abandon_on_cancel=True)
+    hits, unread = await in_thread(lambda: _emacs_hits(question.access, name))
     callers = References(name=name)
     with contextlib.suppress(BridgeError):
         callers = await question.ask_image("callers")
     others = [one for one in callers.references if not question.access.has(one.place.file)]
     section = _section(question, "Outside the project's files", others, callers.omitted)
-    return "\n".join(_source_lines(question, References(name=name), hits) + section)
+    lines = _source_lines(question, References(name=name), hits) + section
+    return "\n".join(lines + _not_searched(unread))
 
 
-def _emacs_hits(question: Question, name: str) -> list[Hit]:
-    hits, access = [], question.access
+def _emacs_hits(access: Access, name: str) -> tuple[list[Hit], list[str]]:
+    """Return the hits, and why any files could not be read."""
+    hits, unread = [], []
     for path in access.project_files(all_or_none=True) if access.project else ():
-        if path.suffix.lower() == ".el" and name in (file := access.read(path)).text:
-            for kind, start, end in tokenize(file.text, file.syntax):
-                if kind is Kind.ATOM and file.text[start:end] == name:
-                    role = {"(": Role.CALL, "'": Role.QUOTED}.get(file.text[start - 1], Role.OTHER)
-                    hits.append(
-                        Hit(file, access.label(path), Mention(start, end, role), None, role)
-                    )
-    return hits
+        try:
+            if path.suffix.lower() == ".el" and path.exists():
+                file = access.read(path)
+                label = access.label(path)
+                hits += [Hit(file, label, one, None, one.role) for one in _atoms(file, name)]
+        except BridgeError as error:
+            unread.append(shorten(error.message, 200))
+    return hits, unread
+
+
+def _atoms(file: SourceFile, name: str) -> Iterator[Mention]:
+    for kind, start, end in tokenize(file.text, file.syntax) if name in file.text else ():
+        if kind is Kind.ATOM and file.text[start:end] == name:
+            role = {"(": Role.CALL, "'": Role.QUOTED}.get(file.text[start - 1], Role.OTHER)
+            yield Mention(start, end, role)
