@@ -14,14 +14,13 @@ from swank_bridge.folders import RUNTIME
 from swank_bridge.images.copies import can_copy
 from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Request, State
-from swank_bridge.jobs.runner import failure_of
+from swank_bridge.jobs.runner import result_of
 from swank_bridge.launch.copied import Child
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.invocation import Invocation
 from swank_bridge.protocol.records import Copy, Record
 from swank_bridge.store import checkpoints
 from swank_bridge.store.checkpoints import Checkpoint
-from swank_bridge.store.journal import Mark
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +50,7 @@ async def _ask(image: Image, invocation: Invocation[_R], *, automatic: bool) -> 
     finally:
         image.runner.cancel(job)
         image.context.jobs.forget(job)
-    if isinstance(job.outcome, invocation.result):
-        return job.outcome
-    raise failure_of(job.outcome)
+    return result_of(invocation, job.outcome)
 
 
 async def _save(image: Image, core: Path, *, automatic: bool) -> Copy:
@@ -103,7 +100,7 @@ async def _take(image: Image, core: Path, label: str | None, *, automatic: bool)
     identity, package, now = image.identity, image.runner.package, time.time()
     assert identity is not None
     # Before the fork: a definition that comes between is then replayed needlessly, and not lost.
-    held = {one.id: one.undo for one in image.journal.entries if one.life == identity.life}
+    mark = image.journal.mark(identity.life)
     activity = image.activity
     saved = await _save(image, core, automatic=automatic)
     digest = await trio.to_thread.run_sync(checkpoints.digest, size.program)
@@ -117,7 +114,7 @@ async def _take(image: Image, core: Path, label: str | None, *, automatic: bool)
         taken=now,
         used=now,
         lives=(identity.life,),
-        mark=Mark(entries=held),
+        mark=mark,
         package=package,
         threads=saved.threads,
         locks=saved.locks,

@@ -9,6 +9,7 @@ from swank_bridge.images.access import Access
 from swank_bridge.source import COMMON_LISP, Syntax, files, syntax_of
 from swank_bridge.source.definitions import Definition
 from swank_bridge.source.edits import readable_forms
+from swank_bridge.source.names import PACKAGE_DEFINERS
 from swank_bridge.source.tree import words
 from swank_bridge.store.journal import Entry
 
@@ -18,7 +19,7 @@ _USER = "common-lisp-user"
 @dataclass(frozen=True)
 class _Filed:
     form: Definition
-    file: Path
+    file: str
     package: str | None
 
 
@@ -49,11 +50,11 @@ class _Index:
         self._access, self._dialect, self._syntax = access, dialect, syntax
         self._filed: dict[str, list[_Filed]] = defaultdict(list)
         self._packages = {_USER}  # By their proper names. Any other name may be a nickname.
-        self._unreadable: list[Path] = []
+        self._unreadable: list[str] = []
 
     def read(self, names: set[str]) -> None:
         """Take in the files that mention one of the names, or define a package."""
-        wanted = {name.lower() for name in names} | {"defpackage", "define-package"}
+        wanted = {name.lower() for name in names} | {*PACKAGE_DEFINERS}
         for path in self._access.project_files() if names else ():
             try:
                 file = self._access.read(path)
@@ -62,21 +63,19 @@ class _Index:
                     self._add(readable_forms(file.text, self._syntax, ""), path)
             except BridgeError as error:
                 if error.code == "syntax":
-                    self._unreadable.append(path.relative_to(self._access.project or ""))
+                    self._unreadable.append(self._access.label(path))
 
     def _add(self, forms: list[Definition], path: Path) -> None:
         package = None
         for form in forms:
             if form.operator == "in-package":
                 package = _USER if form.name == "cl-user" else form.name
-            elif form.operator in ("defpackage", "define-package"):
+            elif form.operator in PACKAGE_DEFINERS:
                 self._packages.add(form.name)
-            self._filed[form.label].append(
-                _Filed(form, path.relative_to(self._access.project or ""), package)
-            )
+            self._filed[form.label].append(_Filed(form, self._access.label(path), package))
 
     def standing(self, form: Definition, package: str) -> str:
-        anywhere = form.operator in ("defpackage", "define-package", "defsystem")
+        anywhere = form.operator in (*PACKAGE_DEFINERS, "defsystem")
         anywhere |= ":" in form.node.items[1].text
         namesakes = [
             one

@@ -73,6 +73,11 @@ class Image:
         return self.runner.backend is not None
 
     @property
+    def root(self) -> Path | None:
+        """The folder whose files it follows: its project or, without one, its origin's."""
+        return self.project or self.origin.project
+
+    @property
     def life(self) -> str | None:
         return self.runner.backend.identity.life if self.runner.backend else None
 
@@ -244,10 +249,9 @@ class Image:
         self.restarting = False
         self._drop_reverted()
         if Capability.COMPILE in self.capabilities:
-            project = self.project or self.origin.project
             # The runtime itself only reports while a person is there.
             mode = Keyword("apply" if self.origin.owned and self.context.sync else "report")
-            self.runner.following = {"sync": mode, "root": str(project) if project else None}
+            self.runner.following = {"sync": mode, "root": str(self.root) if self.root else None}
         self.pairing.introduce()
         self.runner.start_waiting_jobs()
 

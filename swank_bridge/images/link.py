@@ -52,7 +52,7 @@ class Link:
     def __init__(self, owner: Owner) -> None:
         self.record: ImageRecord | None = None  # Of a Lisp that we launched.
         self.background = Transcript(head=0)
-        self.background_told = 0  # How much of it the agent has been told about.
+        self._background_told = 0  # How much of it the agent has been told about.
         self._owner = owner
         self._task: trio.CancelScope | None = None
         self._task_ended = trio.Event()
@@ -81,7 +81,13 @@ class Link:
         if self._task:
             await self._task_ended.wait()
 
-    def read_background(self) -> None:
+    def take_background(self) -> int:
+        """Return how many characters `background` has gained since this was last asked."""
+        self._read_background()
+        told, self._background_told = self._background_told, self.background.length
+        return self._background_told - told
+
+    def _read_background(self) -> None:
         if text := self._origin.read_output():
             self.background.add(text)
 
@@ -177,11 +183,10 @@ class Link:
 
     def _died(self, ending: str) -> BridgeError:
         self.remove_record()
-        self.read_background()
-        self.background_told = self.background.length  # `ending` quotes the last output.
+        self.take_background()  # `ending` quotes the last output.
         return BridgeError("image-died", ending)
 
     async def _follow_background(self) -> None:
         while True:
             await trio.sleep(0.25)
-            self.read_background()
+            self._read_background()

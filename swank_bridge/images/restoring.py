@@ -47,7 +47,7 @@ async def start_from(workspace: Workspace, like: Image, checkpoint: Checkpoint) 
     """Return the origin of a running Lisp that no image has yet."""
     why = await trio.to_thread.run_sync(checkpoint.fault, abandon_on_cancel=True)
     if why is None:
-        options = replace(workspace.settings, project=workspace.access(like).project)
+        options = replace(workspace.settings, project=like.root)
         origin = to_resume(checkpoint, like.profile, options)
         try:
             await origin.reach()

@@ -25,7 +25,7 @@ _UNWIND_SECONDS = 1
 
 def throwaway_origin(workspace: Workspace, working: Image) -> Origin:
     """Return the origin for a fresh Lisp like `working`, or raise why there can be none."""
-    options = replace(workspace.settings, project=workspace.access(working).project)
+    options = replace(workspace.settings, project=working.root)
     return to_throw_away(working.profile, working.origin, options, workspace.context.nursery)
 
 
@@ -81,8 +81,7 @@ class Throwaway(Image):
 
     def pass_on_background(self) -> None:
         """Add what other threads have printed. A report of the Lisp's death has that already."""
-        self.link.read_background()
-        if fresh := self.link.background.length - self.link.background_told:
+        if fresh := self.link.take_background():
             self.tell(events.Output("stdout", self.link.background.text()[-fresh:]))
 
     async def end(self, ended: trio.Event) -> None:

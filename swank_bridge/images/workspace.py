@@ -165,7 +165,7 @@ class Workspace:
 
     def access(self, image: Image | None = None) -> Access:
         """Return what may be done for an image's agent, in the project that the image is for."""
-        project = (image.project or image.origin.project) if image else self.settings.project
+        project = image.root if image else self.settings.project
         confined = image.name if image and image.origin.confined else None
         return Access(project, self.settings.sandbox, confined)
 

@@ -5,7 +5,6 @@ A job may be submitted at any time. If there is no connection, it waits for one.
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -20,7 +19,7 @@ from swank_bridge.jobs.context import Context
 from swank_bridge.jobs.job import Job, Request, State
 from swank_bridge.profile import Capability
 from swank_bridge.protocol.invocation import Invocation
-from swank_bridge.protocol.paths import SAME_PATHS
+from swank_bridge.protocol.paths import SAME_PATHS, PathMap
 from swank_bridge.protocol.person import Activity
 from swank_bridge.protocol.records import Record, Text
 from swank_bridge.store.faults import unexpected
@@ -73,6 +72,10 @@ class Runner:
         self._waiting: list[Job] = []  # For a connection.
         self._performing: dict[Job, trio.CancelScope] = {}
 
+    @property
+    def paths(self) -> PathMap:
+        return self.backend.paths if self.backend else SAME_PATHS
+
     # Starting jobs
 
     def submit(self, invocation: Invocation[_R], request: Request[_R]) -> Job:
@@ -91,10 +94,7 @@ class Runner:
 
     def _followed(self, invocation: Invocation[_R], request: Request[_R]) -> Invocation[_R]:
         if invocation.operation.follows and not (request.internal or request.read_only):
-            arguments = {**invocation.arguments, **self.following}
-            return Invocation(
-                invocation.operation, arguments, invocation.result, invocation.capability
-            )
+            return invocation.given(self.following)
         return invocation
 
     def _check(self, invocation: Invocation[Record] | None) -> None:
@@ -115,7 +115,7 @@ class Runner:
         """Have an exit stop in the debugger. The runtime knows by itself when a person is there."""
         if not self.context.outlives_us(self.name):
             return invocation
-        return replace(invocation, arguments={**invocation.arguments, "guard_exit": True})
+        return invocation.given({"guard_exit": True})
 
     def _admit(self, job: Job, proceed: Callable[[], None]) -> None:
         self.supervisor.admit(job, job.request, proceed, partial(self.finish, job))
@@ -184,10 +184,7 @@ class Runner:
         self, invocation: Invocation[_R], package: str | None = None, within: Job | None = None
     ) -> _R:
         """Return the result of an internal job, or raise why there is none."""
-        outcome = (await self.run_internal(invocation, package, within)).outcome
-        if isinstance(outcome, invocation.result):
-            return outcome
-        raise failure_of(outcome)
+        return result_of(invocation, (await self.run_internal(invocation, package, within)).outcome)
 
     # Steering jobs
 
@@ -243,7 +240,7 @@ class Runner:
     # Hearing of jobs
 
     def apply(self, job: Job, event: JobEvent) -> None:
-        job.apply(event, self.backend.paths if self.backend else SAME_PATHS)
+        job.apply(event, self.paths)
         self.supervisor.observe(job, event)
 
     def finish(self, job: Job, outcome: Outcome | Fields) -> None:
@@ -263,8 +260,7 @@ class Runner:
         if not isinstance(event, events.Finished):
             self.apply(job, event)
         elif job.request.digest and job.invocation and isinstance(event.outcome, dict):
-            paths = self.backend.paths if self.backend else SAME_PATHS
-            self._digest(job, job.request.digest, job.invocation.read(event.outcome, paths))
+            self._digest(job, job.request.digest, job.invocation.read(event.outcome, self.paths))
         else:
             self.finish(job, event.outcome)
         if isinstance(event, events.Stopped):
@@ -313,6 +309,12 @@ class Runner:
         for job in jobs:
             self.finish(job, error)
         return any(job.watchers for job in jobs)
+
+
+def result_of(invocation: Invocation[_R], outcome: Outcome | None) -> _R:
+    if isinstance(outcome, invocation.result):
+        return outcome
+    raise failure_of(outcome)
 
 
 def failure_of(outcome: Outcome | None) -> BridgeError:

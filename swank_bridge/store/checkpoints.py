@@ -21,7 +21,8 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import state_home
 from swank_bridge.locks import try_lock
 from swank_bridge.store import files
-from swank_bridge.store.journal import Mark, project_folder, project_key
+from swank_bridge.store.earlier import project_folder, project_key
+from swank_bridge.store.journal import Mark
 
 log = logging.getLogger(__name__)
 

@@ -18,10 +18,10 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import replace_file
 from swank_bridge.locks import try_lock
 from swank_bridge.store import earlier, files
-from swank_bridge.store.earlier import Earlier, Header, project_folder, project_key
+from swank_bridge.store.earlier import Earlier, Header, project_folder
 from swank_bridge.store.entries import Entry, characters, latest, numbered, still_needed
 
-__all__ = ["Entry", "Journal", "Mark", "choices", "latest", "project_folder", "project_key"]
+__all__ = ["Entry", "Journal", "Mark", "choices", "latest"]
 
 
 class Mark(files.Stored):
@@ -101,9 +101,8 @@ class Journal:
 
     # Checkpoints
 
-    def mark(self) -> Mark:
-        """Say what the image has now. That is all that the newest entry's Lisp was given."""
-        life = self.entries[-1].life if self.entries else None
+    def mark(self, life: str) -> Mark:
+        """Say what the Lisp of this `life` has now."""
         return Mark(entries={one.id: one.undo for one in self.entries if one.life == life})
 
     def resume(self, mark: Mark, life: str) -> list[str]:

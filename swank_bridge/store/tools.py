@@ -7,7 +7,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import state_home
 from swank_bridge.locks import exclusively
 from swank_bridge.store import files
-from swank_bridge.store.journal import project_folder, project_key
+from swank_bridge.store.earlier import project_folder, project_key
 
 
 class Need(files.Stored):

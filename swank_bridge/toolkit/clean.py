@@ -12,7 +12,7 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.images.image import Image
 from swank_bridge.images.throwaway import Throwaway, open_throwaway, throwaway_origin
 from swank_bridge.jobs.job import Job, Request, State
-from swank_bridge.jobs.runner import failure_of
+from swank_bridge.jobs.runner import result_of
 from swank_bridge.profile import Capability
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.invocation import Invocation
@@ -132,10 +132,8 @@ async def _prepare(lisp: Throwaway, build: Invocation[Record], libraries: Librar
 
 async def _step(lisp: Throwaway, invocation: Invocation[_R]) -> _R:
     outcome = await lisp.run(invocation)
-    if isinstance(outcome, invocation.result):
-        return outcome
     if not isinstance(outcome, Unwound):
-        raise failure_of(outcome)
+        return result_of(invocation, outcome)
     stop = outcome.stop
     if stop.type.endswith("COMPILE-FILE-ERROR"):  # Its frames are all ASDF's.
         raise BridgeError("compile-failed", f"{stop.message}\nThe build stopped at that file.")

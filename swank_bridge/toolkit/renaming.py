@@ -13,7 +13,6 @@ from swank_bridge.images.image import Image
 from swank_bridge.jobs.job import Job, Request
 from swank_bridge.jobs.runner import failure_of
 from swank_bridge.protocol import operations, uses
-from swank_bridge.protocol.paths import SAME_PATHS
 from swank_bridge.protocol.person import Activity
 from swank_bridge.source.edits import Edit, diff
 from swank_bridge.source.files import SourceFile
@@ -103,8 +102,7 @@ class Rename:
         return "Nothing was renamed."
 
     async def _follow(self, job: Job) -> uses.Renamed:
-        runner = self.image.runner
-        paths = runner.backend.paths if runner.backend else SAME_PATHS
+        runner, paths = self.image.runner, self.image.runner.paths
         renaming = operations.RENAME(
             home=self.home,
             names=[[*pair] for pair in self.names],

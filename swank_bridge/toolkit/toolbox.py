@@ -176,9 +176,7 @@ class Toolbox:
         """Show a little new background output in the reply, and point to more than a little."""
         notes = []
         for image in self.workspace.images.values():
-            image.link.read_background()
-            fresh = image.link.background.length - image.link.background_told
-            image.link.background_told += fresh
+            fresh = image.link.take_background()
             if 0 < fresh <= _INLINE_BACKGROUND and image is self.workspace.current:
                 reply.output["background"] = image.link.background.text()[-fresh:]
             elif fresh:

@@ -27,8 +27,7 @@ async def lisp_output(call: Call, arguments: OutputArguments) -> Reply:
     evaluation (other threads, child processes)."""
     if arguments.handle.lower() == "background":
         image = call.workspace.image(arguments.image)
-        image.link.read_background()
-        image.link.background_told = image.link.background.length
+        image.link.take_background()
         text = image.link.background.text()
         if not text:
             unseen = " Its process's own output is not ours to see." * (not image.origin.owned)
