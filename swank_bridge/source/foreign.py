@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
 
-from swank_bridge.source.cancelling import checkpoint
+from swank_bridge.source.cancelling import checkpoint, scan
 from swank_bridge.source.changes import Replacement, spliced
 from swank_bridge.source.literals import literal_end
 from swank_bridge.source.recent import remembered
@@ -94,14 +94,14 @@ def has_own_syntax(text: str) -> bool:
 @remembered
 def _markers(context: str) -> tuple[re.Pattern[str], str]:
     """Return what may start unknown syntax in a file, and the macro characters that it sets."""
-    declared = "".join(sorted(set(_DECLARED.findall(context))))
-    characters = _BRACKETS + declared + _PUNCTUATION * bool(_SWITCH.search(context))
+    declared = "".join(sorted({found[1] for found in scan(_DECLARED, context)}))
+    characters = _BRACKETS + declared + _PUNCTUATION * any(scan(_SWITCH, context))
     return re.compile(f"{_DISPATCH}|[{re.escape(characters)}]"), declared
 
 
 @remembered
 def _masked(text: str, marker: re.Pattern[str], declared: str) -> Masked:
-    at = 0 if marker.search(text) else len(text)
+    at = 0 if any(scan(marker, text)) else len(text)
     while tokens := _unmarked(marker.pattern).match(text, at):
         at = tokens.end()
         checkpoint()

@@ -3,6 +3,7 @@
 import re
 from typing import TypeAlias
 
+from swank_bridge.source.cancelling import scan
 from swank_bridge.source.outlines import each_form
 from swank_bridge.source.tokens import COMMON_LISP, Syntax
 
@@ -67,7 +68,7 @@ class Shapes:
 
 def _own_macros(text: str, syntax: Syntax) -> dict[str, Shape]:
     found = {}
-    for form in each_form(text, syntax) if _DEFMACRO.search(text) else ():
+    for form in each_form(text, syntax) if any(scan(_DEFMACRO, text)) else ():
         if form.operator.endswith("defmacro") and (listed := next(form.node.elements(2), None)):
             parameters = [item.one_line.lower() for item in listed.first(_MAX_PARAMETERS)]
             indents = (

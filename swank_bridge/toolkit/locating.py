@@ -6,6 +6,7 @@ from itertools import islice
 
 from swank_bridge.errors import BridgeError, suggest
 from swank_bridge.images.access import NO_PROJECT, Access
+from swank_bridge.source.cancelling import scan
 from swank_bridge.source.definitions import Definition, matches, shortlist
 from swank_bridge.source.edits import readable
 from swank_bridge.source.files import SourceFile
@@ -23,9 +24,10 @@ def file_with(name: str, access: Access) -> str:
         remedy = "lisp_xref finds a name's file." if access.project else NO_PROJECT
         raise BridgeError("bad-argument", f"{why}, so give file too. {remedy}")
     words = [word.rpartition(":")[2] for word in re.findall(r"[^\s()'\"#|]+", name.lower())]
+    sought = [re.compile(re.escape(word), re.IGNORECASE) for word in words[:2]]
     found: list[tuple[str, Definition]] = []
     for file in _files(access):
-        if all(re.search(re.escape(word), file.text, re.IGNORECASE) for word in words[:2]):
+        if all(any(scan(word, file.text)) for word in sought):
             label = access.label(file.path)
             forms = _forms(file, label, name, words)
             found += [(label, form) for form in matches(forms, name.strip(), file.syntax)]

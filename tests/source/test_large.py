@@ -1,6 +1,7 @@
 """What keeps a large text's cost in bounds, shown on small ones."""
 
 import difflib
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -122,6 +123,10 @@ def test_a_read_form_is_known_among_its_namesakes():
     readings.check(file(changed), edit(changed, COMMON_LISP, "f", "delete", "a @1", ""), "a @1")
     with pytest.raises(BridgeError, match="changed on disk"):
         readings.check(file(changed), edit(changed, COMMON_LISP, "f", "delete", "a @2", ""), "a")
+
+
+def test_a_match_is_found_across_two_stretches():
+    assert any(cancelling.scan(re.compile("abc"), " " * (cancelling._STRETCH - 1) + "abc"))
 
 
 def test_work_that_nobody_waits_for_ends():
