@@ -42,7 +42,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "deep": lambda size: "(a " * (size // 4 - 5) + ")" * (size // 4 - 5) + _LAST,
     "string": lambda size: _filled(size, '\\"\t', f'{_WIDE}(defvar last "', '")'),
     "comments": lambda size: _filled(size, "; a\n#| #| b |# |#\n", _WIDE, _LAST),
-    "symbol": lambda size: _filled(size, "-def\\a", "(", f"-p last){_LAST}"),
+    "symbol": lambda size: _filled(size, "-def\\a", "(", f"-p){_LAST}"),
     "features": lambda size: _filled(size, "#+a ", after=_LAST),
     "prefixed": lambda size: _filled(size, "(def p:N)\n", after=_LAST),
     "slots": lambda size: _filled(size, "(sN 1)\n", "(define-object last () :objects (", "))"),
@@ -55,12 +55,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "non-ASCII, CRLF": lambda size: _filled(size, '(defun λN ()\r\n  "日本")\r\n', _WIDE, _LAST),
     "Emacs Lisp": lambda size: _filled(size, "(defun fN ()\n  [?\\( ?a])\n", after=_LAST),
 }
-_QUICK = {
-    "real code": ACTIONS,
-    "small forms": ("read",),
-    "string": ("read",),
-    "lacks one": ("repair",),
-}
+_QUICK = {"real code": ACTIONS, "string": ("read",), "lacks one": ("repair",)}
 
 
 class _Cost(NamedTuple):
