@@ -2,12 +2,14 @@ import argparse
 import json
 import shlex
 
-from benchmarks import copies, data, edit, latency, output, start
+from benchmarks import copies, data, edit, latency, output, source, start
 from benchmarks.rivals import Call, Rival
 from benchmarks.timing import HEADER
 
 parser = argparse.ArgumentParser("python -m benchmarks", description="Time the bridge on SBCL.")
-parser.add_argument("--only", choices=("latency", "start", "output", "data", "edit", "copies"))
+parser.add_argument(
+    "--only", choices=("latency", "start", "output", "data", "edit", "copies", "source")
+)
 parser.add_argument(
     "--beside",
     nargs=4,
@@ -42,6 +44,7 @@ parts = {
     "data": data.run,
     "edit": lambda: edit.run(rivals),
     "copies": copies.run,
+    "source": source.run,
 }
 print(HEADER)
 for name, run in parts.items():
