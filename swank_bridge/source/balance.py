@@ -1,5 +1,6 @@
 """Checks that a text's brackets, strings and comments are closed, and measures its nesting."""
 
+import bisect
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,35 +49,45 @@ def list_ends(text: str, syntax: Syntax, context: str | None = None) -> ListEnds
 
 @remembered
 def _list_ends(text: str, syntax: Syntax, masked: str) -> ListEnds | Problem:
-    ends = array("i", [0]) * len(text)  # While a list is open, it has the list around it instead.
+    # The lists in order, but for those inside a simple one. In place of its end, an open list has
+    # the index of the list around it.
+    starts, ends = array("i"), array("i")
     outermost = innermost = depth = 0
     tokens = tokenize(masked, syntax)
     while token := next(tokens, None):
         kind, start, end = token
-        if kind is _OPEN and (after := syntax.simple_list_end(masked, start)):
-            ends[start], tokens = after, tokenize(masked, syntax, after)
-        elif kind is _OPEN:
-            ends[end - 1], innermost = innermost, end - 1
-            outermost = outermost if depth else innermost
-            depth += 1
+        if kind is _OPEN:
+            starts.append(end - 1)
+            if after := syntax.simple_list_end(masked, start):
+                ends.append(after)
+                tokens = tokenize(masked, syntax, after)
+            else:
+                ends.append(innermost)
+                outermost, innermost = outermost if depth else end - 1, len(ends) - 1
+                depth += 1
         elif kind is _CLOSE:
             if not depth:
                 return Problem(*position(text, start), f"this {text[start]} closes nothing")
-            if CLOSERS.get(text[at := innermost], text[start]) != text[start]:
+            if CLOSERS.get(text[at := starts[innermost]], text[start]) != text[start]:
                 line, column = position(text, at)
                 message = (
                     f"this {text[start]} does not match the {text[at]} "
                     f"at line {line}, column {column}"
                 )
                 return Problem(*position(text, start), message)
-            innermost, ends[at] = ends[at], end
+            ends[innermost], innermost = end, ends[innermost]
             depth -= 1
         elif kind is _UNFINISHED:
             opener = text[start:end]
             message = _UNFINISHED_MESSAGES.get(opener, f"this {opener} is never closed")
             return Problem(*position(text, start), message)
+
+    def end_of(at: int) -> int:
+        index = bisect.bisect(starts, at) - 1
+        return ends[index] if starts[index] == at else syntax.simple_list_end(masked, at)
+
     if not depth:
-        return lambda at: ends[at] or syntax.simple_list_end(masked, at)
+        return end_of
     missing = "1 closing parenthesis is" if depth == 1 else f"{depth} closing parentheses are"
     message = f"this {text[outermost]} is never closed; {missing} missing"
     return Problem(*position(text, outermost), message)
