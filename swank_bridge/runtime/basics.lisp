@@ -16,6 +16,11 @@
   (let ((symbol (symbol-in package name)))
     (and symbol (boundp symbol) (symbol-value symbol))))
 
+(defun set-if-bound (package name value)
+  (let ((symbol (symbol-in package name)))
+    (when (and symbol (boundp symbol))
+      (set symbol value))))
+
 (defun live-package (package)
   "PACKAGE, or the current one if that has been deleted."
   (if (package-name package) package *package*))

@@ -9,11 +9,14 @@
 (defvar *image-id* (new-image-id)
   "A random id, by which a bridge notices that a new image has the same address.")
 
-(defun renew-image-id ()
-  "Each Lisp that starts from a saved core is a new image."
-  (setf *image-id* (new-image-id)))
+(defun become-new-image ()
+  "A Lisp that starts from a saved core is a new image, whoever was in the one that was saved."
+  (setf *image-id* (new-image-id))
+  (forget-listener)
+  (when (shiftf *sessions* '())
+    (stop-watching-background-errors)))
 
-#+sbcl (pushnew 'renew-image-id sb-ext:*init-hooks*)
+#+sbcl (pushnew 'become-new-image sb-ext:*init-hooks*)
 
 (defvar *inherited-bindings* '()
   "In a copy, the private variables of the session that made it. The first session takes them.")

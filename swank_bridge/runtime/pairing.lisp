@@ -9,6 +9,17 @@
 
 (defun listener-value (name) (value-in :swank-bridge-listener name))
 
+(defun forget-listener ()
+  "In a new process that has this heap, drop the socket, secret and clients of the old one."
+  (let ((secret (listener-value "*SECRET*")))
+    (when secret                        ; other objects may refer to it, and get into a core
+      (ignore-errors (fill secret #\0))))
+  (dolist (name '("*SOCKET*" "*PORT*" "*SECRET*" "*THREAD*" "*AGENTS*" "*PARTNERS*" "*OFFERS*"
+                  "*REQUESTS*" "*VALUES*" "*CHOSEN*"))
+    (set-if-bound :swank-bridge-listener name nil))
+  (dolist (name '("*MODE*" "*TRUST*"))
+    (set-if-bound :swank-bridge-listener name :free)))
+
 (defun hear-person (agent message)
   "The listener calls this, by name, with a message for one agent or for all."
   (dolist (session *sessions*)

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from swank_bridge.folders import RUNTIME
 from tests.support.agent import open_agent
 from tests.support.machine import wait_for_exit
 from tests.support.stock import stock_lisp
@@ -149,11 +150,17 @@ def test_a_lisp_that_cannot_be_replaced_is_kept(start_agent, home, replaying):
     assert agent.pid() == pid
 
 
-def test_an_image_from_a_core_that_a_bridge_had_visited_is_a_new_one(start_agent, tmp_path):
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_image_from_a_core_that_a_bridge_was_in_is_a_new_one(start_agent, tmp_path, shared):
     core, profile = tmp_path / "visited.core", tmp_path / "visited.yaml"
-    with stock_lisp(tmp_path) as lisp:
-        with open_agent(tmp_path / "visitor", "--connect", lisp.address) as visitor:
-            visitor.pid(timeout=300)
+    with (
+        stock_lisp(tmp_path) as lisp,
+        open_agent(tmp_path / "visitor", "--connect", lisp.address) as visitor,
+    ):
+        visitor.pid(timeout=300)
+        if shared:
+            visitor.eval(f'(load "{RUNTIME}/listener.lisp")', timeout=300)
+            assert '"old"' in visitor.eval('(swank-bridge-listener::start "old")').value
         lisp.process.stdin.write(
             f"""(loop for thread = (find-if-not #'sb-thread:main-thread-p (swank::all-threads))
                       while thread do (ignore-errors (sb-thread:terminate-thread thread))

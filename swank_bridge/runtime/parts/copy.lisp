@@ -6,21 +6,6 @@
 
 ;;; Forgetting the original's clients
 
-(defun set-if-bound (package name value)
-  (let ((symbol (symbol-in package name)))
-    (when (and symbol (boundp symbol))
-      (set symbol value))))
-
-(defun forget-listener ()
-  (let ((secret (listener-value "*SECRET*")))
-    (when secret                        ; other objects may refer to it, and get into a core
-      (ignore-errors (fill secret #\0))))
-  (dolist (name '("*SOCKET*" "*PORT*" "*SECRET*" "*THREAD*" "*AGENTS*" "*PARTNERS*" "*OFFERS*"
-                  "*REQUESTS*" "*VALUES*" "*CHOSEN*"))
-    (set-if-bound :swank-bridge-listener name nil))
-  (dolist (name '("*MODE*" "*TRUST*"))
-    (set-if-bound :swank-bridge-listener name :free)))
-
 (defun forget-swank-clients ()
   (dolist (host (hosts))
     (dolist (name '(:*connections* :*servers* :*channels* :*mailboxes*))
