@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import shutil
-import signal
 import sys
 import tempfile
 import textwrap
@@ -15,7 +14,7 @@ import trio
 from mcp import Client, StdioServerParameters, types
 
 from swank_bridge.cli.common import run_async
-from swank_bridge.processes import process_exists
+from swank_bridge.processes import process_exists, signal_process
 from swank_bridge.store.images import read_record
 
 _PROGRAM = Path(__file__).with_name("demo_files")
@@ -127,7 +126,7 @@ async def _crash(stage: _Stage) -> None:
     await stage.evaluate("(defun average () (round (revenue) (length *orders*)))", "AVERAGE")
     pid = stage.own_lisp()
     print(f"kill -9 {pid}")
-    os.kill(pid, signal.SIGKILL)
+    signal_process(pid, "SIGKILL")
     while process_exists(pid):
         await trio.sleep(0.01)
     claims = "It has the data of checkpoint", "Replayed 1 definition; 0 failed"
