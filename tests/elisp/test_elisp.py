@@ -113,6 +113,7 @@ def test_config_names_a_copy_if_the_program_runs_from_a_cache(home, monkeypatch,
 def test_on_windows_the_state_folder_is_where_python_has_it(emacs, tmp_path):
     use = f"""(progn (setenv "SWANK_BRIDGE_HOME") (setenv "HOME" "{tmp_path}/AppData")
                      (setenv "USERPROFILE" "{tmp_path}/user")
+                     (defalias 'w32-convert-standard-filename #'identity)
                      (let ((system-type 'windows-nt))
                        (lisply-swank--write-record 1 "secret")
                        (princ (caar (lisply-bridge--records)))))"""

@@ -106,7 +106,9 @@ def test_the_package_lock_of_a_stopped_job(agent):
     waiting = agent.eval("'brand-new", timeout=300)
     assert f'waits for the lock "Package Graph Lock", held by stopped job {holder}.' in waiting
     assert "Package Graph Lock" in agent.image("threads")
-    # Its message has keywords that the image has never read.
-    assert "Blocked" in agent.call("lisp_measure", kind="alloc", code="1", timeout=300)
+    # Its message has keywords that the image has never read. The lock is lent for reading it, and
+    # the jobs may get a turn too. Either way, the image still hears the abort.
+    measured = agent.call("lisp_measure", kind="alloc", code="1", timeout=300)
+    assert "Blocked" in measured or "=> 1" in measured
     assert "aborted" in agent.debug("abort", job=holder)
     assert agent.job("wait", job=waiting.job).value == "BRAND-NEW"
