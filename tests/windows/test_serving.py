@@ -43,11 +43,10 @@ def test_the_debugger_jobs_and_refusals_by_connect(windows, lisp):
         assert "[debugger" in agent.job("interrupt", job=job)
         agent.job("cancel", job=job)
 
-        # The Lisp has other names for the files, and still gets the edited form.
-        agent.eval("(defpackage :app (:use :cl))")
+        # The Lisp has other names for the files, so an edit changes only the file.
         reply = agent.call("lisp_edit", action="patch", name="rate", old="10", code="20")
         assert b"  20)\r\n" in source.read_bytes(), reply
-        assert agent.eval("(app::rate)") == "=> 20", reply
+        assert "the image is not" in reply and "lisp_compile" in reply, reply
 
         with windows.process(f"held = open({windows.name(source)!a})"):
             reply = agent.call("lisp_edit", action="patch", name="rate", old="20", code="30")

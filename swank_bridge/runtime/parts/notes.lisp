@@ -164,7 +164,8 @@ ON-NOTE is given the place, severity and message of each note."
 
 (defun require-file (name)
   (or (uiop:file-exists-p (merge-pathnames (uiop:parse-native-namestring name)))
-      (refuse :bad-argument "The image sees no file ~a." name)))
+      (refuse :bad-argument "The image sees no file ~a. If its machine lacks the file, or has ~
+                             another name for it, give the text to lisp_compile as code." name)))
 
 (defparameter *unix-epoch* (encode-universal-time 0 0 0 1 1 1970 0))
 
