@@ -104,7 +104,7 @@
   (test-await (and (not (seq-some (ide-symbol 'slime-rex-continuations)
                                   (ide-value slime-net-processes)))
                    ;; `slime-eval' leaves this timer, which fails on a closed connection.
-                   (not (memq 'slime-process-available-input
+                   (not (memq (ide-symbol 'slime-process-available-input)
                               (mapcar #'timer--function timer-list))))))
 
 (defun test-file (name text)
