@@ -1854,9 +1854,14 @@ describes such an entry."
                            choices)))))))
 
 (defun lisply-bridge--summary (entry)
-  "Return a one-line summary of ENTRY."
+  "Return a one-line summary of ENTRY.
+An edit's code is a diff, whose headings would fill the line."
   (lisply-bridge--one-line
-   (or (lisply-bridge--entry-code entry) (lisply-bridge--entry-text entry) "")))
+   (pcase (lisply-bridge--entry-patch entry)
+     (`(,_ ,old ,new ,_)
+      (format "edit of %s: %s" (file-name-nondirectory (lisply-bridge--entry-file entry))
+              (if (string-blank-p new) (concat "remove " old) new)))
+     (_ (or (lisply-bridge--entry-code entry) (lisply-bridge--entry-text entry) "")))))
 
 (defun lisply-bridge--entry-link (entry)
   "Return the link to the image of ENTRY or, if that is gone, the current one."

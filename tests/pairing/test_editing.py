@@ -36,6 +36,7 @@ def test_editing_beside_a_person(person, home, project):
         job = edit(agent, 4, timeout=0).job
         person.sees("+(defun answer () 4)")
         assert file.read_text() == "(defun answer () 3)\n"
+        person('(test-await (test-said-p "awaits approval.*edit of a.lisp: (defun answer () 4)"))')
         person("(lisply-bridge-approve)")
         assert "Compiled and loaded" in agent.job("wait", job=job)
         assert "4" in person.repl("(answer)")
