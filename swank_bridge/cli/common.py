@@ -27,6 +27,11 @@ def prepare(arguments: argparse.Namespace, level: int = logging.ERROR) -> Settin
     _start_logging(arguments.log_file, logging.DEBUG if arguments.debug else level)
     arguments.project_given = arguments.project is not None
     arguments.project = find_project(arguments.project)
+    return settings_of(arguments)
+
+
+def settings_of(arguments: argparse.Namespace) -> Settings:
+    """Return the flags as settings, unless they contradict each other."""
     arguments.container = container_options(arguments)
     names = {field.name for field in fields(Settings)}
     settings = Settings(

@@ -16,17 +16,40 @@ from pathlib import Path
 
 from swank_bridge import folders
 from swank_bridge.cli.clients import CLIENTS, NAME, Entry, emacs_init
+from swank_bridge.cli.common import settings_of
+from swank_bridge.cli.parser import parse
+from swank_bridge.errors import BridgeError
+from swank_bridge.launch.choice import PROGRAMS
+from swank_bridge.launch.container.engine import ENGINES
+from swank_bridge.launch.start_files import program_here
+from swank_bridge.lisply.flags import read_flags
 from swank_bridge.profile import Profile, list_profiles, names_a_file
 
-_PATH_OPTIONS = ("--project", "--swank", "--log-file", "--core", "--load")
-_FOLDER_VARIABLES = ("SWANK_BRIDGE_HOME", "SWANK_BRIDGE_SWANK", "XDG_CONFIG_HOME", "SBCL_HOME")
+_PATH_OPTIONS = (
+    "--project",
+    "--swank",
+    "--log-file",
+    "--core",
+    "--load",
+    "--admin-secret-file",
+    "--ca-file",
+)
+_FOLDER_VARIABLES = (
+    "SWANK_BRIDGE_HOME",
+    "SWANK_BRIDGE_SWANK",
+    "XDG_CONFIG_HOME",
+    "SBCL_HOME",
+    "ROSWELL_HOME",
+)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.client == "emacs" and arguments.server_arguments:
         print("Emacs takes no flags. Set lisply-bridge-profile there instead.", file=sys.stderr)
         return 2
-    command, *args = _own_command() + _anchor_paths(arguments.server_arguments)
+    words = _anchor_paths(arguments.server_arguments)
+    _check(words)
+    command, *args = _own_command() + words
     entry = Entry(command=command, args=args, env=_environment())
     if arguments.client == "emacs":
         print(
@@ -44,6 +67,21 @@ def run(arguments: argparse.Namespace) -> int:
     print(client.destination, file=sys.stderr)
     print(text)
     return 0
+
+
+def _check(words: list[str]) -> None:
+    """Refuse wrong flags now: a client would only say that its server has failed."""
+    match words:
+        case ["lisply", *rest]:
+            words = read_flags(rest, {}).others
+        case ["serve", *rest]:
+            words = rest
+    serving = parse(["serve", *words])
+    if serving.http is not None:
+        raise BridgeError(
+            "bad-argument", "An entry starts a server on stdio. For --http, start it yourself."
+        )
+    settings_of(serving)
 
 
 def _own_command() -> list[str]:
@@ -115,8 +153,9 @@ def _environment() -> dict[str, str]:
     if registry := os.environ.get("CL_SOURCE_REGISTRY"):
         variables["CL_SOURCE_REGISTRY"] = registry
     profiles = [each for each in list_profiles().values() if isinstance(each, Profile)]
-    lisps = [profile.launch.command[0] for profile in profiles if profile.launch]
-    if any(shutil.which(lisp) and not shutil.which(lisp, path=os.defpath) for lisp in lisps):
+    programs = [program_here(profile.launch) for profile in profiles if profile.launch]
+    programs += [*ENGINES, *(program for _, program, _ in PROGRAMS)]
+    if any(shutil.which(one) and not shutil.which(one, path=os.defpath) for one in programs):
         variables["PATH"] = os.environ["PATH"]
     return variables
 

@@ -153,7 +153,7 @@ def test_config_survives_quoting_and_a_change_of_directory(client, entry, home, 
 
 def test_config_anchors_only_this_machines_half_of_an_ssh_path(entry, home, monkeypatch):
     monkeypatch.chdir(home)
-    command, _ = entry("cursor", "--ssh-path", ".=/srv/app", "--ssh-path=lib=/srv/lib")
+    command, _ = entry("cursor", "--ssh-path", ".=/srv/app", "--ssh-path=lib=/srv/lib", "--ssh=far")
     assert command[1:4] == ["--ssh-path", f"{home}=/srv/app", f"--ssh-path={home}/lib=/srv/lib"]
 
 
@@ -172,8 +172,15 @@ def test_config_leaves_the_other_machines_swank_alone(entry):
     assert entry("cursor", "--swank", "slime", "--ssh", "far")[0][1:3] == ["--swank", "slime"]
 
 
-def test_config_carries_the_path_to_a_lisp_in_an_unusual_place(entry, home, monkeypatch):
-    (home / "sbcl").touch(mode=0o755)
+def test_config_anchors_the_files_of_lisply(entry, home, monkeypatch):
+    monkeypatch.chdir(home)
+    command, _ = entry("claude-code", "lisply", "--ca-file", "ca.pem", "--http-port=1")
+    assert command[1:] == ["lisply", "--ca-file", f"{home}/ca.pem", "--http-port=1"]
+
+
+@pytest.mark.parametrize("program", ["sbcl", "ccl64", "docker", "podman", "ssh"])
+def test_config_carries_the_path_to_a_program_in_an_odd_place(entry, home, monkeypatch, program):
+    (home / program).touch(mode=0o755)
     monkeypatch.setattr(os, "defpath", str(home / "bare"))
     monkeypatch.setenv("PATH", str(home))
     assert entry("cursor")[1] == {"PATH": str(home)}

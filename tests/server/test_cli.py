@@ -58,6 +58,39 @@ def test_config_asks_only_for_the_client(run):
     assert run("config")[1].endswith("the following arguments are required: client\n")
 
 
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--bogus", "unrecognized arguments: --bogus"),
+        ("--sandbox --keep", "--sandbox does not go with --keep"),
+        ("--http 8000", "For --http, start it yourself"),
+        ("doctor", "unrecognized arguments: doctor"),
+        ("lisply --http-port many", "--http-port cannot be 'many'"),
+        ("lisply --bogus", "unrecognized arguments: --bogus"),
+    ],
+)
+def test_config_prints_no_entry_that_would_not_serve(run, flags, complaint):
+    status, text = run("config", "cursor", *flags.split())
+    assert status and complaint in text and "mcpServers" not in text
+
+
+def test_config_lists_the_flags_that_an_entry_may_have(run):
+    status, text = run("config", "cursor", "--help")
+    assert status == 0 and "--sandbox" in text and "mcpServers" not in text
+
+
+def test_a_server_at_a_terminal_says_what_it_waits_for(home):
+    keyboard, terminal = os.openpty()
+    with subprocess.Popen(
+        [PROGRAM], env=environment(home), stdin=terminal, stderr=subprocess.PIPE, text=True
+    ) as server:
+        line = server.stderr.readline()
+        os.write(keyboard, b"\x04")
+    os.close(keyboard)
+    os.close(terminal)
+    assert "for an MCP client" in line and server.returncode == 0
+
+
 @pytest.mark.parametrize("words", [["--help"], ["profiles"], ["images"], ["doctor"], ["eval", "1"]])
 def test_commands_that_do_without_the_sdk(home, words):
     command = [sys.executable, "-X", "importtime", "-m", "swank_bridge", *words]
