@@ -49,7 +49,7 @@ class Replayed:
             lines.append(
                 f"Not restored: what running code had assigned to, or put inside, {_some(names)}."
             )
-        elif not self.from_checkpoint:
+        if not self.from_checkpoint:
             lines.append("Not restored: what running code had defined, or changed inside objects.")
         return lines
 

@@ -164,7 +164,8 @@ Another metaclass may have options of its own."
     (list :direct-superclasses (class-direct-superclasses class)
           :direct-slots (mapcar #'slot-options (mop :class-direct-slots class))
           :direct-default-initargs (mop :class-direct-default-initargs class)
-          :documentation (documentation class t))))
+          :documentation (documentation class t)
+          #+sbcl 'sb-pcl::source #+sbcl (sb-pcl::definition-source class))))
 
 (define-cell :class (name)
   :read (let* ((class (find-class name nil))
@@ -306,6 +307,21 @@ Another metaclass may have options of its own."
       (setf *package* (find-package :common-lisp-user))
       (tell *job* :package :name (package-name *package*)))
     (delete-package package)))
+
+;; The symbol that a package has under a name, unless it inherits that.
+(define-cell :symbol (name package)
+  :read (multiple-value-bind (symbol status) (find-symbol name package)
+          (and (member status '(:internal :external))
+               (list symbol (and (member symbol (package-shadowing-symbols package)) t))))
+  :extra (eq :external (nth-value 1 (find-symbol name package)))
+  :restore (destructuring-bind (&optional old shadows) state
+             (let ((now (first (cell-state (list :symbol name package)))))
+               (when (and now (not (eq now old)) (eq (symbol-package now) package) (defined-p now))
+                 (cannot-restore "~a stays, since it has a definition" (brief now)))
+               (when now (unintern now package))
+               (when state (funcall (if shadows #'shadowing-import #'import) (list old) package))
+               (when extra (export (list old) package))
+               nil)))
 
 (define-cell :package (name)
   :read (let ((package (find-package name)))

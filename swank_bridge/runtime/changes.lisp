@@ -104,6 +104,15 @@
       (loop for code from 33 below 127 do (watch-character (code-char code)))
       (map-tree (lambda (item) (when (characterp item) (watch-character item))) form))))
 
+(defun mentioned-packages (form)
+  "The current package, and those that FORM may name."
+  (let ((packages (list *package*)))
+    (map-tree (lambda (item)
+                (when (and (typep item '(or string symbol)) (find-package item))
+                  (pushnew (find-package item) packages)))
+              form)
+    packages))
+
 (defun watch-form (form)
   "Watch the cells that the text of FORM points to."
   (let ((symbols '()) (quoted '()))
@@ -115,7 +124,12 @@
                          ((quote function declaim trace untrace)
                           (map-tree (lambda (one) (push one quoted)) item))
                          ((setf setq psetf psetq)
-                          (loop for (place) on (rest item) by #'cddr do (watch-variable place)))
+                          (loop for (place) on (rest item) by #'cddr
+                                if (typep place '(cons (eql values)))
+                                  do (map-tree #'watch-variable (rest place))
+                                else
+                                  do (watch-variable place)))
+                         (multiple-value-setq (map-tree #'watch-variable (second item)))
                          ((incf decf pop remf rotatef shiftf) (mapc #'watch-variable (rest item)))
                          ((push pushnew) (watch-variable (third item)))
                          ((make-package delete-package rename-package)
@@ -137,11 +151,14 @@
                       'make-dispatch-macro-character 'readtable-case)
         (watch-syntax form))
       (when (mentions 'export 'unexport 'use-package 'unuse-package)
-        (watch-package (package-name *package*))
-        (map-tree (lambda (item)
-                    (when (and (typep item '(or string symbol)) (find-package item))
-                      (watch-package item)))
-                  form)))))
+        (dolist (package (mentioned-packages form))
+          (watch-package (package-name package))))
+      (when (mentions 'import 'shadowing-import 'shadow 'unintern)
+        (dolist (package (mentioned-packages form))
+          (map-tree (lambda (item)
+                      (when (typep item '(or string symbol))
+                        (watch-cell :symbol (string item) package)))
+                    form))))))
 
 (defun watching-hook (in-files)
   "A macroexpand hook that watches each definition, before it can take effect. Those in files that

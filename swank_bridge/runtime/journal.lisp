@@ -34,6 +34,7 @@
        (:syntax (format nil "the syntax of ~a" name))
        (:readtable-case "the readtable's case")
        (:package (format nil "package ~a" name))
+       (:symbol (format nil "the name ~a in ~a" name (package-name qualifiers)))
        (t (brief name))))))
 
 (defun principal-cells (cells)

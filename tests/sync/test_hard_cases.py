@@ -4,6 +4,11 @@ import pytest
 
 from tests.sync.conftest import check, drift, is_green, is_red
 
+TABLE = """(defparameter *t* (make-hash-table)) (defparameter *n* 1)
+(defmacro defcommand (n) `(setf (gethash ',n *t*) (lambda () *n*)))"""
+INSTANCE = """(defclass c () (x)) (defclass d (c) ())
+(defmethod initialize-instance :after ((c c) &key) (setf (slot-value c 'x) 1))
+(defvar *d* (make-instance 'd))"""
 RULE = "(defvar *r* nil)\n(defmacro defrule (n v) `(progn (push ',n *r*) (defun ,n () ,v)))"
 
 
@@ -25,8 +30,25 @@ def synced(app):
         ({"a": "(defun f () 1)"}, ("1)", '1) (defconstant +s+ "a")'), "would fail on the warning"),
         ({"a": RULE + "(defrule one 1)"}, ("one 1", "one 2"), "is there twice: one"),
         ({"a": RULE + "(defrule one 1)"}, ("(defrule one 1)", ""), "kept in the image: one"),
+        ({"a": "(defun f () 1)"}, ("1", "'alexandria:array-index"), "alexandria, which its"),
+        ({"a": "(defpackage :APP-b (:use :cl))"}, (":cl", ":cl :5am"), "fiveam, which its"),
+        (
+            {"a": "(defpackage :APP-b (:use :cl))"},
+            (":cl", ":cl) (:local-nicknames (:a :alexandria)"),
+            "alexandria, which its",
+        ),
+        (
+            {"a": "(defun f ())", "b": "(defpackage :APP-b (:import-from :APP #:f))"},
+            ("(defun f ())", ""),
+            "imports f, which is gone",
+        ),
+        ({"a": TABLE, "b": "(defcommand one)"}, ("table)", "table :size 9)"), "changed: one at"),
+        ({"a": INSTANCE}, ("'x) 1", "'x) 2"), "changed: *d* at"),
     ],
-    ids=["library", "package", "constant", "added twice", "still listed"],
+    ids=[
+        *("library", "package", "constant", "added twice", "still listed", "library's type"),
+        *("used package", "local nickname", "import", "emptied table", "initialization"),
+    ],
 )
 def test_it_is_drift(make_system, files, edit, words):
     app = make_system(**files, tests=check("(list t)"))
@@ -57,8 +79,20 @@ def test_it_is_drift(make_system, files, edit, words):
             "(m)",
             "2",
         ),
+        (
+            "(define-condition a () ((x :initform 1 :reader x))) (define-condition b (a) ())"
+            "(define-condition c (b) ())",
+            ("initform 1", "initform 2"),
+            "(x (make-condition 'c))",
+            "2",
+        ),
+        (TABLE + "(defcommand one)", ("*n* 1", "*n* 2"), "(funcall (gethash 'one *t*))", "2"),
+        ("(defvar k 1)", ("defvar", "defconstant"), "(constantp 'k)", "T"),
     ],
-    ids=["eql", "structure to class", "condition", "quoted macro"],
+    ids=[
+        *("eql", "structure to class", "condition", "quoted macro", "parent condition"),
+        *("setting", "variable to constant"),
+    ],
 )
 def test_it_is_followed_without_drift(make_system, text, edit, probe, value):
     app = make_system(a=text).load()
@@ -75,6 +109,84 @@ def test_a_dependency_that_is_dropped_and_put_back(make_system):
     assert not drift(synced(app))
     (app.folder / f"{app.name}.asd").unlink()
     assert "is missing" in app.system("sync")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ('(:file "a")', '(:file "a" :depends-on ("nope"))', '"nope" not found'),
+        ('(:file "package")', '(:file "package" :depends-on ("a"))', "depend on each other"),
+        (":serial t", ':serial t :depends-on ((:version "fiveam" "99"))', "version 99"),
+        ('"package") (:file "a"', '"a") (:file "package"', "which comes later"),
+    ],
+)
+def test_a_system_definition_that_cannot_be_built(make_system, old, new, words):
+    app = make_system(a="(defun f () 1)", tests=check("(f)"))
+    assert is_green(app.test())
+    app.sed(f"{app.name}.asd", old, new)
+    assert words in drift(app.test())
+    app.sed(f"{app.name}.asd", new, old)
+    assert is_green(reply := app.test()) and not drift(reply)
+
+
+def test_a_suite_leaves_the_image(make_system):
+    app = make_system(tests=f"(5am:def-suite old) (5am:in-suite old) {check('(+ 1)')}")
+    assert is_green(app.test())
+    app.sed("tests", "def-suite old", "def-suite new")
+    assert "Unknown suite" in (reply := app.test()) and not is_green(reply)
+    app.agent.tidy()
+    app.sed("tests", "in-suite old", "in-suite new")
+    assert is_green(reply := app.test()) and not drift(reply)
+
+
+def test_methods_must_take_a_new_keyword_of_their_function(make_system):
+    app = make_system(a="(defgeneric g (x &key a)) (defmethod g (x &key a) a)").load()
+    app.sed("a", "a))", "a b))")
+    assert "does not accept each of the &KEY" in app.system("sync")
+
+
+def test_a_constant_of_alexandrias_may_change(make_system):
+    constant = """(alexandria:define-constant +k+ "old" :test 'equal) (defun f () +k+)"""
+    app = make_system(options=':depends-on ("alexandria")', a=constant).load()
+    app.sed("a", "old", "new")
+    assert not drift(synced(app)) and app.eval("(f)").value == '"new"'
+
+
+def test_a_system_of_the_project_that_is_not_listed(make_system):
+    other = make_system(a="(defun g () 1)").load()
+    app = make_system(a="(defun f () 0)").load()
+    app.sed("a", "() 0", f"() ({other.name}::g)")
+    assert f"uses {other.name}, which its system does not" in drift(synced(app))
+
+
+def test_a_library_that_a_build_has_found_unlisted_is_trusted(make_system):
+    make_system(options=':depends-on ("alexandria")').load()
+    app = make_system(a="(defpackage :APP-b (:use :alexandria))", b="(defun f () 'alexandria:iota)")
+    app.load().sed("a", "(:use", "(:export #:g) (:use")
+    assert not drift(synced(app))
+
+
+@pytest.mark.parametrize("form", ["(import 'alexandria:lastcar)", "(use-package :alexandria)"])
+@pytest.mark.parametrize("end", ["undo", "file"])
+def test_names_that_only_the_image_has_taken_in(make_system, form, end):
+    listed = ':depends-on ("alexandria")'
+    app = make_system(options=listed, a="(defun f () 1)", tests=check("(= 1 (f))")).load()
+    app.test()
+    app.eval(form)
+    app.sed("a", "() 1", "() (lastcar '(1))")
+    assert is_green(reply := app.test()) and "In no file that a system lists: the" in drift(reply)
+    if end == "undo":
+        app.agent.image("undo")
+    else:
+        app.sed("a", "(defun", f"(eval-when (:compile-toplevel :load-toplevel) {form}) (defun")
+    assert is_green(reply := app.test()) == (end == "file") and not drift(reply), reply
+
+
+def test_a_class_that_undo_has_put_back_is_no_drift(make_system):
+    app = make_system(a="(defclass c () (x))").load()
+    app.eval("(defclass c () (x y))")
+    app.agent.image("undo")
+    assert not drift(synced(app))
 
 
 def test_a_link_is_followed_wherever_it_leads(make_system):

@@ -3,7 +3,7 @@
 (in-package #:swank-bridge-runtime)
 
 (defun affects-reading-p (entry)
-  (or (defines-p entry :package :export)
+  (or (defines-names-p entry)
       (and (not (typep (entry-form entry) '(cons (eql in-package))))
            (or (eq (entry-role entry) :syntax)
                (and (or (effect-p entry) (defines-p entry :other))
@@ -64,6 +64,10 @@ either, have the type and all of them compiled."
         when type
           do (mapc #'mark-dirty (append type (entries-defining `(:amendment ,name))))
              (strike-leftover `(:amendment ,name))))
+
+(defun mark-all-unread ()
+  (dolist (file *tracked*)
+    (setf (tracked-unread file) t)))
 
 (defun read-changed-files ()
   "Return (file . entries) for each that cannot be read: the entries are those before the fault."
@@ -150,8 +154,7 @@ Load those among ENTRIES, which come before the fault, and return true if there 
                           (and (eq (entry-state entry) :loaded) (affects-reading-p entry)))
                         chosen)
                   (find :syntax reached :key #'entry-role))
-          (dolist (file *tracked*)
-            (setf (tracked-unread file) t)))
+          (mark-all-unread))
         (or chosen removed
             (loop for (file . entries) in unreadable
                   for count = (length entries)

@@ -31,7 +31,8 @@
     (declare (ignore more))
     (multiple-value-bind (form evaluated) (gethash key *overrides*)
       (flet ((differs-p (form) (not (similar-p form (defining-form key entry)))))
-        (cond (emacs-text (let ((*package* (entry-package entry)) (*read-eval* nil))
+        (cond ((and (package-key-p key) (cddr key)) nil) ; an export or the like has no versions
+              (emacs-text (let ((*package* (entry-package entry)) (*read-eval* nil))
                             (differs-p (ignore-errors (read-from-string emacs-text)))))
               ((origin-file name)
                (or (and (tracked-component (entry-file entry))
@@ -54,6 +55,10 @@
                            (or (find :loaded (entries-defining key) :key #'entry-state :from-end t)
                                (return-from old-form nil))))))
 
+(defun reshaped-p (old new)
+  (not (equal (ignore-errors (lambda-list-shape (third old)))
+              (ignore-errors (lambda-list-shape (third new))))))
+
 (defun change-of (key &optional form)
   "How the users of KEY are affected when it is compiled, as FORM if that is new."
   (let ((old (and form (old-form key))))
@@ -61,11 +66,11 @@
             (inline-p key)
             (case (and form (first key))
               ;; Compiling the callers again is how the wrong calls are found.
-              (:function (and old (not (equal (ignore-errors (lambda-list-shape (third old)))
-                                              (ignore-errors (lambda-list-shape (third form)))))))
+              (:function (and old (reshaped-p old form)))
+              (:generic (or (not old) (reshaped-p old form)))
               (:object-type (not (equal (ignore-errors (object-inputs old))
                                         (ignore-errors (object-inputs form)))))
-              ((:variable :generic) (not old))))
+              (:variable (not old))))
         :code
         :result)))
 
@@ -122,11 +127,23 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
     (when (and (eq (first key) :method) (member `(eql ,symbol) (fourth key) :test #'equal))
       (remove-definition key))))
 
+(defun inherits-condition-p (entry symbol)
+  "A condition keeps a copy of its parents' slots, where a class follows them."
+  (and (typep (entry-form entry) '(cons (eql define-condition)))
+       (member symbol (uiop:ensure-list (third (entry-form entry))))))
+
+(defun may-have-filled-p (entry symbol key)
+  "True if KEY is a variable that holds a table or the like, and SYMBOL, which leads to it, is the
+macro that made ENTRY. Such a macro may put what it defines there."
+  (and (eq (first key) :variable) (defines-p entry :other) (eq symbol (first (entry-form entry)))
+       (typep (first (global-value (second key)))
+              '(or cons hash-table (and array (not string)) standard-object structure-object))))
+
 (defun affect (entry use symbol change cause)
   "Mark ENTRY, which has USE for a SYMBOL with CHANGE. Return how its own names change, or NIL."
-  (let ((stale (or (eq change :code) (eq use :compiling)))
+  (let ((stale (or (eq change :code) (eq use :compiling) (inherits-condition-p entry symbol)))
         (expands (some (lambda (key) (kind-expands (key-kind key))) (entry-keys entry))))
-    (cond ((or (entry-role entry) (defines-p entry :package :export)) nil)
+    (cond ((or (entry-role entry) (defines-names-p entry)) nil)
           ((and (not stale) (eq use :quoted)) (and (expander-p entry) :result))
           ((and (if (eq use :quoted) (macro-function symbol) (eq change :template))
                 (not expands) (not (eq use :compiling)) (not (makes-code-of-data-p entry)))
@@ -144,7 +161,9 @@ and :UNUSED if there was none, so that ENTRY cannot have needed it."
              (remove-methods-on symbol entry))
            (if (compiled-in-p entry) :code :result))
           (expands :code)
-          (t :result))))
+          (t (when (may-have-filled-p entry symbol (car cause))
+               (mark-outdated entry (cons (car cause) :lost)))
+             :result))))
 
 (defvar *removed-forms* (make-hash-table :test #'equal) "By key, the last that a sync has removed.")
 
@@ -168,13 +187,19 @@ code come back, what it mentions must not have changed meanwhile."
           do (let ((*doubtful* '()))    ; it is there already, or has left its file
                (mark-outdated entry cause))))
 
+(defun initialized-class (key)
+  "The key of the class whose new instances the method KEY sets up, or NIL."
+  (and (eq (first key) :method) (member (second key) '(initialize-instance shared-initialize))
+       `(:class ,(first (fourth key)))))
+
 (defun mark-dependants (key change cause &optional source)
   "Follow a CHANGE of KEY, which SOURCE defines, as far as it reaches. Return the entries reached."
   (let ((seen (make-hash-table :test #'eq))
         (queue '())
         (reached '()))
     (labels ((add (key change)
-               (let ((symbol (key-symbol key)))
+               (let* ((key (or (initialized-class key) key))
+                      (symbol (key-symbol key)))
                  (when (and symbol (not (member (gethash symbol seen)
                                                 (member change '(:template :result :code)))))
                    (setf (gethash symbol seen) change)

@@ -144,7 +144,7 @@
   "True if the project's code could notice KEY, or if KEY is in one of its packages."
   (case (first key)
     (:package nil)
-    ((:export :import :shadow :nickname) (project-package-p (find-package (third key))))
+    ((:export :import :shadow :use :nickname) (project-package-p (find-package (third key))))
     (:test (project-package-p (third key)))
     (t (some (lambda (symbol)
                (and symbol (symbolp symbol)
@@ -213,53 +213,125 @@
 
 ;;; What the image has and a build would lack
 
-(defun library-of (symbol)
-  "The loaded system whose folder has the source of the function or macro SYMBOL, or NIL."
-  (let ((file (and (fboundp symbol) (not (system-p symbol))
-                   (first (ignore-errors (origin-of (or (macro-p symbol) (fdefinition symbol))))))))
-    (when (and file (not (origin-file file)))
-      (loop with true = (ignore-errors (uiop:native-namestring (truename file)))
-            for name in (and true (set-difference (asdf:already-loaded-systems) '("asdf" "uiop")
-                                                  :test #'string=))
-            when (in-folder-of-p (registered-system name) true) collect name))))
+(defun function-file (symbol)
+  (and (fboundp symbol)
+       (first (ignore-errors (origin-of (or (macro-p symbol) (fdefinition symbol)))))))
+
+(defun package-file (package)
+  "The file that made PACKAGE, or else that of one of the functions that it exports."
+  (or #+sbcl (first (origin-of (sb-impl::package-source-location package)))
+      (loop for symbol being the external-symbols of package
+              thereis (and (eq package (symbol-package symbol)) (function-file symbol)))))
+
+(defun libraries-with (file)
+  "The names of the loaded systems whose folder has FILE, unless that is followed."
+  (loop with true = (and file (not (origin-file file))
+                         (ignore-errors (uiop:native-namestring (truename file))))
+        for name in (and true (set-difference (asdf:already-loaded-systems) '("asdf" "uiop")
+                                              :test #'string=))
+        when (in-folder-of-p (registered-system name) true) collect name))
 
 (defun in-folder-of-p (system name)
   (let ((folder (and system (asdf:system-source-directory system))))
     (and folder (prefix-p (uiop:native-namestring folder) name))))
 
-(defun unlisted-library (symbol entry)
-  "The name of the library that has SYMBOL, if ENTRY's system does not depend on it. Code that a
-build has got through may load it in some other way, so that is trusted."
-  (let ((names (library-of symbol))
-        (system (asdf:component-system (tracked-component (entry-file entry)))))
+(defun named-packages (form)
+  "The packages that FORM, if it defines one, takes names from."
+  (loop for (option . names) in (and (typep form '(cons (member defpackage uiop:define-package)))
+                                     (remove-if-not #'consp (cddr form)))
+        append (case option
+                 ((:use :mix :use-reexport :mix-reexport) names)
+                 ((:import-from :shadowing-import-from) (list (first names)))
+                 (:local-nicknames (mapcar #'second (remove-if-not #'consp names))))))
+
+(defun needed-packages (entry)
+  (remove nil (remove-duplicates
+               (append (mapcar #'symbol-package (remove-if #'system-p (mentioned-symbols entry)))
+                       (loop for name in (named-packages (entry-form entry))
+                             collect (ignore-errors (find-package name)))))))
+
+(defun entry-system (entry)
+  (uiop:if-let (component (tracked-component (entry-file entry)))
+    (asdf:component-system component)))
+
+(defun unlisted-system (names package entry)
+  "One of NAMES, the systems that may give ENTRY what it has of PACKAGE, if its own system depends
+on none. Code that a build has got through may load it in some other way, so that is trusted."
+  (let ((system (entry-system entry)))
     (and names
          (not (intersection names (mapcar #'first (dependency-graph system #'registered-system))
                             :test #'string=))
-         (loop for other in (tracked-entries (entry-file entry))
-               never (and (not (member other *newly-needing*))
-                          (find (symbol-package symbol) (mentioned-symbols other)
-                                :key #'symbol-package)))
+         (loop for other in (loop for file in *tracked* append (tracked-entries file))
+               never (and (eq system (entry-system other)) (not (member other *newly-needing*))
+                          (member package (needed-packages other))))
          (first (sort names #'< :key #'length)))))
+
+(defun package-lack (package entry)
+  "Why a build would not have what ENTRY uses of PACKAGE, or NIL."
+  (flet ((unlisted (names)
+           (uiop:if-let (name (unlisted-system names package entry))
+             (format nil "~a, which its system does not depend on" name))))
+    (let ((maker (first (entries-defining `(:package ,(package-name package))))))
+      (cond ((null maker)
+             (loop for file in (remove-duplicates
+                                (cons (package-file package)
+                                      (loop for symbol in (mentioned-symbols entry)
+                                            when (eq package (symbol-package symbol))
+                                              collect (function-file symbol)))
+                                :test #'equal)
+                     thereis (unlisted (libraries-with file))))
+            ((not (member (entry-system maker) (list nil (entry-system entry))))
+             (unlisted (list (asdf:component-name (entry-system maker)))))
+            ((entry< entry maker)
+             (format nil "package ~(~a~), which comes later" (package-name package)))))))
 
 (defun lacking-text (entry)
   "What a build would not have when it reads ENTRY, or NIL."
-  (loop for symbol in (and (live-p entry) (tracked-component (entry-file entry))
-                           (mentioned-symbols entry))
-        for package = (symbol-package symbol)
-        for maker = (and package (first (entries-defining `(:package ,(package-name package)))))
-        for lack = (if maker
-                       (and (entry< entry maker)
-                            (format nil "package ~(~a~), which comes later" (package-name package)))
-                       (uiop:if-let (name (and package (unlisted-library symbol entry)))
-                         (format nil "~a, which its system does not depend on" name)))
+  (loop for package in (and (live-p entry) (entry-system entry) (needed-packages entry))
+        for lack = (package-lack package entry)
         when lack return (format nil "~a uses ~a" (placed-label entry) lack)))
 
-(defun lacking-libraries ()
-  (let ((found (loop for entry in *newly-needing*
-                     for text = (lacking-text entry)
-                     when text collect (cons entry text))))
-    (setf *newly-needing* (mapcar #'car found))
-    (mapcar #'cdr found)))
+(defun dangling-imports ()
+  "Each DEFPACKAGE that imports a name which a sync has removed, and which no earlier form has."
+  (loop for key being the hash-keys of *entries-by-key* using (hash-value entries)
+        for entry = (and (eq (first key) :import) (first entries))
+        for symbol = (and entry (present-p key) (find-symbol (second key) (third key)))
+        when (and symbol (typep (entry-form entry) '(cons (eql defpackage)))
+                  (loop for removed being the hash-keys of *removed-forms*
+                          thereis (eq symbol (key-symbol removed)))
+                  (not (external-p symbol)) (not (defined-p symbol))
+                  (notany (lambda (one) (entry< (car one) entry)) (mentioners symbol)))
+          collect (format nil "~a imports ~(~a~), which is gone" (placed-label entry) symbol)))
+
+(defun check-dependencies (components)
+  "Signal an error if ASDF cannot meet a dependency of COMPONENTS, which are siblings, or within."
+  (loop for (component . later) on (build-order components)
+        when (wanted-component-p component)
+          do (dolist (needed (asdf:component-sideway-dependencies component))
+               (when (member (asdf/find-component:resolve-dependency-spec component needed) later)
+                 (error "~a and ~a depend on each other." (asdf:component-name component) needed)))
+             (when (typep component 'asdf:parent-component)
+               (check-dependencies (asdf:component-children component)))))
+
+(defun dependency-fault (file)
+  "Why ASDF could not build the followed systems that FILE defines, or NIL."
+  (let ((systems (remove (tracked-path file) (followed-systems)
+                         :key #'asdf:system-source-file :test-not #'equal)))
+    (handler-case (unless (tracked-problem file) (quietly (lambda () (check-dependencies systems))))
+      (error (condition) (format nil "~a: ~a" (file-label file) (report-clause condition 200))))))
+
+(defun faults (function items)
+  "What FUNCTION finds wrong with ITEMS, and those of them that it must be asked about again."
+  (loop for item in items
+        for text = (funcall function item)
+        when text collect text into texts and collect item into faulty
+        finally (return (values texts faulty))))
+
+(defun build-faults ()
+  (let (lacks unmet)
+    (setf (values lacks *newly-needing*) (faults #'lacking-text *newly-needing*)
+          (values unmet *reread-system-files*) (faults #'dependency-fault *reread-system-files*))
+    (append unmet lacks (dangling-imports))))
 
 (defvar *pushed-features* '() "Those that the agent has added.")
 
@@ -283,7 +355,7 @@ build has got through may load it in some other way, so that is trusted."
       (finding (unfiled-keys) "In no file that a system lists: ~a" #'key-label)
       (finding (too-late-definitions) "A fresh build may need it before it has it: ~a"
                #'placed-label)
-      (finding (lacking-libraries) "A fresh build would fail: ~a" #'identity)
+      (finding (build-faults) "A fresh build would fail: ~a" #'identity)
       (finding (experimental-features) "Only the image has the feature ~a" #'brief)
       #+sbcl (finding (doubled-definitions) "Defined twice in one file, which fails a build: ~a"
                       #'placed-label)

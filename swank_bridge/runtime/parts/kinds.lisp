@@ -22,7 +22,7 @@
                       :origin ,(function-of origin) :remove ,(function-of remove)))))
 
 (defmacro define-definer (operators lambda-list &body body)
-  "BODY lists the keys of a form with one of OPERATORS, whose arguments fit LAMBDA-LIST."
+  "BODY lists the keys of FORM, which has one of OPERATORS, whose arguments fit LAMBDA-LIST."
   `(dolist (operator ',operators)
      (setf (gethash operator *definers*)
            (lambda (form) (destructuring-bind (,@lambda-list &rest more) (rest form)
@@ -31,7 +31,8 @@
 
 (defun key-kind (key) (gethash (first key) *kinds*))
 
-(defun package-key-p (key) (member (first key) '(:package :export :import :shadow :nickname)))
+(defun package-key-p (key)
+  (member (first key) '(:package :export :import :shadow :use :nickname)))
 
 (defun key-symbol (key)
   "The symbol by which other code refers to KEY, or NIL."
@@ -126,7 +127,9 @@
   (declare (ignorable name))
   #+sbcl (origin-of (sb-int:info :source-location :variable name)))
 
-(define-kind :variable (name) :present (boundp name) :origin (variable-origin name))
+(define-kind :variable (name)
+  :present (and (boundp name) (not (constantp name)))
+  :origin (variable-origin name))
 (define-definer (defvar defparameter #+sbcl sb-ext:defglobal #+sbcl sb-ext:define-load-time-global)
     (name)
   `((:variable ,name)))
@@ -254,6 +257,10 @@
   (loop for name in (ldiff names (member 'read-time-value names))
         when (typep name '(or string symbol)) collect (list kind (string name) package)))
 
+(defun use-keys (package names)
+  (loop for (kind name) in (symbol-keys :use package names)
+        collect (list kind (if (find-package name) (package-name name) name) package)))
+
 (defun imported-p (name package)
   (multiple-value-bind (symbol status) (find-symbol name package)
     (and (member status '(:internal :external))
@@ -274,6 +281,8 @@
   :remove (unimport name package))
 (define-kind :shadow (name package)
   :present (find name (package-shadowing-symbols package) :test #'string=))
+(define-kind :use (name package)
+  :present (member (find-package name) (package-use-list package)))
 (define-kind :nickname (name package)
   :present (member name (package-nicknames package) :test #'string=)
   :remove (rename-package package package
@@ -283,13 +292,19 @@
         (loop for (option . names) in (remove-if-not #'consp more)
               append (case option
                        ((:export :shadow) (symbol-keys option (string name) names))
+                       (:use (use-keys (string name) names))
                        (:nicknames (symbol-keys :nickname (string name) names))
                        ((:import-from :shadowing-import-from)
                         (symbol-keys :import (string name) (rest names)))))))
-(define-definer (export) (symbols)
-  (when (and (typep symbols '(cons (eql quote))) (constantp (first more)))
-    (symbol-keys :export (package-name (if more (eval (first more)) *package*))
-                 (uiop:ensure-list (second symbols)))))
+(define-definer (export import shadowing-import shadow use-package) (names)
+  (when (and (typep names '(or string keyword (cons (eql quote)))) (constantp (first more)))
+    (let ((package (package-name (if more (eval (first more)) *package*)))
+          (names (uiop:ensure-list (eval names))))
+      (ecase (first form)
+        (export (symbol-keys :export package names))
+        ((import shadowing-import) (symbol-keys :import package names))
+        (shadow (symbol-keys :shadow package names))
+        (use-package (use-keys package names))))))
 
 ;;; Gendl's types. The part "gendl-follow" sees to what is left of them, and to live models.
 
@@ -327,8 +342,14 @@
   (let ((test (named-test name package)))
     (remove-test (test-framework test) test)))
 
+(defun remove-named-suite (name)
+  (require-part "test-fiveam")
+  (remove-test :fiveam (make-test :name name)))
+
 (define-kind :test (name package) :remove (remove-named-test name package))
-(define-kind :suite (name) :inlined t :present nil) ; a new one has none of the old one's tests
+(define-kind :suite (name) :inlined t   ; FiveAM's. A new one has none of the old one's tests
+  :present (uiop:symbol-call :fiveam :get-test name)
+  :remove (remove-named-suite name))
 (define-kind :fixture (name) :inlined t :expands t)
 (define-kind :other (name operator))
 (define-kind :assignment (place))       ; a top-level SETF, which a later one overwrites

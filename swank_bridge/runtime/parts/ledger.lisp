@@ -63,6 +63,8 @@
 (defun defines-p (entry &rest kinds)
   (some (lambda (definition) (member (caar definition) kinds)) (entry-definitions entry)))
 
+(defun defines-names-p (entry) (some #'package-key-p (entry-keys entry)))
+
 (defun effect-p (entry)
   "True if ENTRY is run only for what it does."
   (let ((form (entry-form entry)))
@@ -423,7 +425,9 @@ and the result is the entries before the fault, unless the text looks half saved
          (:method (format nil "~a~{ ~a~} ~a"
                           (brief name) (mapcar #'brief more)
                           (if specializers (brief specializers) "()")))
-         ((:export :import :shadow) (format nil "the ~a of ~a" kind name))
+         ((:export :import :shadow :use) (format nil "the ~a of ~a" kind name))
+         (:nickname (format nil "the nickname ~a" name))
+         (:slot-reader (format nil "~a of ~a" (brief name 60) (brief more)))
          (:compiler-macro (format nil "the compiler macro ~a" (brief name 60)))
          (:setf-expander (format nil "the setf expander of ~a" (brief name 60)))
          (:amendment (format nil "the amendment of ~a" (brief name 60)))

@@ -94,8 +94,8 @@
       (if dirty
           (push entry (outcome-recompiled *outcome*))
           (push entry (outcome-compiled *outcome*))))
-    (unless dirty
-      (push entry *newly-needing*))
+    (cond ((not dirty) (push entry *newly-needing*))
+          ((defines-p entry :other) (setf (entry-outdated-by entry) '())))
     (when (and (or dirty (some #'leftovers-of (entry-keys entry))) (defines-p entry :other)
                (does-at-top-level-p '(push vector-push-extend) (expand-quietly (entry-form entry))))
       (pushnew entry *repeated*))

@@ -41,7 +41,10 @@ What the files define under OWN is then read again, and defined under EXPORTED."
                    (others (remove own (sb-ext:name-conflict-symbols condition))))
               (when (and own (null (rest others)) (gives-way-p own (first others)))
                 (take-restart :resolve-conflict condition (first others)))))
-    (t (when (condition-says-p condition "attempt to redefine the STRUCTURE-OBJECT class"
+    (t (when (and *compile-file-pathname* ; Alexandria's. As it loads, a build would signal it too
+                  (condition-says-p condition "is an already defined constant"))
+         (continue condition))
+       (when (condition-says-p condition "attempt to redefine the STRUCTURE-OBJECT class"
                                "Redefining STRUCTURE-OBJECT" "redefining the constant")
          (push :structure (outcome-obsolete *outcome*))
          (continue condition)))))

@@ -108,7 +108,7 @@
 (defun must-run-again-p (entry olds kept)
   "ENTRY may hold data, so it is run only if it has to be. The variables KEPT never are."
   (let ((*package* (entry-package entry)))
-    (cond ((or (recompilable-p entry) (defines-p entry :package :export)) nil)
+    (cond ((or (recompilable-p entry) (defines-names-p entry)) nil)
           ((and (defines-p entry :variable) (not (let-p entry)))
            (loop for (key . form) in (entry-definitions entry)
                    thereis (and (not (find-saved key kept)) (holds-name-p (third form) olds))))

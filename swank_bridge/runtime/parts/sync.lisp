@@ -63,11 +63,20 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
 
 (defvar *changed* nil "True if a file has changed since the image last tried to follow.")
 
+(defun look-at-names ()
+  "An import or the like that the agent has taken back may have changed how the files were read."
+  (loop for key being the hash-keys of *overrides*
+        when (and (package-key-p key) (not (present-p key)))
+          do (remhash key *overrides*)
+             (mark-all-unread)
+             (setf *changed* t)))
+
 (defun look ()
   "Notice what has been loaded, and what has changed on disk."
   (look-at-systems nil)
   (look-at-system-files)
   (forget-what-is-deleted)
+  (look-at-names)
   (mapc #'follow-link *tracked*)
   (watch-folders *folders*)
   (dolist (file (append *system-files* *tracked*))

@@ -232,11 +232,14 @@ A person has then compiled and loaded it, as C-c C-k does."
       (mapc #'visit components))
     (reverse ordered)))
 
+(defun wanted-component-p (component)
+  (let ((feature (asdf/component:component-if-feature component)))
+    (or (null feature) (uiop:featurep feature))))
+
 (defun built-files (components &optional (arrange #'identity))
   "The Lisp files that building COMPONENTS loads as they are."
   (loop for component in (funcall arrange components)
-        for feature = (asdf/component:component-if-feature component)
-        when (or (null feature) (uiop:featurep feature))
+        when (wanted-component-p component)
           append (typecase component
                    (asdf:parent-component (built-files (asdf:component-children component) arrange))
                    (asdf:cl-source-file (list component)))))
@@ -298,7 +301,9 @@ If ASDF has only been told to forget the system, they stay."
     (loop for file in (remove-if-not (lambda (file) (member file listed)) before)
           with furthest = -1
           do (if (< (tracked-order file) furthest)
-                 (dolist (entry (tracked-entries file)) (mark-unchecked entry :moved t))
+                 (dolist (entry (tracked-entries file))
+                   (mark-unchecked entry :moved t)
+                   (push entry *newly-needing*))
                  (setf furthest (tracked-order file))))
     (mapc #'delist (remove-if-not #'tracked-component (set-difference *tracked* listed)))
     (setf *tracked* (stable-sort *tracked* #'< :key #'tracked-order))))
@@ -320,6 +325,7 @@ If ASDF has only been told to forget the system, they stay."
 ;;; System definitions
 
 (defvar *system-files* '() "A TRACKED for each .asd file of a followed system. None has entries.")
+(defvar *reread-system-files* '() "Those whose dependencies are still to be found in order.")
 
 (defun look-at-system-files ()
   "Follow the .asd files of the followed systems, and notice changes to them."
@@ -344,6 +350,7 @@ If ASDF has only been told to forget the system, they stay."
                      collect (cons (asdf:component-name system) name))))
 
 (defun load-system-file (file)
+  (pushnew file *reread-system-files*)
   (let ((before (all-dependencies)))
     (setf (tracked-problem file)
           (if (tracked-text file)
