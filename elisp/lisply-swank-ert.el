@@ -234,8 +234,10 @@ INFOS are those of `ert-info'."
                                    collect (format "%s%s" prefix
                                                    (if (functionp text) (funcall text) text)))
                           (and failed (not check) (list (lisply-swank--test-text (cadr condition))))
-                          (when-let* ((why (plist-get details :explanation)))
-                            (list (lisply-swank--test-text why))))))
+                          (pcase (plist-get details :explanation)
+                            ;; These only repeat the two values.
+                            ((or 'nil `(,(or 'different-atoms 'different-types) . ,_)) nil)
+                            (why (list (lisply-swank--test-text why)))))))
     `( :form ,(and check (lisply-swank--test-text check))
        :message ,(lisply-swank--cut (string-join remarks "\n") 2000)
        ,@(cond ((not failed) (list :condition (lisply-swank--error-text condition)))

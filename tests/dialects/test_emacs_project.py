@@ -72,6 +72,16 @@ def test_a_file_is_loaded_once(lisp, project):
     assert lisp.eval("loads").value == "1"
 
 
+def test_an_explanation_is_given_only_if_it_adds_to_the_values(lisp, project):
+    (project / "why.el").write_text(f"""{HEAD}
+(ert-deftest w-atoms () (should (equal 6 (+ 2 3))))
+(ert-deftest w-types () (should (equal "6" (+ 2 3))))
+(ert-deftest w-lists () (should (equal '(a b) (list 'a 'c))))""")
+    reply = lisp.call("lisp_test", system="why")
+    assert "3 failed" in reply and reply.count("message:") == 1
+    assert "message: (list-elt 1 " in reply
+
+
 def test_each_outcome(lisp, project):
     (project / "kinds.el").write_text(f"""{HEAD}
 (ert-deftest k-error () (should (= 1 (/ 1 0))))
