@@ -42,9 +42,10 @@ class Expected(Origin):
             return address
         raise BridgeError(
             "connect-failed",
-            f"Profile {profile.name} has no launch command and no port, and no such Lisp is "
-            f"serving. Start it yourself, then attach with --connect or lisp_image attach. "
-            f"{profile.description}",
+            f"No Lisp of profile {profile.name} is serving, and it has no launch command or port. "
+            f"Have it started and try again, or give lisp_image attach an address."
+            + f" The profile is for: {profile.description}."
+            * bool(profile.description),
         )
 
 
