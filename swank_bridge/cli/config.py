@@ -98,7 +98,8 @@ def _temporary_runner() -> list[str] | None:
     """If our environment is in the cache of uvx or `pipx run`, return how to have it made again."""
     prefix = Path(sys.prefix)
     if any(re.fullmatch(r"(archive|environments)-v\d+", part) for part in prefix.parts):
-        return [os.environ.get("UV") or shutil.which("uv") or "uv", "tool", "run", "--from"]
+        # $UV has its links resolved, so it may name a folder that an upgrade of uv removes.
+        return [shutil.which("uv") or os.environ.get("UV") or "uv", "tool", "run", "--from"]
     if (prefix / "pipx_metadata.json").exists() and (prefix.parent / "CACHEDIR.TAG").exists():
         return [shutil.which("pipx") or "pipx", "run", "--spec"]
     return None

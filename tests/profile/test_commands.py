@@ -194,8 +194,11 @@ def test_config_does_not_point_into_the_cache_of_uvx(entry, home, monkeypatch):
     monkeypatch.syspath_prepend(record.parent)
     monkeypatch.setattr(sys, "prefix", str(home / ".cache/uv/archive-v0/abc"))
     monkeypatch.setenv("UV", "/tools/uv")
+    monkeypatch.setenv("PATH", str(home))
     command, _ = entry("claude-code")
     assert command == ["/tools/uv", "tool", "run", "--from", "git+file:///src@v1", "swank-bridge"]
+    (home / "uv").symlink_to(sys.executable)
+    assert entry("claude-code")[0][0] == str(home / "uv")
 
 
 def test_these_commands_do_not_wait_for_the_sdk_to_import():
