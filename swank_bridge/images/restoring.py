@@ -94,7 +94,6 @@ def rewind_journal(workspace: Workspace, image: Image, checkpoint: Checkpoint) -
         journal.amend({one.id: {"life": image.life, "undo": marked[one.id]} for one in held})
         return 0
     journal.set_aside()
-    journal.sign(undone=())
     for entry in held:
         journal.add(entry.model_copy(update={"life": image.life, "undo": marked[entry.id]}))
     image.note_saved(image.activity)

@@ -103,7 +103,9 @@ def _is_source(name: str) -> bool:
 
 def read(path: Path, *, may_be_new: bool = False) -> SourceFile:
     try:
-        if may_be_new and not path.exists() and path.parent.is_dir():
+        if may_be_new and not path.exists():
+            if not path.parent.is_dir():
+                raise BridgeError("bad-argument", f"There is no folder {path.parent}. Make it.")
             return decode(path, b"")
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):

@@ -193,6 +193,8 @@ class Journal:
             self.aside = Earlier(name, self.header, self.entries, time.time(), path)
             self.close()
             self.entries, self.path, self._number, self._size = [], None, 0, 0
+        self.sign(undone=())  # Or a replay would start from a checkpoint that has them.
+        self._save()
 
     def close(self) -> None:
         if self._lock is not None:

@@ -111,6 +111,8 @@ def test_a_new_bridge_hears_of_them_and_replays_from_the_newest(successor):
     assert "brings back the data of checkpoint new" in successor.eval("1")
 
     # Once the agent has chosen to start afresh, a crash does not bring the old image back.
+    successor.image("restart", replay=True)
+    assert "THIRD-ONE" in successor.image("undo") and "SECOND-ONE" in successor.image("undo")
     successor.image("restart")
     successor.eval("(defvar *n* 99)")
     assert "checkpoint" not in successor.image("restart", replay=True)

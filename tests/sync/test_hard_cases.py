@@ -1,7 +1,10 @@
 """Ways in which an image could differ from a fresh build with nothing said, or lose data."""
 
+import time
+
 import pytest
 
+from tests.support.machine import eventually
 from tests.sync.conftest import check, drift, is_green, is_red
 
 TABLE = """(defparameter *t* (make-hash-table)) (defparameter *n* 1)
@@ -219,6 +222,18 @@ def test_a_nickname_and_a_locked_packages_function_leave_the_image(make_system):
     app.sed("a", "(defun g ())", "")
     assert app.eval(f"(list (find-package :{app.name}-nick) (fboundp 'g))").value == "(NIL NIL)"
     app.eval("(sb-ext:unlock-package *package*)")
+
+
+@pytest.mark.parametrize("form", ['(asdf:load-system "APP" :force t)', '(load "APP/a.lisp")'])
+def test_what_an_evaluated_reload_resets_is_said(make_system, form):
+    app = make_system(a="(defparameter *t* (list 1)) (defvar *kept* (list 1))").load()
+    loaded = int(time.time())
+    eventually(lambda: time.time() > loaded + 1.1)  # ASDF dates a load in whole seconds.
+    app.sed("a", "(defvar", "(defun f ()) (defvar")
+    assert "which reset *t*. " in app.eval(form.replace("APP", app.name))
+    assert "loaded again" not in app.system("load")
+    reply = app.agent.call("lisp_compile", file=str(app.folder / "a.lisp"))
+    assert reply.count("*t*") == 1, reply
 
 
 def test_the_reset_of_a_closure_is_said(make_system):

@@ -92,12 +92,6 @@
                              (t (let ((now (last-definer key)))
                                   (similar-p form (and now (defining-form key now)))))))))
 
-(defun reset-variables (file)
-  "The bound variables to which loading all of FILE would give new values."
-  (loop for entry in (tracked-entries file)
-        append (loop for (key . form) in (entry-definitions entry)
-                     when (and (eq (first form) 'defparameter) (present-p key)) collect key)))
-
 (defun residue-text (&optional (entries *doubtful*) (leftovers *leftovers*) (files *tracked*))
   "How ENTRIES, LEFTOVERS and FILES differ from a fresh build, though they are synced."
   (let ((entries (remove :loaded (remove-duplicates entries) :key #'entry-state :test-not #'eq))

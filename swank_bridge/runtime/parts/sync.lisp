@@ -114,7 +114,7 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
 
 (defun take-note-of-job ()
   "Record what this job has loaded, compiled and defined so far."
-  (let* ((files (reverse (shiftf (job-files *job*) '())))
+  (let* ((files (remove-duplicates (reverse (shiftf (job-files *job*) '())) :test #'equal))
          (evaluated *evaluated*)
          (loaded (or files (systems-changed-p))))
     (when loaded
@@ -122,13 +122,15 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
       (let ((others (mapcar #'cdr (unfiled-functions))))
         (take-note-of-evaluations)
         (discard-experimental-fasls
-         (remove-duplicates (loop for (path . how) in files when (eq how :compiled) collect path)
-                            :test #'equal))
-        (look-at-systems t)
-        (loop for (path . how) in (remove-duplicates files :test #'equal)
-              when (and (eq how :loaded) (followed-path-p path)
-                        (equalp (pathname-type path) "lisp"))
-                do (note-load (track path) t))
+         (loop for (path . how) in files when (eq how :compiled) collect path))
+        (say :note (finding (append (look-at-systems t)
+                                    (loop for (path . how) in files
+                                          when (and (eq how :loaded) (followed-path-p path)
+                                                    (equalp (pathname-type path) "lisp"))
+                                            append (note-load (track path) t)))
+                            "Files were loaded again, which reset ~a. lisp_system load and ~
+                             lisp_test would have kept the values."
+                            #'key-label))
         (accept-evaluated-functions others)))
     ;; What was defined after a load in the same call must count as newer than the file.
     (when loaded

@@ -194,9 +194,17 @@ A person has then compiled and loaded it, as C-c C-k does."
                     (and source fasl (<= source fasl)))))
          (not (compiled-from-another-p file)))))
 
+(defun reset-variables (file)
+  "The bound variables to which loading all of FILE would give new values."
+  (loop for entry in (tracked-entries file)
+        append (loop for (key . form) in (entry-definitions entry)
+                     when (and (eq (first form) 'defparameter) (present-p key)) collect key)))
+
 (defun note-load (file witnessed &optional text)
-  "FILE has been loaded whole: from TEXT, or else from the disk."
-  (let ((again (tracked-read-text file)))
+  "FILE has been loaded whole: from TEXT, or else from the disk. If that was WITNESSED, return the
+variables that it has reset."
+  (let* ((again (tracked-read-text file))
+         (known (and again witnessed (mapcan #'entry-keys (tracked-entries file)))))
     (look-at-disk file)
     (setf (tracked-text file) (or text (tracked-disk-text file))
           (tracked-date file) (uiop:safe-file-write-date (tracked-path file)))
@@ -209,7 +217,9 @@ A person has then compiled and loaded it, as C-c C-k does."
       (note-built-results file))
     (unless again
       (mapc #'mark-checked (tracked-entries file)))
-    (setf (tracked-assumed file) '())))
+    (setf (tracked-assumed file) '())
+    (remove-if-not (lambda (key) (member key known :test #'equal))
+                   (and known (reset-variables file)))))
 
 ;;; Systems
 
@@ -309,18 +319,19 @@ If ASDF has only been told to forget the system, they stay."
     (setf *tracked* (stable-sort *tracked* #'< :key #'tracked-order))))
 
 (defun look-at-systems (witnessed &optional rearranged)
-  "Follow the systems that have been loaded, and take note of the files that ASDF has loaded."
+  "Follow the systems that have been loaded, and take note of the files that ASDF has loaded.
+Return the variables that those have reset, as NOTE-LOAD does."
   (let* ((systems (followed-systems))
          (components (built-files systems)))
     (when (or (not (equal components (shiftf *components* components))) rearranged)
       (list-system-files systems))
-    (dolist (file *tracked*)
-      (let ((time (and (tracked-component file) (loaded-at (tracked-component file)))))
-        (cond ((and time (not (eql time (shiftf (tracked-load-time file) time))))
-               (note-load file witnessed))
-              ((and (tracked-component file) (not (tracked-read-text file))
-                    (not (tracked-unknown file)))
-               (setf (tracked-unread file) t))))))) ; it is new in its system
+    (loop for file in *tracked*
+          for time = (and (tracked-component file) (loaded-at (tracked-component file)))
+          if (and time (not (eql time (shiftf (tracked-load-time file) time))))
+            append (note-load file witnessed)
+          else if (and (tracked-component file) (not (tracked-read-text file))
+                       (not (tracked-unknown file)))
+                 do (setf (tracked-unread file) t)))) ; it is new in its system
 
 ;;; System definitions
 
