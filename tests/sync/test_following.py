@@ -292,6 +292,9 @@ def test_a_package_inferred_system_gains_a_file(start_agent, project):
     (project / "main.lisp").write_text(main.format(":pis/more", "(g)"))
     assert not (reply := agent.call("lisp_system", action="load")).is_error and not drift(reply)
     assert agent.eval("(list (f) *runs*)", package="pis/main") == "=> (2 1)"
+    more = project / "more.lisp"
+    more.write_text(more.read_text().replace("(:export", "(:import-from :pis/main) (:export"))
+    assert "depend on each other" in drift(agent.call("lisp_system", action="sync"))
 
 
 @pytest.mark.parametrize("form", ['(error "No")', "(loop)"])

@@ -307,25 +307,18 @@ on none. Code that a build has got through may load it in some other way, so tha
              (when (typep component 'asdf:parent-component)
                (check-dependencies (asdf:component-children component)))))
 
-(defun dependency-fault (file)
-  "Why ASDF could not build the followed systems that FILE defines, or NIL."
-  (let ((systems (remove (tracked-path file) (followed-systems)
-                         :key #'asdf:system-source-file :test-not #'equal)))
-    (handler-case (unless (tracked-problem file) (quietly (lambda () (check-dependencies systems))))
-      (error (condition) (format nil "~a: ~a" (file-label file) (report-clause condition 200))))))
+(defun unmet-dependencies ()
+  (when (and *dependencies-in-doubt* (notany #'tracked-problem *system-files*))
+    (handler-case (progn (quietly (lambda () (check-dependencies (followed-systems))))
+                         (setf *dependencies-in-doubt* nil))
+      (error (condition) (list (report-clause condition 200))))))
 
-(defun faults (function items)
-  "What FUNCTION finds wrong with ITEMS, and those of them that it must be asked about again."
-  (loop for item in items
-        for text = (funcall function item)
-        when text collect text into texts and collect item into faulty
-        finally (return (values texts faulty))))
-
-(defun build-faults ()
-  (let (lacks unmet)
-    (setf (values lacks *newly-needing*) (faults #'lacking-text *newly-needing*)
-          (values unmet *reread-system-files*) (faults #'dependency-fault *reread-system-files*))
-    (append unmet lacks (dangling-imports))))
+(defun lacking-libraries ()
+  (let ((found (loop for entry in *newly-needing*
+                     for text = (lacking-text entry)
+                     when text collect (cons entry text))))
+    (setf *newly-needing* (mapcar #'car found))
+    (mapcar #'cdr found)))
 
 (defvar *pushed-features* '() "Those that the agent has added.")
 
@@ -349,7 +342,8 @@ on none. Code that a build has got through may load it in some other way, so tha
       (finding (unfiled-keys) "In no file that a system lists: ~a" #'key-label)
       (finding (too-late-definitions) "A fresh build may need it before it has it: ~a"
                #'placed-label)
-      (finding (build-faults) "A fresh build would fail: ~a" #'identity)
+      (finding (append (unmet-dependencies) (lacking-libraries) (dangling-imports))
+               "A fresh build would fail: ~a" #'identity)
       (finding (experimental-features) "Only the image has the feature ~a" #'brief)
       #+sbcl (finding (doubled-definitions) "Defined twice in one file, which fails a build: ~a"
                       #'placed-label)

@@ -138,11 +138,17 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
     (take-note-of-evaluations)))
 
 (defun load-changed-system-files ()
-  (when (append (mapc #'load-system-file (remove-if-not #'tracked-unread *system-files*))
-                (remove nil (mapcar #'infer-dependencies-again
-                                    (remove-if-not #'tracked-unread *tracked*))))
-    (look-at-systems nil t)
-    (look)))
+  (let ((before (all-dependencies)))
+    (when (append (mapc #'load-system-file (remove-if-not #'tracked-unread *system-files*))
+                  (remove nil (mapcar #'infer-dependencies-again
+                                      (remove-if-not #'tracked-unread *tracked*))))
+      (let ((after (all-dependencies)))
+        (unless (equal before after)
+          (setf *dependencies-in-doubt* t)
+          (when (set-difference before after :test #'equal)
+            (setf *newly-needing* (loop for file in *tracked* append (tracked-entries file))))))
+      (look-at-systems nil t)
+      (look))))
 
 (defun sync (&rest options &key only &allow-other-keys)
   "Apply the changes that LOOK has found, or ONLY those of one file. Return an OUTCOME."

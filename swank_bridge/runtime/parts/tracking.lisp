@@ -336,7 +336,7 @@ Return the variables that those have reset, as NOTE-LOAD does."
 ;;; System definitions
 
 (defvar *system-files* '() "A TRACKED for each .asd file of a followed system. None has entries.")
-(defvar *reread-system-files* '() "Those whose dependencies are still to be found in order.")
+(defvar *dependencies-in-doubt* nil "True from a change to a system until its needs are found met.")
 
 (defun look-at-system-files ()
   "Follow the .asd files of the followed systems, and notice changes to them."
@@ -361,18 +361,15 @@ Return the variables that those have reset, as NOTE-LOAD does."
                      collect (cons (asdf:component-name system) name))))
 
 (defun load-system-file (file)
-  (pushnew file *reread-system-files*)
-  (let ((before (all-dependencies)))
-    (setf (tracked-problem file)
-          (if (tracked-text file)
-              (handler-case (progn (quietly (lambda () (asdf:load-asd (tracked-path file)))) nil)
-                (error (condition)
-                  (format nil "~a cannot be loaded: ~a"
-                          (file-label file) (one-line (report condition 200)))))
-              (format nil "~a is missing" (file-label file)))
-          (tracked-unread file) (and (tracked-problem file) t))
-    (when (set-difference before (all-dependencies) :test #'equal)
-      (setf *newly-needing* (loop for one in *tracked* append (tracked-entries one))))))
+  (setf *dependencies-in-doubt* t
+        (tracked-problem file)
+        (if (tracked-text file)
+            (handler-case (progn (quietly (lambda () (asdf:load-asd (tracked-path file)))) nil)
+              (error (condition)
+                (format nil "~a cannot be loaded: ~a"
+                        (file-label file) (one-line (report condition 200)))))
+            (format nil "~a is missing" (file-label file)))
+        (tracked-unread file) (and (tracked-problem file) t)))
 
 (defun infer-dependencies-again (file)
   "Have ASDF read the DEFPACKAGE of FILE again, if that is what says which systems it needs."
