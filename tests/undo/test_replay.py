@@ -44,6 +44,22 @@ def test_an_earlier_journal_is_named_and_stays_within_reach(start_agent, home, p
     assert len(list(home.glob("journals/*/*.jsonl"))) == 1
 
 
+def test_a_system_comes_from_the_project_and_not_from_an_installed_copy(
+    start_agent, project, tmp_path
+):
+    installed = tmp_path / "installed"
+    installed.mkdir()
+    for folder, answer in ((project, ":own"), (installed, ":installed")):
+        (folder / "twin.asd").write_text('(defsystem "twin" :components ((:file "twin")))')
+        (folder / "twin.lisp").write_text(f"(defun cl-user::which () {answer})")
+    agent = start_agent(cwd=project, env={"CL_SOURCE_REGISTRY": f"{installed}/:"})
+    agent.call("lisp_system", action="load", timeout=300)
+    crash(agent)
+    assert "Replayed 1 definition; 0 failed" in replay(agent)
+    assert agent.eval("(which)").value == ":OWN"
+    assert "REGISTRY" not in agent.image("changes")
+
+
 def test_of_two_bridges_journals_none_is_guessed(start_agent, home, project):
     with contextlib.ExitStack() as stack:
         for name in ("one", "two"):

@@ -109,12 +109,15 @@
       (call-with-ledger 20 #'take-note-of-job (constantly nil)))))
 
 (defun journal-system (name graph)
+  "ASDF searches even for a system that it has read, and must not find an installed copy instead."
   (journal-load (format nil "LOAD-SYSTEM ~s" name)
                 `(,@(loop for (nil needed) in (reverse graph)
                           for file = (and needed (asdf:system-source-file needed))
                           when (and file (or (followed-path-p file) *qlot-home*
                                              (pinned-file (asdf:component-name needed))))
-                            collect `(asdf:load-asd ,file))
+                            collect `(pushnew ,(uiop:pathname-directory-pathname file)
+                                              asdf:*central-registry* :test 'equal)
+                            and collect `(asdf:load-asd ,file))
                   (asdf:load-system ,name))))
 
 (defun current-system (name)
