@@ -38,4 +38,9 @@ async def grant(images: Images, image: Image, favour: FromPerson) -> None:
             text = await _move_into_copy(images, image)
     except BridgeError as error:
         text = error.message
+        if error.code in ("image-died", "connection-lost"):  # No call of the agent's has heard.
+            if image.connected:
+                image.context.note(text)
+            else:
+                image.runner.unreported_loss = error
     image.pairing.say(text)

@@ -170,6 +170,19 @@ def test_a_checkpoint_and_a_move_into_a_copy(lead):
     lead.agent.image("stop", name="copy")
 
 
+def test_an_image_that_is_lost_during_the_persons_checkpoint_is_reported(
+    person, start_agent, tmp_path
+):
+    person("(test-share)")
+    agent, saving = start_agent(), tmp_path / "saving"
+    hook = f'(lambda () (close (open "{saving}" :direction :output)) (sleep 120))'
+    assert not agent.eval(f"(push {hook} sb-ext:*save-hooks*)", timeout=300).is_error
+    person("(lisply-bridge-checkpoint)")
+    eventually(saving.exists)
+    person("(lisply-bridge-stop) (test-settle)")
+    eventually(lambda: "has stopped sharing" in agent.eval("1", timeout=300))
+
+
 def test_a_kept_image_can_be_joined_saved_and_stopped_after_sharing_stops(person, home, project):
     def run(*words):
         options = {"env": environment(home), "cwd": project, "text": True}
