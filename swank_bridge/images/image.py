@@ -33,8 +33,15 @@ from swank_bridge.wire import Keyword
 
 class Image:
     def __init__(
-        self, name: str, profile: Profile, origin: Origin, context: Context, project: Path | None
+        self,
+        name: str,
+        profile: Profile,
+        origin: Origin,
+        context: Context,
+        project: Path | None,
+        known_as: str | None = None,
     ) -> None:
+        """`known_as` is its name in its journal and checkpoints, for a later bridge to find."""
         self.name = name
         self.profile = profile
         self.origin = origin
@@ -48,10 +55,10 @@ class Image:
         self.runner.supervisor = self.pairing
         # A shared image's journal is named after its profile, as the first launched image's is.
         # The definitions can then be replayed in a launched image once the person has left.
-        known_as = profile.name if origin.borrowed else name
+        self.known_as = profile.name if origin.borrowed else known_as or name
         self.journal = Journal(
             project,
-            stored_name(known_as, origin.confined),
+            stored_name(self.known_as, origin.confined),
             profile.name,
             on_disk=context.journal and not origin.disposable,
             warn=context.note,

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -208,8 +208,12 @@ class Workspace:
         """`like` is the image that this one is made from, and whose project it has."""
         if not origin.confined:  # Every image comes through here.
             self.access().require_unconfined("use an image outside the sandbox")
+        project, known_as = like.project if like else self.settings.project, None
         if name is None:
-            name = self.free_name(profile.name.lower())
+            name = self.free_name(stem := profile.name.lower())
+            # On disk only its own project's images count, as in a bridge that starts there.
+            same = [one for one in self.images.values() if one.project == project]
+            known_as = _first_free(stem, [one.known_as for one in same])
         elif not re.fullmatch(r"[\w.+-]{1,40}", name := name.lower()):
             raise BridgeError(
                 "bad-argument", "An image's name is up to 40 letters, digits, dots and hyphens."
@@ -220,8 +224,7 @@ class Workspace:
             )
         if len(self.images) >= limits.IMAGES:
             raise BridgeError("limit", f"There are {limits.IMAGES} images already. Stop one first.")
-        project = like.project if like else self.settings.project
-        image = self.images[name] = Image(name, profile, origin, self.context, project)
+        image = self.images[name] = Image(name, profile, origin, self.context, project, known_as)
         image.on_favour = lambda favour: self.context.nursery.start_soon(grant, self, image, favour)
         # A core holds the agent's code, which --no-journal keeps off the disk.
         if self.settings.journal and Capability.COPY in profile.capabilities:
@@ -231,8 +234,7 @@ class Workspace:
         return image
 
     def free_name(self, stem: str) -> str:
-        names = (stem, *(f"{stem}-{number}" for number in range(2, limits.IMAGES + 2)))
-        return next(name for name in names if name not in self.images)
+        return _first_free(stem, self.images)
 
     async def remove(self, image: Image) -> None:
         for gone in self._forget(image):
@@ -249,6 +251,11 @@ class Workspace:
     async def _leave(self, image: Image) -> None:
         with trio.move_on_after(10, shield=True):
             await image.close()
+
+
+def _first_free(stem: str, taken: Container[str]) -> str:
+    names = (stem, *(f"{stem}-{number}" for number in range(2, limits.IMAGES + 2)))
+    return next(name for name in names if name not in taken)
 
 
 def _tools_key(settings: Settings) -> Path | None:

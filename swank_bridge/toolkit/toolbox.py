@@ -10,6 +10,7 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError, suggest
+from swank_bridge.images.access import NO_PROJECT
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Known, State
 from swank_bridge.protocol.records import Picture
@@ -56,6 +57,7 @@ class Toolbox:
         self.prefix = f"{prefix}__" if (prefix := workspace.settings.tool_prefix) else ""
         self._built_in = {tool.name: tool for tool in built_in}
         self._announced: dict[str, Tool] | None = None
+        self._told_of_no_project = False
 
     async def listed(self) -> list[Tool]:
         await self._settled()
@@ -123,11 +125,20 @@ class Toolbox:
         reply.requests = self._requests()
         changed = self.tools_changed()
         notes = [*workspace.context.notes, *self._dropped_notes(), *self._job_notes(reply)]
-        notes += self._background_notes(reply)
+        notes += self._background_notes(reply) + self._project_notes(reply)
         workspace.context.notes.clear()
         text = reply.fit(notes, workspace.texts)
         workspace.texts.end_reply()
         return Response(text, reply.is_error, reply.pictures, changed)
+
+    def _project_notes(self, reply: Reply) -> list[str]:
+        """Whatever the first refusal is about, the lack of a project may be its cause."""
+        refused = reply.body.startswith(("[error bad-argument]", "[error not-found]"))
+        workspace = self.workspace
+        if not refused or self._told_of_no_project or workspace.access(workspace.current).project:
+            return []
+        self._told_of_no_project = True
+        return [] if NO_PROJECT in reply.body else [f"There is no project. {NO_PROJECT}"]
 
     def _requests(self) -> str:
         """Return as many of the person's requests as one reply can have whole."""

@@ -5,6 +5,7 @@ import json
 import pytest
 from mcp import types
 
+from tests.support.agent import open_agent
 from tests.support.machine import need
 from tests.support.raw import RawClient
 
@@ -62,6 +63,33 @@ def test_the_first_refusal_says_how_to_choose_a_project(start_agent, folders):
     assert (shop / "a.lisp").read_text() == "(defun fee () 7)\n"
     assert agent.eval(f"(list (fee) {FOLDER})").value == f'(7 "{shop}/")'
     assert "sbcl-2" not in agent.image("list")
+
+
+@pytest.mark.parametrize(
+    ("tool", "given"),
+    [
+        ("lisp_test", {}),
+        ("lisp_system", {"action": "load"}),
+        ("lisp_system", {"action": "load", "system": "shop"}),
+        ("lisp_system", {"action": "list"}),
+    ],
+)
+def test_so_does_a_call_that_finds_no_system(start_agent, tool, given):
+    reply = start_agent(cwd="/").call(tool, **given, timeout=300)
+    assert reply.count("lisp_image project folder=DIR") == 1, reply
+
+
+def test_work_after_a_move_belongs_to_that_project_in_any_later_bridge(home, folders):
+    shop, till = folders
+    with open_agent(home, cwd=shop) as first:
+        first.eval("(defun in-shop ())", timeout=300)
+        assert "sbcl-2" in first.image("project", folder=str(till))
+        first.eval("(defun in-till () :till)", timeout=300)
+    with open_agent(home, cwd=till) as second:
+        assert "DEFUN IN-TILL" in second.image("list")
+        second.image("restart", replay=True, timeout=300)
+        assert second.eval("(in-till)").value == ":TILL"
+        assert "DEFUN IN-SHOP" in second.image("project", folder=str(shop))
 
 
 def test_a_move_loses_no_work_and_mixes_no_files(start_agent, folders):

@@ -3,6 +3,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
+from swank_bridge.images.access import NO_PROJECT
 from swank_bridge.jobs.job import Request, plain_text
 from swank_bridge.profile import Capability
 from swank_bridge.protocol import operations
@@ -59,6 +60,8 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
     if action == "why":
         render = partial(why_text, needed(arguments.dependency, "dependency", action))
     project = call.workspace.access(image).project
+    if action == "list" and project is None:
+        call.workspace.context.note(f"There is no project. {NO_PROJECT}")
     known = {"system": system, "project": str(project) if project else None}
     invocation = operation(**{name: known[name] for name in operation.arguments.split()})
     request = Request(f"{action} {system or ''}".strip(), render, kind=Activity.SYSTEM)
