@@ -236,6 +236,27 @@ def test_what_an_evaluated_reload_resets_is_said(make_system, form):
     assert reply.count("*t*") == 1, reply
 
 
+@pytest.mark.parametrize(
+    "expansion",
+    [
+        "(let ((n 0)) (defun f () 1 (incf n)))",
+        "(progn (defvar n) (setf n (list 0)) (defun f () 1))",
+    ],
+)
+def test_what_a_macro_resets_as_it_is_recompiled_is_said(make_system, expansion):
+    app = make_system(a=f"(defmacro make () '{expansion}) (make)").load()
+    app.sed("a", "() 1", "() 2")
+    assert "Reset n." in synced(app)
+
+
+@pytest.mark.parametrize("edit", [("(x)", "(x &key)"), ("(defgeneric g (x))", "")])
+def test_methods_that_go_with_their_generic_function_are_named(make_system, edit):
+    app = make_system(a="(defgeneric g (x)) (defmethod g (x) x)").load()
+    app.eval("(defmethod g ((x string)) 2)")
+    app.sed("a", *edit)
+    assert "not in the files: g (string)." in app.eval("(g 1)")
+
+
 def test_the_reset_of_a_closure_is_said(make_system):
     app = make_system(a="(let ((n 0)) (defun next () (incf n)) (defun peek () n))").load()
     app.sed("a", "() n)", "() (- n))")

@@ -128,11 +128,22 @@
   (some (lambda (phrase) (search phrase message))
         '("is called with" "was called with" "not a known argument")))
 
-(defun closure-keys (entry)
-  "A key for each variable of ENTRY, if that is a LET around definitions."
-  (and (typep (entry-form entry) '(cons (member let let*) (cons list)))
-       (loop for binding in (second (entry-form entry))
-             collect `(:variable ,(first (uiop:ensure-list binding))))))
+(defun closure-keys (form)
+  "A key for each variable of a LET around definitions, in FORM or in what the files' macros make of
+it."
+  (cond ((typep form '(cons (member let let*) (cons list)))
+         (loop for binding in (and (form-definitions form) (second form))
+               for name = (first (uiop:ensure-list binding))
+               when (and (symbolp name) (symbol-package name)) collect `(:variable ,name)))
+        ((not (and (typep form '(cons symbol)) (sequence-size form))) '())
+        ((eq (first form) 'progn) (mapcan #'closure-keys (rest form)))
+        ((entries-defining `(:macro ,(first form))) (closure-keys (expand-quietly form)))))
+
+(defun variable-values (entries)
+  "(key . value) for each bound variable that ENTRIES define."
+  (loop for key in (mapcan #'entry-keys entries)
+        when (and (eq (first key) :variable) (present-p key))
+          collect (cons key (first (global-value (second key))))))
 
 (defun note-loading-from (file)
   "ASDF would take a fasl from the second in which FILE was changed to be up to date."
@@ -144,8 +155,13 @@
 
 (defun load-entries (file chosen)
   "Compile and load CHOSEN, which are entries of FILE."
-  (let ((reset '()) (faulty '()))
+  (let ((reset '()) (faulty '()) (values (variable-values chosen)))
     (dolist (entry chosen)
+      (when (some (lambda (key)
+                    (and (eq (first key) :function)
+                         (or (eq (entry-state entry) :dirty) (leftovers-of key))))
+                  (entry-keys entry))
+        (setf reset (union (closure-keys (entry-form entry)) reset :test #'equal)))
       (setf (entry-warned entry) nil)
       (note-guarded entry)
       (dolist (name (function-names entry))
@@ -159,8 +175,6 @@
               do (when (and (eq (first key) :variable) (present-p key)
                             (not (keeps-value-p key form)))
                    (push key reset))
-                 (when (and (eq (first key) :function) (leftovers-of key))
-                   (setf reset (union (closure-keys entry) reset :test #'equal)))
                  ;; Even a failed compilation may have replaced a macro.
                  (dolist (old (leftovers-of key))
                    (setf (entry-state (leftover-entry old)) :dirty)))
@@ -187,6 +201,9 @@
       (cond (failure (push file (outcome-failed *outcome*)))
             (t (mapc #'note-compiled chosen)
                (note-results chosen)
+               (loop for (key . old) in values ; a macro may assign the variable that it defines
+                     unless (eql old (first (global-value (second key))))
+                       do (pushnew key reset :test #'equal))
                (setf (outcome-reset *outcome*) (append (outcome-reset *outcome*) reset)))))))
 
 (defun batches (entries)

@@ -30,10 +30,23 @@
     (dolist (what '(inline notinline ftype))
       (mapc #'mark-dirty (entries-defining `(:proclamation ,(second key) ,what))))))
 
+(defun unfiled-methods (key)
+  "If KEY is a generic function, the labels of its methods that no followed file can make again."
+  (loop with generic = (and (eq (first key) :generic) (generic-named (second key)))
+        for method in (and generic (own-methods generic))
+        for origin = (origin-of method)
+        when (and origin (not (origin-file (first origin))))
+          collect (cell-label (method-key method generic))))
+
 (defun remove-key (key)
   "Remove KEY from the image if its kind allows, and mark what was compiled against it."
-  (let ((old (old-form key)))
+  (let ((old (old-form key))
+        (lost (unfiled-methods key)))
     (when (remove-definition key)
+      (when lost
+        (tell *job* :note :text (format nil "A generic function was removed or made anew, and has ~
+                                             lost methods that are not in the files: ~a."
+                                        (list-text lost))))
       (strike-leftover key)
       (remhash key *overrides*)
       (setf (gethash key *removed-forms*) old)
