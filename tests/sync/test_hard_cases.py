@@ -257,6 +257,19 @@ def test_methods_that_go_with_their_generic_function_are_named(make_system, edit
     assert "not in the files: g (string)." in app.eval("(g 1)")
 
 
+@pytest.mark.parametrize("definer", ["defun", "defmethod"])
+def test_a_probe_follows_a_rename_and_its_undoing(make_system, definer):
+    app = make_system(a=f"({definer} old (x) x)").load()
+    app.agent.call("lisp_probe", action="add", symbol=f"{app.name}::old")
+    app.agent.call("lisp_edit", action="rename", name=f"{app.name}::old", to="new")
+    app.eval("(new 1)")
+    assert "NEW: 1 call" in app.agent.call("lisp_probe", action="list")
+    app.agent.image("undo")
+    app.eval("(old 2)")
+    assert "OLD: 2 calls" in app.agent.call("lisp_probe", action="list")
+    app.agent.call("lisp_probe", action="remove", symbol=f"{app.name}::old")
+
+
 def test_the_reset_of_a_closure_is_said(make_system):
     app = make_system(a="(let ((n 0)) (defun next () (incf n)) (defun peek () n))").load()
     app.sed("a", "() n)", "() (- n))")

@@ -67,6 +67,13 @@
                                   (probe-stamp probe) stamp))))
                (fit-probe probe)))))))
 
+(defun move-probes (from to)
+  "The function FROM is called TO now. Its probes are put on that when they are next kept."
+  (with-lock (*probes-lock*)
+    (dolist (probe (remove from *probes* :key #'probe-name :test-not #'equal))
+      (detach-probe probe)
+      (setf (probe-name probe) to))))
+
 (defun install-probe (probe)
   (with-lock (*probes-lock*)
     (attach-probe probe)

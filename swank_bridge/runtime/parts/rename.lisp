@@ -64,6 +64,8 @@
 
 (defun retire-symbol (old new keys)
   "Have OLD lead to NEW. If it is still in its package, as a slot's name, remove its KEYS instead."
+  (loop for (from to) in (and *probe-keeper* (function-name-pairs old new))
+        do (funcall 'move-probes from to))
   (cond ((symbol-package old)
          (dolist (key keys)
            (when (and (eq (key-symbol key) old) (not (member (first key) '(:method :slot-reader))))
