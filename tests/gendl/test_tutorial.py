@@ -24,6 +24,8 @@ def test_the_staircase(tmp_path):
             tool, *arguments = shlex.split(call)
             reply = agent.call(tool, **dict(word.split("=", 1) for word in arguments), timeout=300)
             assert not reply.is_error, reply
-            assert [line for line in excerpts.splitlines() if line.strip() not in reply] == []
+            assert [line for line in excerpts.splitlines() if line.strip() not in reply] == [], (
+                reply
+            )
     assert "ENTITIES" in (project / "drawings/stair.dxf").read_text()
     assert (project / "stair.lisp").read_text() == source
