@@ -53,6 +53,22 @@ def test_other_experiments_are_drift(make_system, code, words):
     assert is_green(reply := app.test()) and words in drift(reply)
 
 
+@pytest.mark.parametrize("way_back", ["undo", "setf", "file"])
+def test_a_verdict_names_the_variables_that_the_agent_has_assigned(make_system, way_back):
+    tests = "(5am:test it (5am:is (= 2 *rate*)))"
+    app = make_system(a="(defparameter *rate* 1)", tests=tests).load()
+    app.eval("(setf *rate* 2)")
+    reply = app.test()
+    assert is_green(reply) and not drift(reply) and "would lack: *rate*." in reply, reply
+    if way_back == "undo":
+        app.agent.image("undo")
+    elif way_back == "setf":
+        app.eval("(setf *rate* 1)")
+    else:
+        app.sed("a", "1", "2")
+    assert "would lack" not in app.test()
+
+
 def test_a_defvar_keeps_its_value(make_system):
     app = make_system(a="(defvar *limit* 5)", tests=check("(= 5 *limit*)"))
     app.test()

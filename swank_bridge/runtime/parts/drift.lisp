@@ -12,6 +12,10 @@
   (let ((all (remove nil findings)))
     (and all (format nil "~{~a.~^ ~}" all))))
 
+(defun say (kind text)
+  (when text
+    (tell *job* kind :text text)))
+
 (defun placed-label (entry)
   (format nil "~a at ~a" (entry-label entry) (entry-place entry)))
 
@@ -54,12 +58,14 @@
 
 ;;; What a sync cannot make equal
 
+(defun plainly-the-value-p (form name)
+  (and (constantp form) (equal (symbol-value name) (ignore-errors (eval form)))))
+
 (defun kept-variables (entry)
   "ENTRY's variables whose values came from another form than the one that it has."
   (loop for (name . from) in (entry-value-from entry)
         for form = (third (defining-form `(:variable ,name) entry))
-        unless (or (similar-p from form) (not (boundp name))
-                   (and (constantp form) (equal (symbol-value name) (ignore-errors (eval form)))))
+        unless (or (similar-p from form) (not (boundp name)) (plainly-the-value-p form name))
           collect `(:variable ,name)))
 
 (defun defined-object (key)
@@ -351,8 +357,22 @@ on none. Code that a build has got through may load it in some other way, so tha
                "The Lisp's machine has another version of ~a" #'file-label))
      (residue-text))))
 
+(defun assigned-variables ()
+  "The files' variables that still hold what an agent's own form has assigned to them."
+  (loop for saved in (loop for change in *changes*
+                           unless (eq (change-source change) :file) append (change-cells change))
+        for key = (saved-key saved)
+        for entry = (and (eq (first key) :variable) (boundp (second key)) (built-entry key))
+        when (and entry (same-state-p (saved-after saved) (cell-state key))
+                  (not (redefined-p key entry))
+                  (not (plainly-the-value-p (third (defining-form key entry)) (second key))))
+          collect key))
+
 (defun note-blind-spots ()
   "A clean build has none, since its Lisp has only what the files made."
+  (say :note (findings-text (finding (remove-duplicates (assigned-variables) :test #'equal)
+                                     "Assigned by an evaluation, which a fresh build would lack: ~a"
+                                     #'key-label)))
   (when (and *tracked* (not (origin-of #'origin-of)) (not (get 'clean-build :prepared)))
     (tell *job* :note
           :text (format nil "This Lisp cannot tell what somebody else has redefined, or what ~

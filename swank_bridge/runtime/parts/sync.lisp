@@ -160,10 +160,6 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
                 (if only (list* :wanted-p (lambda (file) (eq file only)) options) options))
     (keep-models (if only :after :sync))))
 
-(defun say (kind text)
-  (when text
-    (tell *job* kind :text text)))
-
 (defun call-saying-new-drift (function)
   "Call FUNCTION, which syncs. Then say how the image has come to differ from a fresh build."
   (let ((before (residue-text)))
