@@ -134,6 +134,18 @@ its form is evaluated, or when that is compiled.")
   '(*readtable* *read-default-float-format* *read-base* readtable-case set-macro-character
     set-dispatch-macro-character make-dispatch-macro-character set-syntax-from-char))
 
+(defparameter *syntax-functions* '(copy-readtable set-macro-character set-dispatch-macro-character))
+
+#+sbcl
+(defun callees (function)
+  "The names of what FUNCTION calls, among them any of *SYNTAX-FUNCTIONS*. An SBCL with a linkage
+space keeps no record of calls to standard functions, and only its disassembler names them."
+  (append (mapcar #'function-name (sb-introspect:find-function-callees function))
+          (and (member :linkage-space (value-in :sb-impl :+internal-features+))
+               (let ((listing (with-output-to-string (*standard-output*) (disassemble function))))
+                 (remove-if-not (lambda (name) (search (string name) listing :test #'char-equal))
+                                *syntax-functions*)))))
+
 (defun function-sets-syntax-p (symbol &optional (depth 0))
   "On SBCL, the compiled code tells. Elsewhere there is only the name to go by."
   (declare (ignorable depth))
@@ -143,12 +155,9 @@ its form is evaluated, or when that is compiled.")
                 (and (< depth 3)
                      (not (typep function 'generic-function))
                      (some (lambda (name)
-                             (or (member name '(copy-readtable set-macro-character
-                                                set-dispatch-macro-character))
+                             (or (member name *syntax-functions*)
                                  (and (symbolp name) (function-sets-syntax-p name (1+ depth)))))
-                           (ignore-errors
-                            (mapcar #'function-name
-                                    (sb-introspect:find-function-callees function))))))))
+                           (ignore-errors (callees function)))))))
 
 (defun sets-syntax-p (form)
   (and (not (direct-keys form))
