@@ -13,8 +13,8 @@ from swank_bridge.errors import BridgeError
 from swank_bridge.folders import RUNTIME
 from swank_bridge.images.copies import can_copy
 from swank_bridge.images.image import Image
-from swank_bridge.jobs.job import Request, State
-from swank_bridge.jobs.runner import result_of
+from swank_bridge.jobs.job import State
+from swank_bridge.jobs.runner import UNATTENDED
 from swank_bridge.launch.copied import Child
 from swank_bridge.protocol import operations
 from swank_bridge.protocol.invocation import Invocation
@@ -38,28 +38,19 @@ class Taken(NamedTuple):
     dropped: list[Checkpoint]
 
 
-async def _ask(image: Image, invocation: Invocation[_R], *, automatic: bool) -> _R:
+async def _ask(image: Image, invocation: Invocation[_R]) -> _R:
     if not image.connected:  # Asking would start a fresh Lisp.
         raise BridgeError("cancelled", f"No checkpoint was taken: {image.name} has ended.")
-    if not automatic:
-        return await image.runner.ask(invocation)
-    # No call waits for this job. So it is not watched, and a crash is left for a call to report.
-    job = image.runner.submit(invocation, Request(abort_on_error=True, internal=True))
-    try:
-        await job.settled()
-    finally:
-        image.runner.cancel(job)
-        image.context.jobs.forget(job)
-    return result_of(invocation, job.outcome)
+    return await image.runner.ask(invocation)
 
 
-async def _save(image: Image, core: Path, *, automatic: bool) -> Copy:
+async def _save(image: Image, core: Path) -> Copy:
     child = Child()
     boot = (RUNTIME / "boot.lisp").as_posix()
     invocation = operations.SAVE_COPY(**child.files, file=core.as_posix(), boot=boot)
     try:
         with trio.move_on_after(_SAVING_SECONDS):
-            saved = await _ask(image, invocation, automatic=automatic)
+            saved = await _ask(image, invocation)
             if saved.succeeded:
                 return saved
         raise BridgeError(
@@ -95,14 +86,14 @@ async def take(image: Image, label: str | None = None, *, automatic: bool = Fals
 
 
 async def _take(image: Image, core: Path, label: str | None, *, automatic: bool) -> Taken:
-    size = await _ask(image, operations.SIZE_CORE(), automatic=automatic)
+    size = await _ask(image, operations.SIZE_CORE())
     _require_room(core.parent, size.bytes)
     identity, package, now = image.identity, image.runner.package, time.time()
     assert identity is not None
     # Before the fork: a definition that comes between is then replayed needlessly, and not lost.
     mark = image.journal.mark(identity.life)
     activity = image.activity
-    saved = await _save(image, core, automatic=automatic)
+    saved = await _save(image, core)
     digest = await trio.to_thread.run_sync(checkpoints.digest, size.program)
     seal = await trio.to_thread.run_sync(checkpoints.seal, core, abandon_on_cancel=True)
     stem = "auto" if automatic else "saved"
@@ -133,6 +124,7 @@ async def _take(image: Image, core: Path, label: str | None, *, automatic: bool)
 
 async def take_when_idle(image: Image, minutes: float | None) -> None:
     """Until the image is closed, take a checkpoint whenever it has changed and one is due."""
+    UNATTENDED.set(True)
     period = 60 * (_DEFAULT_MINUTES if minutes is None else minutes)
     told, tried = None, trio.current_time()
     while period and not image.closed.is_set():

@@ -5,6 +5,7 @@ from typing import Protocol
 from swank_bridge.errors import BridgeError
 from swank_bridge.images import checkpoints, copies
 from swank_bridge.images.image import Image
+from swank_bridge.jobs.runner import UNATTENDED
 from swank_bridge.protocol.person import FromPerson
 
 
@@ -30,6 +31,7 @@ async def _move_into_copy(images: Images, original: Image) -> str:
 
 async def grant(images: Images, image: Image, favour: FromPerson) -> None:
     """Do it, and tell the person how it went."""
+    UNATTENDED.set(True)
     try:
         if favour is FromPerson.CHECKPOINT:
             text = await checkpoint(image)
@@ -38,9 +40,4 @@ async def grant(images: Images, image: Image, favour: FromPerson) -> None:
             text = await _move_into_copy(images, image)
     except BridgeError as error:
         text = error.message
-        if error.code in ("image-died", "connection-lost"):  # No call of the agent's has heard.
-            if image.connected:
-                image.context.note(text)
-            else:
-                image.runner.unreported_loss = error
     image.pairing.say(text)

@@ -3,8 +3,10 @@
 A job may be submitted at any time. If there is no connection, it waits for one.
 """
 
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -28,6 +30,9 @@ from swank_bridge.wire import Sexp
 log = logging.getLogger(__name__)
 
 _R = TypeVar("_R", bound=Record)
+
+# Set by a task that no call waits for. If the Lisp is lost under it, the next call reports that.
+UNATTENDED = ContextVar("unattended", default=False)
 
 
 class Supervisor(Protocol):
@@ -81,7 +86,7 @@ class Runner:
     def submit(self, invocation: Invocation[_R], request: Request[_R]) -> Job:
         self._check(invocation)
         if loss := self.unreported_loss:
-            self.unreported_loss = None
+            self.unreported_loss = loss if UNATTENDED.get() else None
             raise BridgeError(loss.code, f"Nothing was evaluated. {loss.message}")
         job = self.context.jobs.create(self.name, request, invocation)
         self.used |= not (request.internal or request.read_only)
@@ -169,7 +174,7 @@ class Runner:
 
     async def run_to_end(self, job: Job) -> Job:
         """Wait for the end of a job that no call will steer. It gets no input."""
-        with job.watched():
+        with contextlib.nullcontext() if UNATTENDED.get() else job.watched():
             try:
                 await job.settled()
                 while job.state is State.INPUT:
