@@ -9,7 +9,7 @@ from tests.support.agent import open_agent
 from tests.support.machine import need
 from tests.support.raw import RawClient
 
-FOLDER = "(namestring (uiop:getcwd))"
+FOLDER = "(sb-unix:posix-getcwd/)"
 
 
 @pytest.fixture

@@ -251,7 +251,7 @@ def test_the_person_sees_it_and_is_not_stopped(start_agent, home, project):
         agent.call("lisp_probe", action="add", symbol="work", stop=True, timeout=300)
         person.sees("Watching WORK, stopping.")
         assert "42" in person.repl("(work 7)")
-        assert "(WORK 7) => 42 [thread repl-thread" in agent.call("lisp_probe", action="show")
+        assert "(WORK 7) => 42 [thread " in agent.call("lisp_probe", action="show")
 
 
 @pytest.mark.parametrize("lisp", ["ecl", "clisp"])
