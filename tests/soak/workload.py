@@ -143,9 +143,9 @@ class Scenario:
     def copy(self):
         name, timeout = self.token.replace("token", "copy"), {"timeout": 100}
         made = self.call("lisp_image", r"a copy of|^\[error unsupported", action="copy", name=name)
-        if not made.is_error:
+        if not made.startswith("[error"):
             reply = self.board.call("lisp_eval", code=f'"{self.token}"', image=name, **timeout)
-            assert self.value in reply
+            assert self.value in reply, reply
             assert "Stopped" in self.board.call("lisp_image", action="stop", name=name, **timeout)
 
     def image(self, expected, action, **arguments):
