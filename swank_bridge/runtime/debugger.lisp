@@ -227,16 +227,16 @@ A thread that is STOPPING may hold any lock, so it loads nothing."
         collect (mconn.control-thread connection)))
 
 (defun guard-exits ()
+  "*UNWRAPPERS* is set last, so that no other job begins while only some are wrapped."
   (unless *unwrappers*
     (with-lock (*lock*)
       (when (and *sessions* (not *unwrappers*))
-        (push (end-threads-before-exit #'connection-threads) *unwrappers*)
-        (dolist (name *exit-functions*)
-          (push (wrap-function name #'guard-exit) *unwrappers*))
-        (dolist (name *thread-joiners*)
-          (push (wrap-function name #'note-joining) *unwrappers*))
-        (loop for (name . position) in *thread-makers*
-              do (push (wrap-function name (thread-marker position)) *unwrappers*))))))
+        (setf *unwrappers*
+              `(,@(loop for (name . position) in *thread-makers*
+                        collect (wrap-function name (thread-marker position)))
+                ,@(loop for name in *thread-joiners* collect (wrap-function name #'note-joining))
+                ,@(loop for name in *exit-functions* collect (wrap-function name #'guard-exit))
+                ,(end-threads-before-exit #'connection-threads)))))))
 
 (defun unguard-exits ()
   (mapc #'funcall (shiftf *unwrappers* '())))

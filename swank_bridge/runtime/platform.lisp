@@ -111,11 +111,19 @@ It puts the guard back when the page next to it is touched."
 (defmacro with-packages-unlocked (&body body)
   `(#+sbcl sb-ext:without-package-locks #-sbcl progn ,@body))
 
+#+sbcl
+(defun call-between-compilations (function)
+  "To wrap a function of its own, SBCL 2.2 takes its linker's lock and then perhaps the compiler's.
+A thread that compiles takes them in the other order. One that is stopped there is not waited for."
+  (let ((lock (value-in :sb-kernel :**world-lock**)))
+    (or (and lock (sb-thread:with-recursive-lock (lock :timeout 0.5) (funcall function) t))
+        (funcall function))))
+
 (defun wrap-function (name wrapper &optional (key 'wrap-function))
   "Have calls of NAME go to WRAPPER, with the original first. Return a function that undoes that.
 KEY tells two wrappers of one function apart."
   (declare (ignorable key))
-  #+sbcl (progn (sb-int:encapsulate name key wrapper)
+  #+sbcl (progn (call-between-compilations (lambda () (sb-int:encapsulate name key wrapper)))
                 (lambda () (sb-int:unencapsulate name key)))
   #-sbcl (let* ((original (fdefinition name))
                 (wrapped (lambda (&rest arguments) (apply wrapper original arguments))))
