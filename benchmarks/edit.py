@@ -19,6 +19,7 @@ from typing import NamedTuple, TypeAlias
 from benchmarks.clients import BRIDGE, Mcp, open_mcp
 from benchmarks.rivals import Call, Rival
 from benchmarks.timing import Cases, duration, medians, report, row
+from benchmarks.usage import processor_time
 from swank_bridge.source import COMMON_LISP
 from swank_bridge.source.definitions import find, outline
 
@@ -150,9 +151,8 @@ def processes(bridge: Mcp) -> list[int]:
 
 def processor_seconds(pids: Sequence[int]) -> float:
     """Return what these processes have used, and those of our children that have ended."""
-    clocks = (~pid << 3 | 2 for pid in pids)  # What Linux's clock_getcpuclockid gives.
     ended = os.times()
-    return sum(map(time.clock_gettime, clocks)) + ended.children_user + ended.children_system
+    return sum(map(processor_time, pids)) + ended.children_user + ended.children_system
 
 
 def measure(cases: Mapping[str, Callable[[], Action]], pids: Sequence[int]) -> dict[str, Cost]:

@@ -1,12 +1,12 @@
 """Code that prints a great deal."""
 
-import re
+import contextlib
 import statistics
 from functools import partial
-from pathlib import Path
 
 from benchmarks.clients import Mcp, open_mcp, open_swank
 from benchmarks.timing import Cases, by_turns, duration, medians, report, row, verdict
+from benchmarks.usage import peak_megabytes
 
 ROUNDS = 5
 CALLS_IN_FLOOD = 2_000
@@ -30,8 +30,8 @@ def run() -> None:
         faster = min((name for name in times if name.startswith("raw")), key=times.__getitem__)
         report(times, {"Printing 10 MB": (faster, 2), "Printing 100 MB": ("Printing 10 MB", 12)})
         _call_in_flood(bridge)
-        if (status := Path(f"/proc/{bridge.pid}/status")).exists():
-            peak = int(re.findall(r"VmHWM:\s+(\d+)", status.read_text())[0]) * 1024 / 1e6
+        with contextlib.suppress(FileNotFoundError):  # Only Linux tells.
+            peak = peak_megabytes(bridge.pid)
             row("The bridge's peak memory", f"{peak:.0f} MB", target=verdict(peak, 150, "MB"))
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from benchmarks.clients import Mcp, open_mcp
 from benchmarks.timing import HEADER, duration, row, verdict
+from benchmarks.usage import peak_megabytes, processor_time
 
 BYTES = 8_000_000
 ACTIONS = ("check", "repair", "format", "outline", "read", "parse")
@@ -86,24 +87,22 @@ def _measure(shape: str, actions: Iterable[str]) -> None:
                 f"{large.seconds / small.seconds:.1f} x 0.8 MB",
                 f"other calls within {duration(large.longest_wait)}",
             )
-        status = Path(f"/proc/{bridge.pid}/status").read_text()
-        peak = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
+        peak = peak_megabytes(bridge.pid)
         row(f"Peak memory, {shape}", f"{peak:.0f} MB", target=verdict(peak, 300, "MB"))
 
 
 def _cost(bridge: Mcp, action: str, file: Path) -> _Cost:
-    clock = (~bridge.pid << 3) | 2  # What Linux's clock_getcpuclockid gives.
     arguments = {"action": action, "file": str(file)} | (
         {"name": "last"} if action == "read" else {}
     )
-    longest, before = 0.0, time.clock_gettime(clock)
+    longest, before = 0.0, processor_time(bridge.pid)
     number = bridge.begin("lisp_source", **arguments)
     while (answer := bridge.answered(number)) is None:
         time.sleep(_PAUSE_SECONDS)
         start = time.perf_counter()
         bridge.eval("(+ 1 2)", "=> 3")
         longest = max(longest, time.perf_counter() - start)
-    return _Cost(time.clock_gettime(clock) - before, longest, answer)
+    return _Cost(processor_time(bridge.pid) - before, longest, answer)
 
 
 if __name__ == "__main__":
