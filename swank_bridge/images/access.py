@@ -16,6 +16,7 @@ from swank_bridge.source.edits import Edit
 from swank_bridge.source.files import SourceFile
 
 NO_PROJECT = disk.NO_PROJECT
+NO_PROJECT_NOTE = f"There is no project. {NO_PROJECT}"
 
 
 def stored_name(name: str, confined: bool) -> str:

@@ -10,7 +10,7 @@ import trio
 
 from swank_bridge import limits
 from swank_bridge.errors import BridgeError, suggest
-from swank_bridge.images.access import NO_PROJECT
+from swank_bridge.images.access import NO_PROJECT, NO_PROJECT_NOTE
 from swank_bridge.images.workspace import Workspace
 from swank_bridge.jobs.job import Known, State
 from swank_bridge.protocol.records import Picture
@@ -138,7 +138,7 @@ class Toolbox:
         if not refused or self._told_of_no_project or workspace.access(workspace.current).project:
             return []
         self._told_of_no_project = True
-        return [] if NO_PROJECT in reply.body else [f"There is no project. {NO_PROJECT}"]
+        return [] if NO_PROJECT in reply.body else [NO_PROJECT_NOTE]
 
     def _requests(self) -> str:
         """Return as many of the person's requests as one reply can have whole."""

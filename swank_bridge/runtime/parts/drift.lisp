@@ -261,7 +261,7 @@ on none. Code that a build has got through may load it in some other way, so tha
     (and names
          (not (intersection names (mapcar #'first (dependency-graph system #'registered-system))
                             :test #'string=))
-         (loop for other in (loop for file in *tracked* append (tracked-entries file))
+         (loop for other in (all-entries)
                never (and (eq system (entry-system other)) (not (member other *newly-needing*))
                           (member package (needed-packages other))))
          (first (sort names #'< :key #'length)))))
@@ -366,13 +366,13 @@ on none. Code that a build has got through may load it in some other way, so tha
         when (and entry (same-state-p (saved-after saved) (cell-state key))
                   (not (redefined-p key entry))
                   (not (plainly-the-value-p (third (defining-form key entry)) (second key))))
-          collect key))
+          collect key into keys
+        finally (return (remove-duplicates keys :test #'equal))))
 
 (defun note-blind-spots ()
   "A clean build has none, since its Lisp has only what the files made."
-  (say :note (findings-text (finding (remove-duplicates (assigned-variables) :test #'equal)
-                                     "Assigned by an evaluation, which a fresh build would lack: ~a"
-                                     #'key-label)))
+  (say :note (finding (assigned-variables)
+                      "Assigned by an evaluation, which a fresh build would lack: ~a." #'key-label))
   (when (and *tracked* (not (origin-of #'origin-of)) (not (get 'clean-build :prepared)))
     (tell *job* :note
           :text (format nil "This Lisp cannot tell what somebody else has redefined, or what ~

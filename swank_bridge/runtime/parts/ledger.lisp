@@ -63,6 +63,8 @@
 (defun defines-p (entry &rest kinds)
   (some (lambda (definition) (member (caar definition) kinds)) (entry-definitions entry)))
 
+(defun all-entries () (loop for file in *tracked* append (tracked-entries file)))
+
 (defun defines-names-p (entry) (some #'package-key-p (entry-keys entry)))
 
 (defun effect-p (entry)

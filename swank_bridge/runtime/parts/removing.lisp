@@ -43,10 +43,8 @@
   (let ((old (old-form key))
         (lost (unfiled-methods key)))
     (when (remove-definition key)
-      (when lost
-        (tell *job* :note :text (format nil "A generic function was removed or made anew, and has ~
-                                             lost methods that are not in the files: ~a."
-                                        (list-text lost))))
+      (say :note (finding lost "A generic function was removed or made anew, and has lost methods ~
+                                that are not in the files: ~a." #'identity))
       (strike-leftover key)
       (remhash key *overrides*)
       (setf (gethash key *removed-forms*) old)

@@ -146,7 +146,7 @@ the debugger, call OTHERWISE on it. A lock could not tell those apart."
         (unless (equal before after)
           (setf *dependencies-in-doubt* t)
           (when (set-difference before after :test #'equal)
-            (setf *newly-needing* (loop for file in *tracked* append (tracked-entries file))))))
+            (setf *newly-needing* (all-entries)))))
       (look-at-systems nil t)
       (look))))
 

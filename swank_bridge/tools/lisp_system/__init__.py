@@ -3,7 +3,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from swank_bridge.images.access import NO_PROJECT
+from swank_bridge.images.access import NO_PROJECT_NOTE
 from swank_bridge.jobs.job import Request, plain_text
 from swank_bridge.profile import Capability
 from swank_bridge.protocol import operations
@@ -61,7 +61,7 @@ async def lisp_system(call: Call, arguments: SystemArguments) -> Reply:
         render = partial(why_text, needed(arguments.dependency, "dependency", action))
     project = call.workspace.access(image).project
     if action == "list" and project is None:
-        call.workspace.context.note(f"There is no project. {NO_PROJECT}")
+        call.workspace.context.note(NO_PROJECT_NOTE)
     known = {"system": system, "project": str(project) if project else None}
     invocation = operation(**{name: known[name] for name in operation.arguments.split()})
     request = Request(f"{action} {system or ''}".strip(), render, kind=Activity.SYSTEM)
